@@ -1,0 +1,1 @@
+"""Pack models into blobs, and make the patches between them."""

@@ -1,0 +1,70 @@
+"""Runs a command whose subcommands are the modules of a package.
+
+A module named `import_checkpoint` is the subcommand `import-checkpoint`. It holds a function
+`command`, or a Typer `app` if it has subcommands of its own. Only the module that is asked for
+is imported, which keeps start-up short.
+"""
+
+import importlib
+import io
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from blobtool.cli.output import note
+from blobtool.errors import BlobtoolError
+
+
+def run(name: str, package: str, summary: str, example: str) -> None:
+    """Run the command line. A refusal becomes one line on stderr and exit code 1."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    app = build_app(name, package, f"{summary}\n\nExample: {example}", sys.argv[1:])
+    try:
+        app(prog_name=name)
+    except BlobtoolError as error:
+        note(f"error: {error}")
+        sys.exit(1)
+
+
+def build_app(name: str, package: str, summary: str, arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    _add_version(app, name)
+    modules = _subcommands(package)
+    wanted = arguments[:1] if arguments and arguments[0] in modules else modules
+    for subcommand in wanted:
+        module = importlib.import_module(modules[subcommand])
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=subcommand)
+        else:
+            app.command(subcommand)(module.command)
+    return app
+
+
+def _subcommands(package: str) -> dict[str, str]:
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    return {m.name.replace("_", "-"): f"{package}.{m.name}" for m in found if m.name[0] != "_"}
+
+
+def _add_version(app: typer.Typer, name: str) -> None:
+    def show(wanted: bool) -> None:
+        if wanted:
+            from importlib.metadata import version
+
+            print(name, version("blobtool"))
+            raise typer.Exit
+
+    option = typer.Option("--version", callback=show, is_eager=True, help="Print the version.")
+
+    @app.callback()
+    def root(version: Annotated[bool, option] = False) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Push blobs to devices, from a bench or a gateway."""

@@ -1,0 +1,1 @@
+"""The fleet service: versions, deltas, devices and rollouts."""
