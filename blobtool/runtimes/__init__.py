@@ -1,0 +1,16 @@
+"""Runs a model in a stock runtime: LiteRT, TFLite Micro or onert, each an optional extra."""
+
+from blobtool.runtimes.errors import RuntimeFailed, RuntimeMissing
+from blobtool.runtimes.process import RUNTIMES, installed
+from blobtool.runtimes.runner import Runner, predict, random_samples, run_model
+
+__all__ = [
+    "RUNTIMES",
+    "Runner",
+    "RuntimeFailed",
+    "RuntimeMissing",
+    "installed",
+    "predict",
+    "random_samples",
+    "run_model",
+]

@@ -1,0 +1,108 @@
+"""Chooses a runtime, and runs a model on many samples."""
+
+from typing import Self
+
+import numpy as np
+
+from blobtool.errors import BlobtoolError
+from blobtool.runtimes.errors import RuntimeFailed, RuntimeMissing
+from blobtool.runtimes.ports import Array, Samples, fit_samples, noise
+from blobtool.runtimes.process import RUNTIMES, Worker, installed
+from blobtool.runtimes.signature import Signature, signature_of
+
+_PREFERRED = {
+    "tflite": ("litert", "tflite-micro", "onert"),
+    "circle": ("onert", "tflite-micro", "litert"),
+}
+
+
+class Runner:
+    """Keeps runtimes alive between models, which saves their start-up. Use it in a `with`.
+
+    Without a named runtime, the first installed one that runs a model is used. `used` names it.
+    """
+
+    def __init__(self, runtime: str | None = None, timeout: float = 600) -> None:
+        if runtime is not None and runtime not in RUNTIMES:
+            raise BlobtoolError(f"no runtime is called {runtime}. Use {', '.join(RUNTIMES)}.")
+        self.used: str | None = None
+        self._runtime, self._timeout = runtime, timeout
+        self._workers: dict[str, Worker] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def run(self, data: bytes, samples: Samples, *, dequantize: bool = False) -> list[Array]:
+        """One array per output, each of shape [samples, *the output's shape].
+
+        Float samples for a quantized input are quantized with the model's own scale.
+        """
+        signature = signature_of(data)
+        outputs = self._first_success(data, signature, fit_samples(signature.inputs, samples))
+        if dequantize:
+            return [port.real(rows) for port, rows in zip(signature.outputs, outputs, strict=True)]
+        return outputs
+
+    def predict(self, data: bytes, samples: Samples) -> Array:
+        """For each sample, where the first output is largest: a classifier's answer."""
+        scores = self.run(data, samples)[0]
+        return np.asarray(scores.reshape(len(scores), -1).argmax(axis=1))
+
+    def _first_success(self, data: bytes, signature: Signature, inputs: list[Array]) -> list[Array]:
+        failures = []
+        for name in self._candidates(signature):
+            if name not in self._workers:
+                self._workers[name] = Worker(name)
+            try:
+                outputs = self._workers[name].run(data, signature, inputs, self._timeout)
+            except RuntimeFailed as failure:
+                failures.append(failure)
+            else:
+                self.used = name
+                return outputs
+        raise RuntimeFailed(f"{failures[0]} `blobtool check` says what a runtime lacks.")
+
+    def _candidates(self, signature: Signature) -> list[str]:
+        wanted = (self._runtime,) if self._runtime else _PREFERRED[signature.format]
+        names = [name for name in wanted if name in installed()]
+        if not names:
+            raise RuntimeMissing(
+                f"running a model needs {wanted[0]}, which is not installed. "
+                f"Install it with: pip install 'blobtool[{wanted[0]}]'"
+            )
+        if not signature.has_outside_buffers:
+            return names
+        if "litert" in names and signature.format == "tflite":
+            return ["litert"]
+        # Given such a model, TFLite Micro answers NaN without an error, and onert crashes.
+        raise RuntimeFailed(
+            f"{names[0]} cannot read weights that are kept behind the flatbuffer. "
+            "Run the blob that `blobtool pack` makes, which has them inline."
+        )
+
+
+def run_model(
+    data: bytes, samples: Samples, runtime: str | None = None, *, dequantize: bool = False
+) -> list[Array]:
+    """`Runner.run` for one model. `data` is a model or a blob, and may have a slot's padding."""
+    with Runner(runtime) as runner:
+        return runner.run(data, samples, dequantize=dequantize)
+
+
+def predict(data: bytes, samples: Samples, runtime: str | None = None) -> Array:
+    """`Runner.predict` for one model."""
+    with Runner(runtime) as runner:
+        return runner.predict(data, samples)
+
+
+def random_samples(data: bytes, count: int = 1, seed: int = 0) -> list[Array]:
+    """Seeded noise that fits the model's inputs, for comparing two models' outputs."""
+    random = np.random.default_rng(seed)
+    return [noise(port, count, random) for port in signature_of(data).inputs]
