@@ -1,0 +1,1 @@
+"""The JSON that the service and its clients exchange, one module for each resource."""

@@ -1,0 +1,116 @@
+"""Devices as operators see them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from blobtool.api.common import Attributes, DeviceName, Line, Name, Request, Tags, VersionRef
+from blobtool.release import Abilities
+
+AttemptState = Literal[
+    "offered",
+    "downloading",
+    "trial",
+    "retrying",
+    "silent",
+    "cancelled",
+    "failed",
+    "reverted",
+    "confirmed",
+]
+
+
+class Attempt(BaseModel):
+    """One entry of a device's history: an update that it was offered, and what came of it."""
+
+    id: int
+    device: str
+    partition: str
+    cause: Literal["rollout", "rollback", "pin", "outside"] = Field(
+        description="`outside`: the device changed without an offer, as at a bench."
+    )
+    rollout: int | None
+    old: str | None
+    new: str
+    kind: Literal["delta", "full"] | None
+    size: int
+    full_size: int
+    state: AttemptState
+    error: str | None
+    started_at: datetime
+    updated_at: datetime
+
+
+class PartitionState(BaseModel):
+    name: str
+    active: str | None
+    trial: str | None
+    pinned: str | None
+    blocked: str | None = Field(description="Why it is not offered the version meant for it.")
+    last_attempt: Attempt | None
+
+
+class Device(BaseModel):
+    name: str
+    product: str | None
+    tags: list[str]
+    attributes: dict[str, str] = Field(description="Set by operators.")
+    reported: dict[str, str] = Field(description="Attributes that the device gives itself.")
+    partitions: list[PartitionState]
+    gateway: str | None
+    revoked: bool
+    last_seen: datetime | None
+    created_at: datetime
+
+
+class DeviceDetail(Device):
+    abilities: Abilities | None
+
+
+class NewDevice(Request):
+    name: DeviceName
+    tags: Tags = []
+    attributes: Attributes = {}
+
+
+class DeviceChange(Request):
+    """Each field that is given replaces the present value."""
+
+    tags: Tags | None = None
+    attributes: Attributes | None = None
+    gateway: Name | None = Field(None, description="Move it behind the gateway of this name.")
+
+
+class DeviceToken(BaseModel):
+    device: str
+    token: str = Field(description="Shown once.")
+
+
+class Pin(Request):
+    model: Name
+    version: VersionRef = "latest"
+    partition: Line | None = Field(None, description="By default, the device's first.")
+
+
+class Imported(BaseModel):
+    created: int
+    updated: int
+    unchanged: int
+
+
+class VersionInField(BaseModel):
+    sha256: str | None = Field(description="Null for empty partitions.")
+    model: str | None = Field(description="Null if the service does not have this version.")
+    number: int | None
+    label: str | None
+    devices: int
+
+
+class Fleet(BaseModel):
+    devices: int
+    silent: int
+    failing: int
+    versions: list[VersionInField]
+    bytes_sent: int = Field(description="The size of all confirmed updates.")
+    bytes_full: int = Field(description="The size of the blobs that those installed.")

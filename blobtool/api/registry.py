@@ -1,0 +1,93 @@
+"""Models, versions, releases and deltas."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from blobtool.api.common import Metrics, Name, Request, Text, VersionRef
+
+
+class ModelInfo(BaseModel):
+    name: str
+    versions: int
+    latest: str | None = Field(description="The newest version that was not trained on a device.")
+    created_at: datetime
+
+
+class Version(BaseModel):
+    model: str
+    sha256: str
+    number: int = Field(description="1 for a model's first version, and so on.")
+    size: int
+    label: str | None
+    parent: str | None
+    notes: str
+    metrics: dict[str, float]
+    origin: Literal["upload", "device", "merge"]
+    device: str | None = Field(description="The device that trained it.")
+    steps: int | None
+    samples: int | None
+    warnings: list[str] = Field(description="Such as a change to a tensor declared frozen.")
+    retired: bool
+    created_at: datetime
+    created_by: str
+
+
+class VersionChange(Request):
+    """What can be said about a version later. Its bytes and parent never change."""
+
+    label: Name | None = None
+    notes: Text | None = None
+    metrics: Metrics | None = None
+    retired: bool | None = None
+
+
+class Merge(Request):
+    base: VersionRef
+    children: Annotated[list[VersionRef], Field(max_length=1000)] = Field(
+        [], description="By default, the newest child of the base from each device."
+    )
+    method: Literal["mean", "median"] = Field("mean", description="The mean weighs by samples.")
+    label: Name | None = None
+    notes: Text = ""
+
+
+class VersionComparison(BaseModel):
+    old: str
+    new: str
+    warnings: list[str]
+    comparison: dict[str, Any] = Field(description="The layers, as `blobtool diff` gives them.")
+
+
+class ReleaseInfo(BaseModel):
+    id: int
+    product: str
+    partition: str
+    sha256: str
+    sequence: int
+    key_id: str | None
+    signed_by: Literal["service", "publisher"]
+    created_at: datetime
+
+
+class SigningKey(BaseModel):
+    key_id: str
+    public_key: str = Field(description="PEM, for the firmware or `blob-agent sim --trust`.")
+
+
+class DeltaPending(BaseModel):
+    """The body of a 202: ask again after `Retry-After` seconds."""
+
+    state: Literal["pending"] = "pending"
+
+
+class Garbage(BaseModel):
+    """What a collection removed, or would remove."""
+
+    versions: list[str]
+    kept: dict[str, str] = Field(description="Retired versions that must stay, and why.")
+    deltas: int
+    files: int
+    bytes: int
+    dry_run: bool

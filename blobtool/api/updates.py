@@ -1,0 +1,67 @@
+"""What devices and gateways send and receive. Unknown keys are ignored, both ways."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from blobtool.api.common import Attributes, DeviceName, Id, Line, Metrics, Sha256, Tags, Text
+from blobtool.release import Abilities
+
+
+class Enrolment(BaseModel):
+    name: DeviceName
+    secret: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{32,128}$")] | None = Field(
+        None, description="Random, stored first. With it, a lost answer can be asked for again."
+    )
+
+
+class Status(BaseModel):
+    """The device as it is now. Send it at start and after an update, and never from a queue."""
+
+    abilities: Abilities
+    attributes: Attributes = {}
+
+
+class Registration(Status):
+    name: DeviceName
+    tags: Tags = Field([], description="Given to the device when it is first registered.")
+
+
+class Offer(BaseModel):
+    attempt: int = Field(description="Names this offer in reports.")
+    partition: str
+    sha256: str = Field(description="The version that it installs.")
+    kind: Literal["delta", "full"]
+    url: str = Field(description="The update's bytes. The same URL always gives the same bytes.")
+    size: int
+    digest: str = Field(description="The SHA-256 of those bytes.")
+
+
+class Poll(BaseModel):
+    poll_after: int = Field(description="Seconds until the next poll.")
+    update: Offer | None = None
+
+
+class Report(BaseModel):
+    """What came of an offer. It may be sent twice, late or out of order.
+
+    A dropped link or a power cut is no failure: poll, and carry on.
+    """
+
+    attempt: Id
+    state: Literal["downloading", "trial", "confirmed", "failed", "reverted"]
+    error: Text | None = Field(None, description="In words.")
+    code: Annotated[int, Field(ge=-(2**15), lt=2**15)] | None = Field(
+        None, description="The receiver's error code, for a device that has no words for it."
+    )
+
+
+class Readings(BaseModel):
+    """Recent averages of how a version does on this device, such as confidence or latency."""
+
+    sha256: Sha256
+    metrics: Metrics
+    partition: Line | None = None
+    at: Annotated[float, Field(ge=0, le=2**53)] | None = Field(
+        None, description="Unix time or a counter. A reading with a lower one is dropped."
+    )
