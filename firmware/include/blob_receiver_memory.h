@@ -1,0 +1,92 @@
+/* The receiver's private structs. They are here only so that firmware can allocate them.
+ * Those that go to flash have no padding and are little-endian; see docs/formats/flash.md. */
+#ifndef BLOB_RECEIVER_MEMORY_H
+#define BLOB_RECEIVER_MEMORY_H
+
+#include "blob_patch.h"
+#include "blob_release.h"
+
+#define BLOB_KEYS 2
+#define BLOB_TAG_SIZE 8 /* the start of a hash, where it only tells trusted things apart */
+
+typedef struct {
+    uint8_t key_id[BLOB_KEY_ID_SIZE];
+    uint8_t subject[BLOB_TAG_SIZE];
+    uint32_t sequence;
+    uint32_t retired;
+} blob_floor;
+
+/* How far an update has come. */
+typedef struct {
+    uint8_t stage;
+    uint8_t salvaged; /* scratch holds the start of the sector that `made` lies in */
+    uint8_t has_decoder;
+    uint8_t slot;
+    uint32_t patch_id;
+    uint32_t made, taken, copied;
+    uint32_t decoder_crc;
+    uint8_t staged[BLOB_TAG_SIZE];
+} blob_journal;
+
+/* All that a partition remembers. The newest sound record in its state area is the truth. */
+typedef struct {
+    uint8_t magic[3], version;
+    uint32_t serial;
+    uint32_t blob_size[2], release_crc[2];
+    uint8_t slot_state[2];
+    uint8_t reason, trial_boots;
+    uint32_t detail;
+    blob_floor floors[BLOB_KEYS];
+    blob_journal journal;
+    uint32_t staged_size;
+    uint8_t local_half, turn, reserved[6];
+    uint32_t crc;
+} blob_record;
+
+typedef struct {
+    uint8_t hash[BLOB_HASH_SIZE];
+    uint32_t sequence;
+    uint8_t key;   /* the index of its signer, or BLOB_KEYS */
+    uint8_t known; /* `hash` is filled in */
+    uint16_t holds;
+} blob_source_memory;
+
+typedef struct {
+    blob_record record;
+    blob_source_memory sources[3]; /* by blob_source */
+    uint32_t at;                   /* where `record` is in the state area */
+    uint32_t anchor;               /* and the newest record known to follow a whole one */
+    uint8_t settled;               /* `record` was written since boot, so it cannot be torn */
+    uint8_t confirmed, active;     /* each a blob_source; they differ during a trial */
+    uint8_t pending;
+    uint8_t fault, faulty; /* why boot passed over a slot, and which */
+    uint8_t tries;         /* at finishing a one-slot update, since boot */
+} blob_partition_memory;
+
+typedef struct {
+    uint8_t magic[4], version, size;
+    uint8_t patch[BLOB_TAG_SIZE];
+    uint8_t target[BLOB_TAG_SIZE];
+    uint8_t shift;
+    uint8_t marks[33];
+} blob_plan;
+
+/* All that comes before a patch's body. */
+typedef struct {
+    uint8_t release[BLOB_RELEASE_MAX];
+    blob_plan plan;
+    blob_patch_header patch;
+} blob_head;
+
+typedef struct {
+    uint8_t phase, pass, outcome;
+    uint8_t partition, slot, base, key;
+    uint32_t offset;       /* in the update, of the next byte wanted */
+    uint32_t body;         /* and of the patch's body */
+    uint32_t cursor;       /* within the phase */
+    uint32_t made, filled; /* bytes of the pass's output in flash, and after them in the buffer */
+    uint32_t copied;       /* one slot: bytes that have gone from scratch to the slot */
+    blob_release release;
+} blob_job;
+
+#endif

@@ -1,0 +1,138 @@
+/* What firmware gives to the receiver and gets from it. Include blob_receiver.h, not this. */
+#ifndef BLOB_RECEIVER_TYPES_H
+#define BLOB_RECEIVER_TYPES_H
+
+#include "blob_flash.h"
+#include "blob_receiver_memory.h"
+#include "blob_status.h"
+
+/* Define any of these as 0 to compile that feature out. No struct changes with them. */
+#ifndef BLOB_WITH_ONE_SLOT
+#define BLOB_WITH_ONE_SLOT 1
+#endif
+#ifndef BLOB_WITH_RESUME /* an interrupted transfer goes on where it stopped */
+#define BLOB_WITH_RESUME 1
+#endif
+#ifndef BLOB_WITH_KEEP /* sectors that the host marks unchanged are not rewritten */
+#define BLOB_WITH_KEEP 1
+#endif
+#ifndef BLOB_WITH_LOCAL
+#define BLOB_WITH_LOCAL 1
+#endif
+
+#define BLOB_UPDATE_VERSION 1 /* of the plan, between an update's release and its patch */
+#define BLOB_STATE_VERSION 1  /* of the records in flash */
+
+#define BLOB_ALLOW_UNSIGNED 1u  /* take releases without checking a signature; needs no keys */
+#define BLOB_ALLOW_READ 2u      /* a host may read the model back */
+#define BLOB_ALLOW_PULL 4u      /* a host may read the local area */
+#define BLOB_ALLOW_OVERWRITE 8u /* one slot: a full image too large to stage replaces the model */
+
+/* A bank is 4 KiB or the area's largest sector, whichever is more. */
+typedef struct {
+    const char *name;
+    blob_area slots[2]; /* leave the second out for one slot; a release shares each with its blob */
+    blob_area state;    /* three banks or more; more spread the wear */
+    blob_area staging;  /* one slot: holds the whole patch */
+    /* One slot: two banks or more, none smaller than a sector of the slot or of staging.
+     * Two slots: optional; one such bank lets a transfer resume inside a sector over 4 KiB. */
+    blob_area scratch;
+    blob_area local;        /* optional: two equal halves of whole sectors */
+    const uint8_t *builtin; /* optional: a blob in the firmware, the last fallback */
+    uint32_t builtin_size;
+    blob_expects expects;
+} blob_partition;
+
+typedef struct {
+    const char *product;
+    const blob_partition *partitions;
+    blob_partition_memory *memory; /* RAM: one for each partition */
+    uint32_t partition_count;
+    const blob_crypto *crypto;
+    const uint8_t *keys[BLOB_KEYS]; /* BLOB_KEY_SIZE bytes each, or NULL */
+    uint32_t allow;                 /* BLOB_ALLOW_... */
+    blob_runtime runtime;
+    uint32_t *buffer;     /* RAM: at least 64 bytes and two write units; 256 or 512 is good */
+    uint32_t buffer_size; /* in bytes */
+} blob_config;
+
+typedef struct {
+    const uint8_t *bytes;
+    uint32_t size;
+    uint32_t offset; /* of bytes[0] in the update */
+} blob_input;
+
+typedef enum {
+    BLOB_SOURCE_SLOT_0 = 0,
+    BLOB_SOURCE_SLOT_1 = 1,
+    BLOB_SOURCE_BUILTIN = 2,
+    BLOB_SOURCE_NONE = 3
+} blob_source;
+
+typedef struct {
+    const uint8_t *data; /* in mapped flash, at the start of a sector */
+    uint32_t size;
+    const uint8_t *hash;
+    uint8_t partition;
+    uint8_t source; /* a blob_source */
+    uint8_t trial;  /* 1: test it, then call blob_confirm or blob_revert */
+} blob_model;
+
+typedef struct {
+    const uint8_t *id; /* BLOB_KEY_ID_SIZE bytes; NULL: no such key */
+    uint32_t floor;
+    uint8_t retired;
+} blob_key_report;
+
+/* Hashes point into the receiver's memory and are NULL where there is no such model. */
+typedef struct {
+    const uint8_t *active; /* what blob_hold gives */
+    const uint8_t *pending;
+    const uint8_t *target;  /* the complete blob that the next update overwrites */
+    const uint8_t *builtin;
+    const uint8_t *dropped; /* the model that `reason` is about, while it is known */
+    uint32_t active_size;
+    uint32_t sequence;    /* of the active model's release */
+    uint32_t capacity;    /* the largest blob that fits with any release */
+    uint32_t window;      /* one slot: the largest window of a patch; two slots: 0 */
+    uint32_t staging;     /* one slot: the largest patch body that can be staged */
+    uint32_t detail;      /* from blob_revert */
+    blob_status reason;   /* why a model was dropped or passed over at boot; else BLOB_OK */
+    blob_key_report keys[BLOB_KEYS];
+    uint8_t source;   /* of the active model: a blob_source */
+    uint8_t trial;    /* the active model is on trial */
+    uint8_t updating; /* an update has started writing and has not finished */
+    /* A full image of any size and window is taken: there are two slots, the one slot has no
+     * usable model, or BLOB_ALLOW_OVERWRITE is set. */
+    uint8_t direct;
+} blob_report;
+
+typedef struct {
+    const void *bytes;
+    uint32_t size;
+} blob_piece;
+
+typedef struct {
+    const uint8_t *data; /* in mapped flash, 16-byte aligned; good until the next save */
+    uint32_t size;
+    uint32_t steps, samples;
+    uint32_t crc;                 /* CRC-32 of the content, as zlib computes it */
+    uint8_t base[BLOB_HASH_SIZE]; /* the model that was running when it was saved */
+    uint8_t fits;                 /* that model is running now */
+} blob_local;
+
+/* Its fields are private, but a link may read `config`. */
+typedef struct {
+    const blob_config *config;
+    blob_job job;
+    uint32_t chunk; /* bytes in each half of the buffer */
+    uint32_t erases;
+    uint8_t key_ids[BLOB_KEYS][BLOB_KEY_ID_SIZE];
+    blob_head head;
+    union {
+        blob_patch decoder;
+        uint8_t header[BLOB_PATCH_HEADER_MAX];
+    } patch;
+} blob_receiver;
+
+#endif

@@ -1,0 +1,56 @@
+/* What the receiver's calls return, and what it tells a host. The numbers never change. */
+#ifndef BLOB_STATUS_H
+#define BLOB_STATUS_H
+
+/* A value below, or from 1 to 31 a blob_release_status: why a release was refused. */
+typedef int blob_status;
+
+enum {
+    BLOB_OK = 0,
+    BLOB_BUSY = 32,
+    BLOB_NEED_INPUT = 33,
+
+    /* The firmware's configuration, or its call. */
+    BLOB_E_CONFIG = 40,    /* a missing field, a repeated name, or a feature that is compiled out */
+    BLOB_E_GEOMETRY = 41,  /* an impossible write unit or sector size */
+    BLOB_E_BUFFER = 42,    /* under 64 bytes, or under two write units */
+    BLOB_E_ALIGNMENT = 43, /* an area is not whole sectors of its flash */
+    BLOB_E_OVERLAP = 44,
+    BLOB_E_AREA_SIZE = 45, /* an area is missing or has too few sectors */
+    BLOB_E_RANGE = 46,     /* no such partition, or bytes past the end */
+    BLOB_E_FORBIDDEN = 47, /* config->allow does not permit it */
+    BLOB_E_NO_MODEL = 48,
+    BLOB_E_NO_PENDING = 49,
+    BLOB_E_NO_TRIAL = 50,
+    BLOB_E_NO_LOCAL = 51,
+
+    /* Refusals. Flash is as it was. */
+    BLOB_E_IN_TRIAL = 60,
+    BLOB_E_HELD = 61,     /* the application holds the slot that would be written */
+    BLOB_E_APPLYING = 62, /* a one-slot update is being finished */
+    BLOB_E_SEQUENCE = 63, /* below the floor, or at it with another hash */
+    BLOB_E_RETIRED = 64,  /* signed by a retired key */
+    BLOB_E_RETIRE = 65,   /* the key to retire is the signer, or is not on the device */
+    BLOB_E_TOO_LARGE = 66,
+    BLOB_E_STAGING = 67,  /* the patch does not fit the staging area */
+    BLOB_E_PROFILE = 68,  /* the patch's window does not suit one slot */
+    BLOB_E_BASE = 69,     /* the patch is for a base that the device does not run */
+    BLOB_E_MISMATCH = 70, /* the patch's result is not the release's blob */
+    BLOB_E_NOT_PATCH = 71,
+    BLOB_E_CODEC = 72,       /* the patch or its plan is of a newer format */
+    BLOB_E_STATE_NEWER = 73, /* newer firmware wrote the partition's state */
+
+    /* Failures on the way. The running model is unharmed. */
+    BLOB_E_PATCH = 80, /* the patch is damaged */
+    BLOB_E_HASH = 81,  /* the bytes in flash do not have the release's hash */
+    BLOB_E_READ = 82,
+    BLOB_E_WRITE = 83,
+    BLOB_E_INTERRUPTED = 84, /* blob_activate needed the decoder; begin again to resume */
+
+    /* Why a model on trial was dropped. */
+    BLOB_E_NOT_CONFIRMED = 90,
+    BLOB_E_SELF_TEST = 91,
+    BLOB_E_REJECTED = 92
+};
+
+#endif
