@@ -6,6 +6,7 @@ from typing import NamedTuple
 from blobtool.model.flatbuffer import Bytes
 
 LOCAL_HEADER = b"PK\x03\x04"
+END_RECORD = b"PK\x05\x06"
 _END = struct.Struct("<4s6xHIIH")
 _ENTRY = struct.Struct("<4s24xHHH8xI")
 _LONGEST_END = _END.size + 0xFFFF
@@ -22,7 +23,7 @@ class Archive(NamedTuple):
 def find_archive(data: Bytes) -> Archive | None:
     """The archive that ends exactly where `data` does."""
     window = max(len(data) - _LONGEST_END, 0)
-    found = bytes(data[window:]).rfind(b"PK\x05\x06")
+    found = bytes(data[window:]).rfind(END_RECORD)
     end = window + found
     if found < 0 or end + _END.size > len(data):
         return None

@@ -1,0 +1,36 @@
+"""Finds the model in a file, deciding by content and never by name."""
+
+from pathlib import Path
+
+from blobtool.blob.header import find_header
+from blobtool.blob.inputs.archives import expand, model_in_folder
+from blobtool.blob.inputs.c_array import array_in_source
+from blobtool.blob.inputs.foreign import refusal
+from blobtool.blob.inputs.text import decode_text
+from blobtool.errors import BlobtoolError
+from blobtool.files import read_file
+from blobtool.model import model_format
+
+__all__ = ["MAX_EXPANDED_SIZE", "extract_model", "read_input"]
+
+MAX_EXPANDED_SIZE = 256 << 20
+MAX_NESTING = 4
+
+
+def read_input(path: Path) -> bytes:
+    """The bytes of a file or of standard input, or those of the model in an nnpackage folder."""
+    return model_in_folder(path) if path.is_dir() else read_file(path)
+
+
+def extract_model(data: bytes, limit: int = MAX_EXPANDED_SIZE) -> bytes:
+    """The model or blob in these bytes, taken out of any archives and C source around it."""
+    for _ in range(MAX_NESTING + 1):
+        if model_format(data) or find_header(data):
+            return data
+        inner = expand(data, limit)
+        if inner is None and (text := decode_text(data)) is not None:
+            inner = array_in_source(text)
+        if inner is None:
+            raise refusal(data)
+        data = inner
+    raise BlobtoolError(f"archives are nested over {MAX_NESTING} deep. Take the model out first.")

@@ -1,0 +1,153 @@
+"""Reads the bytes of a model that is kept as a C or C++ array."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from blobtool.blob.header import MAGIC, START
+from blobtool.errors import BlobtoolError
+from blobtool.model import model_format
+
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_NOISE = re.compile(
+    rf"(?P<keep>{_STRING}|'(?:[^'\\\n]|\\.\w{{0,2}})')|//[^\n]*|/\*.*?(?:\*/|\Z)|#(?:\\\n|[^\n])*"
+    r'|\\\n|"(?:[^"\\\n]|\\.)*+',
+    re.DOTALL,
+)
+_LIST = re.compile(r"\{(?P<items>[^{}]*+)(?P<close>\}?)")
+_STRINGS = re.compile(rf"=\s*+\{{?\s*+((?:{_STRING}\s*+)++)", re.DOTALL)
+_DECLARATOR = re.compile(r"(\w+)\s*\[\s*(\w*)[^\]]*\]")
+_WIDE_TYPE = re.compile(r"\b(?:u?int(16|32|64)_t|(short)|(long\s+long)|(int|long))\b")
+_NUMBER = re.compile(
+    r"(?:\([\w\s:]+\)|static_cast<[\w\s:]+>)?[\s(]*+([-+]?)\s*+"
+    r"(?:0x([0-9a-f]{1,16})|0b([01]{1,64})|(0[0-7]{0,22})|([1-9][0-9]{0,19}))[ul]*[\s)]*",
+    re.IGNORECASE,
+)
+_CHARACTER = re.compile(r"'([^'\\]|\\.\w{0,2})'")
+_CHUNK = 1 << 20
+
+
+class _Array(NamedTuple):
+    name: str
+    data: bytes
+
+
+class _Unreadable(Exception):
+    pass
+
+
+class _Elements(dict[str, bytes]):
+    """The bytes of an element, by its spelling. A file has few spellings, so each is read once."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+
+    def __missing__(self, spelling: str) -> bytes:
+        word = spelling.strip().strip("\ufeff\u200b")
+        if character := _CHARACTER.fullmatch(word):
+            value = _unescaped(character[1])[0]
+        elif number := _NUMBER.fullmatch(word):
+            sign, *digits = number.groups()
+            value = next(int(sign + d, b) for d, b in zip(digits, (16, 2, 8, 10), strict=True) if d)
+        else:
+            raise _Unreadable(word)
+        try:
+            element = value.to_bytes(self._width, "little", signed=value < 0)
+        except OverflowError:
+            raise _Unreadable(word) from None
+        if len(self) < 4096:
+            self[spelling] = element
+        return element
+
+
+def array_in_source(source: str) -> bytes | None:
+    """The one array that is a model or a blob, or else the longest. None if there is no array."""
+    code = _NOISE.sub(lambda found: found["keep"] or " ", source)
+    arrays = list(_arrays(code))
+    models = {array.data: array.name for array in arrays if _is_model(array.data)}
+    if len(models) > 1:
+        names = ", ".join(list(models.values())[:5])
+        raise BlobtoolError(f"the source holds several models ({names}). Keep one in the file.")
+    longest = max((array.data for array in arrays), key=len, default=b"")
+    if not models and len(longest) < 32:
+        return None
+    return next(iter(models), longest)
+
+
+def _is_model(data: bytes) -> bool:
+    return model_format(data) is not None or data[START : START + 4] == MAGIC
+
+
+def _arrays(code: str) -> Iterator[_Array]:
+    for found in _STRINGS.finditer(code):
+        parts = re.findall(_STRING, found[1], re.DOTALL)
+        try:
+            data = b"".join(_unescaped(part[1:-1]) for part in parts)
+        except _Unreadable:
+            continue
+        if _is_model(data):
+            yield _Array(_declaration(code, found.start())[0], data)
+    for found in _LIST.finditer(code):
+        if found.end("items") - found.start("items") > 32:
+            yield from _list(code, *found.span("items"), is_closed=bool(found["close"]))
+    if "{" not in code:  # What `xxd -i < model` writes, to be included between braces.
+        yield from _list(code, 0, len(code), is_closed=True)
+
+
+def _declaration(code: str, position: int) -> tuple[str, int, int]:
+    """The name, the element size and the stated length of the array that starts here."""
+    text = re.split(r"[;}]", code[max(position - 300, 0) : position])[-1]
+    text = re.sub(r"\balignas\s*\([^)]*\)", " ", text)
+    name, length = (_DECLARATOR.findall(text) or [("an array", "")])[-1]
+    wide = None if re.search(r"char|int8|\bu8\b|byte\b", text) else _WIDE_TYPE.search(text)
+    width = (
+        1 if not wide else int(wide[1]) // 8 if wide[1] else 2 if wide[2] else 8 if wide[3] else 4
+    )
+    return name, width, int(length) if length.isdecimal() else 0
+
+
+def _list(code: str, start: int, end: int, is_closed: bool) -> Iterator[_Array]:
+    name, width, length = _declaration(code, start)
+    data = bytearray()
+    try:
+        _read_elements(code, start, end, _Elements(width), data)
+    except _Unreadable as error:
+        if is_closed and _is_model(bytes(data[:12])):
+            raise BlobtoolError(
+                f"element {len(data) // width:,} of {name} is {str(error)[:40]!r}, which is not a "
+                "number that fits. Correct it, or export the array again."
+            ) from None
+        if is_closed:
+            return
+    if _is_model(bytes(data[:12])) and (not is_closed or length * width > len(data)):
+        raise BlobtoolError(
+            f"{name} is cut off after {len(data) // width:,} elements. Export the array again."
+        )
+    yield _Array(name, bytes(data))
+
+
+def _read_elements(code: str, start: int, end: int, elements: _Elements, data: bytearray) -> None:
+    while start < end:
+        stop = code.find(",", start + _CHUNK, end)
+        spellings = code[start : end if stop < 0 else stop].split(",")
+        if stop < 0 and not spellings[-1].strip():
+            spellings.pop()
+        for spelling in spellings:
+            data += elements[spelling]
+        start = end if stop < 0 else stop + 1
+
+
+def _unescaped(text: str) -> bytes:
+    def byte(escape: re.Match[str]) -> str:
+        if escape[1] or escape[2]:
+            return chr(int(escape[1], 16) if escape[1] else int(escape[2], 8))
+        if escape[3] in "abfnrtv":
+            return codecs.decode(escape[0], "unicode_escape")
+        return escape[3].strip("\n")
+
+    try:
+        plain = re.sub(r"\\(?:x([0-9a-fA-F]{1,2})|([0-7]{1,3})|(.))", byte, text, flags=re.DOTALL)
+        return plain.encode("latin-1")
+    except UnicodeError:
+        raise _Unreadable(text) from None

@@ -1,0 +1,109 @@
+"""The application's typed keys, and how they are stored."""
+
+import json
+import struct
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from blobtool.blob.header import DamagedBlob
+from blobtool.blob.records import Record, Type
+from blobtool.errors import BlobtoolError
+
+Value: TypeAlias = str | bool | int | float | list[Any] | dict[str, Any] | None
+
+MAX_NAME_SIZE = 255
+MAX_KEYS = 4096
+"""Keys and attachments together."""
+MAX_DEPTH = 32
+
+_LISTS: dict[Any, Type] = {str: Type.TEXT_LIST, int: Type.INT_LIST, float: Type.FLOAT_LIST}
+_SINGLES: dict[Any, Type] = {str: Type.TEXT, int: Type.INT, float: Type.FLOAT, bool: Type.BOOL}
+_NUMBERS = {
+    Type.INT: "q",
+    Type.BOOL: "q",
+    Type.INT_LIST: "q",
+    Type.FLOAT: "d",
+    Type.FLOAT_LIST: "d",
+}
+
+
+def key_records(keys: Mapping[str, Value], attachments: Mapping[str, bytes]) -> list[Record]:
+    """Sorted by name, so that the order in which they were given does not change the hash."""
+    if both := keys.keys() & attachments.keys():
+        raise BlobtoolError(f"{min(both)} is both a key and an attached file. Rename one of them.")
+    if len(keys) + len(attachments) > MAX_KEYS:
+        raise BlobtoolError(f"a blob holds up to {MAX_KEYS} keys and files. Put some in one list.")
+    records = [_record(name, value) for name, value in keys.items()]
+    records += [Record(Type.FILE, name, data) for name, data in attachments.items()]
+    for record in records:
+        if not record.name.isprintable() or not 0 < len(record.name.encode()) <= MAX_NAME_SIZE:
+            raise BlobtoolError(
+                f"{record.name[:80]!r} cannot name a key or file. "
+                f"Use 1 to {MAX_NAME_SIZE} bytes of printable text."
+            )
+    return sorted(records, key=lambda record: record.name.encode())
+
+
+def _record(name: str, value: Value) -> Record:
+    try:
+        text = _as_json(value)
+        kind = _type_of(value)
+        items: list[Any] = value if isinstance(value, list) else [value]
+        if kind in _NUMBERS:
+            return Record(kind, name, struct.pack(f"<{len(items)}{_NUMBERS[kind]}", *items))
+        if kind is Type.JSON:
+            return Record(kind, name, text)
+        if any("\0" in item for item in items):
+            raise ValueError
+        ending = "\0" if kind is Type.TEXT_LIST else ""
+        return Record(kind, name, "".join(item + ending for item in items).encode())
+    except (ValueError, TypeError, OverflowError, struct.error):
+        raise BlobtoolError(
+            f"the key {name} cannot be stored. Use finite numbers, integers of up to 64 bits, "
+            f"Unicode text without NUL, and up to {MAX_DEPTH} levels of lists."
+        ) from None
+
+
+def _as_json(value: Value) -> bytes:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nests = [item for item in level if isinstance(item, list | dict)]
+        level = [
+            item for nest in nests for item in (nest.values() if isinstance(nest, dict) else nest)
+        ]
+    if level:
+        raise ValueError
+    compact = (",", ":")
+    return json.dumps(
+        value, ensure_ascii=False, allow_nan=False, sort_keys=True, separators=compact
+    ).encode()
+
+
+def _type_of(value: Value) -> Type:
+    if not isinstance(value, list):
+        return _SINGLES.get(type(value), Type.JSON)
+    types = {type(item) for item in value} or {str}
+    if types == {int, float}:
+        return Type.FLOAT_LIST
+    return _LISTS.get(types.pop(), Type.JSON) if len(types) == 1 else Type.JSON
+
+
+def read_value(kind: Type, data: bytes) -> Value:
+    try:
+        value = _decoded(kind, data)
+        _as_json(value)
+    except (ValueError, RecursionError, struct.error):
+        raise DamagedBlob("one of its keys cannot be read") from None
+    return value
+
+
+def _decoded(kind: Type, data: bytes) -> Value:
+    if kind in (Type.INT_LIST, Type.FLOAT_LIST):
+        return list(struct.unpack(f"<{len(data) // 8}{_NUMBERS[kind]}", data))
+    if kind in _NUMBERS:
+        (number,) = struct.unpack("<" + _NUMBERS[kind], data)
+        return bool(number) if kind is Type.BOOL else number
+    if kind is Type.TEXT_LIST:
+        return data.decode().split("\0")[:-1]
+    value: Value = json.loads(data.decode()) if kind is Type.JSON else data.decode()
+    return value

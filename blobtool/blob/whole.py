@@ -1,0 +1,164 @@
+"""The form that is still a model: header, graph, table, weights, records, and any zip archive."""
+
+import struct
+from collections.abc import Collection, Hashable, Mapping, Sequence
+
+from blobtool.blob import header as layout
+from blobtool.blob.header import DamagedBlob, Flags, Form, Header
+from blobtool.blob.hollow import KEPT, Hollow, hollow, refill, stub_size
+from blobtool.blob.options import PackOptions
+from blobtool.blob.table import ENTRY, Item, lay_out, write_table
+from blobtool.model import DamagedModel, Model, Span, Tensor, constants, read_model, trainable
+from blobtool.model.archive import END_RECORD, LOCAL_HEADER, Archive, find_archive, moved_archive
+from blobtool.model.flatbuffer import Bytes, round_up
+from blobtool.model.links import Survey, survey
+from blobtool.model.parts import Buffer, Place
+
+# Data that was kept behind the flatbuffer needs a new Buffer table, which has only the data field.
+_INLINE_VTABLE = struct.pack("<3H2x", 6, 8, 4)
+_INLINE_TABLE = struct.Struct("<iI")
+_EMPTY = Span(0, 0)
+
+
+def write_whole(model: Model, options: PackOptions, records: bytes) -> bytes:
+    return _checked(model, _assemble(model, Form.WHOLE, constants(model), (), options, records))
+
+
+def write_graph(model: Model, emptied: Collection[int]) -> bytes:
+    """The model with these buffers present but empty, as onert-micro wants it beside a .wof."""
+    return _checked(model, _assemble(model, Form.GRAPH, [], emptied, PackOptions(), b""))
+
+
+def _assemble(
+    model: Model,
+    form: Form,
+    tensors: Sequence[Tensor],
+    emptied: Collection[int],
+    options: PackOptions,
+    records: bytes,
+) -> bytes:
+    found = survey(model)
+    archive = _archive(model, found)
+    leaving = {tensor.buffer for tensor in tensors} | set(emptied)
+    keys = {
+        index: _EMPTY if index in emptied else buffer.data
+        for index, buffer in enumerate(model.buffers)
+        if index in leaving or buffer.is_outside
+    }
+    moved = [model.buffers[index] for index in keys]
+    cut = hollow(model, found, moved, archive.start, sized=form is Form.GRAPH)
+    declared = trainable(model) if tensors else None
+
+    table = round_up(len(cut.graph), 16)
+    inline = table + ENTRY.size * len(tensors) + 4 * len(moved)
+    outside = sum(buffer.is_outside for buffer in moved)
+    table_end = inline + (len(_INLINE_VTABLE) + _INLINE_TABLE.size * outside if outside else 0)
+    region = lay_out(_items(model, tensors, keys.values(), declared or ()), table_end, options)
+    tail = model.data[archive.start :]
+    flags = Flags.ARCHIVE_MOVED * archive.is_absolute
+    flags |= Flags.DECLARES_TRAINABLE * (declared is not None)
+    sizes = region.span.offset - table, region.span.size, len(records), len(tail)
+    header = Header(form, flags, table - len(cut.graph), table, len(tensors), *sizes)
+    cut.graph[layout.START : layout.END] = header.to_bytes()
+    if archive.is_absolute:
+        tail = moved_archive(tail, header.archive.offset - archive.start)
+
+    offsets = [region.offsets[tensor.data] for tensor in tensors]
+    entries = write_table(tensors, offsets, region.span.offset, declared or ())
+    homes = struct.pack(f"<{len(moved)}I", *cut.homes)
+    tables = _repoint(cut, moved, [region.offsets[key] - 4 for key in keys.values()], inline)
+    front: list[Bytes] = [cut.graph, bytes(header.padding), entries, homes, tables]
+    return b"".join([*front, *region.pieces, records, tail])
+
+
+def _archive(model: Model, found: Survey) -> Archive:
+    """The zip behind the model. Without one, an empty archive at the end of the file."""
+    used = max(span.end for span in [*found.occupied, *(buffer.data for buffer in model.buffers)])
+    archive = find_archive(model.data)
+    if archive and archive.start >= used:
+        return archive
+    rest = model.data[used:].lstrip(b"\0")
+    if rest.startswith(LOCAL_HEADER) and END_RECORD not in rest[:-18]:
+        raise DamagedModel("the zip archive behind it has no end")
+    return Archive(len(model.data), False, ())
+
+
+def _items(
+    model: Model, tensors: Sequence[Tensor], spans: Collection[Span], trained: Collection[Place]
+) -> dict[Hashable, Item]:
+    trained_spans = {tensor.data for tensor in tensors if tensor.place in trained}
+    items: dict[Hashable, Item] = {}
+    for span, dtype in [*((t.data, t.dtype) for t in tensors), *((s, "uint8") for s in spans)]:
+        items.setdefault(span, Item(span.of(model.data), dtype, span in trained_spans))
+    return items
+
+
+def _repoint(cut: Hollow, moved: Sequence[Buffer], vectors: Sequence[int], start: int) -> bytes:
+    """Point each buffer at its vector. Returns the new Buffer tables, which lie at `start`."""
+    tables = bytearray()
+    for buffer, pointer, target in zip(moved, cut.pointers, vectors, strict=True):
+        if buffer.is_outside:
+            tables += b"" if tables else _INLINE_VTABLE
+            position = start + len(tables)
+            tables += _INLINE_TABLE.pack(position - start, target - position - 4)
+            target = position
+        struct.pack_into("<I", cut.graph, pointer, target - pointer)
+    return bytes(tables)
+
+
+def _checked(model: Model, packed: bytes) -> bytes:
+    """Prove that the original comes back. Only tables that overlap each other can prevent it."""
+    try:
+        header = layout.find_header(packed)
+        assert header is not None
+        result = read_model(packed)
+        values = {index: buffer.data.of(model.data) for index, buffer in enumerate(model.buffers)}
+        is_same = _joins_to(original_pieces(result, header, values), model.data)
+    except (DamagedModel, DamagedBlob):
+        is_same = False
+    if not is_same:
+        raise DamagedModel("its tables overlap")
+    return packed
+
+
+def _joins_to(pieces: Sequence[Bytes], data: bytes) -> bool:
+    position = 0
+    for piece in pieces:
+        if not data.startswith(piece, position):
+            return False
+        position += len(piece)
+    return position == len(data)
+
+
+def read_homes(model: Model, header: Header) -> dict[int, int]:
+    """By buffer index, for the buffers that were moved."""
+    moved = [i for i, buffer in enumerate(model.buffers) if buffer.data.offset > header.table]
+    start = header.table + ENTRY.size * header.count
+    if start + 4 * len(moved) > header.weights.offset:
+        raise DamagedBlob("its table does not match its graph")
+    return dict(zip(moved, struct.unpack_from(f"<{len(moved)}I", model.data, start), strict=True))
+
+
+def has_copies(model: Model, header: Header) -> bool:
+    """Whether some weights could not be cut out of the graph, and so are there twice."""
+    return any(home & KEPT for home in read_homes(model, header).values())
+
+
+def emptied_sizes(graph: Model, header: Header) -> dict[int, int]:
+    """For a weightless graph, the size of the data that each emptied buffer had."""
+    return {
+        index: stub_size(graph.buffers[index], home)
+        for index, home in read_homes(graph, header).items()
+        if not graph.buffers[index].data.size
+    }
+
+
+def original_pieces(model: Model, header: Header, missing: Mapping[int, Bytes]) -> list[Bytes]:
+    """The model as it was before packing. `missing` has the data of emptied buffers."""
+    homes = read_homes(model, header)
+    values = {i: model.buffers[i].data.of(model.data) or missing.get(i, b"") for i in homes}
+    pieces = refill(model, header.table - header.padding, homes, values)
+    tail: Bytes = header.archive.of(model.data)
+    if header.flags & Flags.ARCHIVE_MOVED:
+        tail = moved_archive(tail, sum(map(len, pieces)) - header.archive.offset)
+    return [*pieces, tail]
