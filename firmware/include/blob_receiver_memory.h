@@ -13,7 +13,7 @@ typedef struct {
     uint8_t key_id[BLOB_KEY_ID_SIZE];
     uint8_t subject[BLOB_TAG_SIZE];
     uint32_t sequence;
-    uint32_t retired;
+    uint8_t raised, retired, reserved[2];
 } blob_floor;
 
 /* How far an update has come. */
@@ -38,8 +38,7 @@ typedef struct {
     uint32_t detail;
     blob_floor floors[BLOB_KEYS];
     blob_journal journal;
-    uint32_t staged_size;
-    uint8_t local_half, turn, reserved[6];
+    uint8_t local_half, turn, reserved[10];
     uint32_t crc;
 } blob_record;
 
@@ -51,16 +50,20 @@ typedef struct {
     uint16_t holds;
 } blob_source_memory;
 
+struct blob_partition;
+
 typedef struct {
-    blob_record record;
-    blob_source_memory sources[3]; /* by blob_source */
-    uint32_t at;                   /* where `record` is in the state area */
-    uint32_t anchor;               /* and the newest record known to follow a whole one */
-    uint8_t settled;               /* `record` was written since boot, so it cannot be torn */
-    uint8_t confirmed, active;     /* each a blob_source; they differ during a trial */
+    const struct blob_partition *layout;
+    uint32_t at;           /* where `record` is in the state area */
+    uint32_t anchor;       /* and the newest record known to follow a whole one */
+    uint8_t settled;       /* `record` was written since boot, so it cannot be torn */
+    uint8_t confirmed, active; /* each a blob_source; they differ during a trial */
     uint8_t pending;
     uint8_t fault, faulty; /* why boot passed over a slot, and which */
     uint8_t tries;         /* at finishing a one-slot update, since boot */
+    uint8_t newer;         /* the state area is in a newer format */
+    blob_record record;
+    blob_source_memory sources[3]; /* by blob_source; with one slot, the second is the staged one */
 } blob_partition_memory;
 
 typedef struct {
@@ -80,12 +83,14 @@ typedef struct {
 
 typedef struct {
     uint8_t phase, pass, outcome;
-    uint8_t partition, slot, base, key;
+    uint8_t slot, base, key;
+    blob_partition_memory *partition;
     uint32_t offset;       /* in the update, of the next byte wanted */
     uint32_t body;         /* and of the patch's body */
     uint32_t cursor;       /* within the phase */
     uint32_t made, filled; /* bytes of the pass's output in flash, and after them in the buffer */
     uint32_t copied;       /* one slot: bytes that have gone from scratch to the slot */
+    uint32_t bank;         /* and the size of a bank of scratch */
     blob_release release;
 } blob_job;
 

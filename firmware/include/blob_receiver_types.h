@@ -23,13 +23,13 @@
 #define BLOB_UPDATE_VERSION 1 /* of the plan, between an update's release and its patch */
 #define BLOB_STATE_VERSION 1  /* of the records in flash */
 
-#define BLOB_ALLOW_UNSIGNED 1u  /* take releases without checking a signature; needs no keys */
+#define BLOB_ALLOW_UNSIGNED 1u  /* check no signatures; only on a device without keys */
 #define BLOB_ALLOW_READ 2u      /* a host may read the model back */
 #define BLOB_ALLOW_PULL 4u      /* a host may read the local area */
 #define BLOB_ALLOW_OVERWRITE 8u /* one slot: a full image too large to stage replaces the model */
 
 /* A bank is 4 KiB or the area's largest sector, whichever is more. */
-typedef struct {
+typedef struct blob_partition {
     const char *name;
     blob_area slots[2]; /* leave the second out for one slot; a release shares each with its blob */
     blob_area state;    /* three banks or more; more spread the wear */
@@ -91,7 +91,7 @@ typedef struct {
     const uint8_t *target;  /* the complete blob that the next update overwrites */
     const uint8_t *builtin;
     const uint8_t *dropped; /* the model that `reason` is about, while it is known */
-    uint32_t active_size;
+    uint32_t active_size, target_size;
     uint32_t sequence;    /* of the active model's release */
     uint32_t capacity;    /* the largest blob that fits with any release */
     uint32_t window;      /* one slot: the largest window of a patch; two slots: 0 */
@@ -100,6 +100,7 @@ typedef struct {
     blob_status reason;   /* why a model was dropped or passed over at boot; else BLOB_OK */
     blob_key_report keys[BLOB_KEYS];
     uint8_t source;   /* of the active model: a blob_source */
+    uint8_t target_slot;
     uint8_t trial;    /* the active model is on trial */
     uint8_t updating; /* an update has started writing and has not finished */
     /* A full image of any size and window is taken: there are two slots, the one slot has no

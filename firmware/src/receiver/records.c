@@ -1,0 +1,131 @@
+/* The state area: a log of whole records that moves through its banks in turn.
+ *
+ * A torn record can read as sound once, and a torn write can look erased. So the first commit after
+ * boot opens a freshly erased bank, and a bank's first record is written twice: seeing any later
+ * record proves that the first is whole. docs/design/receiver.md has the argument.
+ */
+#include "receiver_internal.h"
+
+#define CRC_RESIDUE 0x2144DF1Cu /* the CRC of any bytes that end in their own CRC */
+#define SERIAL_LEAP 256u        /* past every torn record that boot could not read */
+#define BANKS_TRIED 3
+
+static int is_newer(uint32_t serial, uint32_t than) { return serial - than - 1 < 0x7FFFFFFFu; }
+
+void blob_load_record(blob_partition_memory *p) {
+    const blob_area *area = &p->layout->state;
+    uint32_t bank = blob_bank_size(area), anchor_serial = 0, at;
+    int found = 0, anchored = 0;
+    p->at = area->size - RECORD_SIZE;
+    for (at = 0; at < area->size; at += RECORD_SIZE) {
+        blob_record record;
+        if (at % STATE_PAGE < RECORDS_AT || blob_area_read(area, at, &record, RECORD_SIZE) ||
+            memcmp(record.magic, "BST", 3) || blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE) {
+            continue;
+        }
+        if (!found || is_newer(record.serial, p->record.serial)) {
+            p->record = record;
+            p->at = at;
+            found = 1;
+        }
+        if (at % bank != RECORDS_AT && (!anchored || is_newer(record.serial, anchor_serial))) {
+            anchor_serial = record.serial;
+            p->anchor = at;
+            anchored = 1;
+        }
+    }
+    if (!anchored) p->anchor = p->at;
+    if (p->record.version > BLOB_STATE_VERSION) {
+        memset(&p->record, 0, RECORD_SIZE);
+        p->newer = 1;
+    }
+}
+
+static uint32_t page_of(uint32_t at) { return at - at % STATE_PAGE; }
+
+blob_status blob_load_decoder(blob_receiver *r, const blob_partition_memory *p) {
+    TRY(blob_area_read(&p->layout->state, page_of(p->at), &r->patch.decoder, RECORDS_AT));
+    return blob_crc32(0, &r->patch.decoder, RECORDS_AT) == p->record.journal.decoder_crc
+               ? BLOB_OK
+               : BLOB_E_HASH;
+}
+
+/* A record's decoder state is always in its own page, so an old one moves along with the log. */
+static blob_status carry_decoder(blob_receiver *r, const blob_partition_memory *p, uint32_t page,
+                                 blob_journal *journal) {
+    const blob_area *area = &p->layout->state;
+    uint32_t at;
+    for (at = 0; at < RECORDS_AT; at += r->chunk) {
+        if (blob_area_read(area, page_of(p->at) + at, spare_half(r), r->chunk)) {
+            /* A transfer can start again. An update in place cannot. */
+            if (journal->stage == PASS_APPLY) return BLOB_E_READ;
+            journal->has_decoder = journal->stage = 0;
+            break;
+        }
+        TRY(blob_area_program(r, area, page + at, spare_half(r), r->chunk));
+    }
+    return BLOB_OK;
+}
+
+static blob_status open_page(blob_receiver *r, const blob_partition_memory *p, uint32_t page,
+                             blob_journal *journal, int checkpoint) {
+    const blob_area *area = &p->layout->state;
+    if (!(BLOB_WITH_RESUME || BLOB_WITH_ONE_SLOT) || !journal->has_decoder) return BLOB_OK;
+    if (!checkpoint) return carry_decoder(r, p, page, journal);
+    journal->decoder_crc = blob_crc32(0, &r->patch.decoder, RECORDS_AT);
+    TRY(blob_area_program(r, area, page, &r->patch.decoder, RECORDS_AT));
+    return blob_area_check(r, area, page, RECORDS_AT, journal->decoder_crc);
+}
+
+/* The serial rises even if the write fails, since the record may yet be readable. */
+static blob_status put_record(blob_receiver *r, blob_partition_memory *p, uint32_t at,
+                              blob_record *next, uint32_t leap) {
+    memcpy(next->magic, "BST", 3);
+    next->version = BLOB_STATE_VERSION;
+    p->record.serial += leap;
+    next->serial = p->record.serial;
+    next->crc = blob_crc32(0, next, offsetof(blob_record, crc));
+    TRY(blob_area_program(r, &p->layout->state, at, next, RECORD_SIZE));
+    return blob_area_check(r, &p->layout->state, at, RECORD_SIZE, CRC_RESIDUE);
+}
+
+/* Writes the record at `at`, or from there in a new page, or a new bank, as `at` implies. */
+static blob_status write_at(blob_receiver *r, blob_partition_memory *p, uint32_t at,
+                            blob_record *next, int checkpoint) {
+    const blob_area *area = &p->layout->state;
+    uint32_t bank = blob_bank_size(area), start = at;
+    if (start % bank == 0) TRY(blob_area_erase(r, area, at, bank));
+    if (start % STATE_PAGE == 0) {
+        TRY(open_page(r, p, at, &next->journal, checkpoint));
+        at += RECORDS_AT;
+    }
+    TRY(put_record(r, p, at, next, 1));
+    if (start % bank == 0) {
+        at += area->flash->write_size > RECORD_SIZE ? area->flash->write_size : RECORD_SIZE;
+        TRY(put_record(r, p, at, next, SERIAL_LEAP));
+    }
+    p->at = p->anchor = at;
+    return BLOB_OK;
+}
+
+blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record *next,
+                        int checkpoint) {
+    const blob_area *area = &p->layout->state;
+    uint32_t bank = blob_bank_size(area), tries;
+    uint32_t span = checkpoint ? STATE_PAGE : area->flash->write_size;
+    uint32_t at = (p->at | (span - 1) | (RECORD_SIZE - 1)) + 1, last = p->at;
+    if (p->newer) return BLOB_E_STATE_NEWER;
+    for (tries = 0; tries < BANKS_TRIED; tries++) {
+        if (!p->settled || at % bank == 0) {
+            do {
+                last = at = (last / bank + 1) * bank % area->size;
+            } while (at / bank == p->at / bank || at / bank == p->anchor / bank);
+        }
+        p->settled = write_at(r, p, at, next, checkpoint) == BLOB_OK;
+        if (p->settled) {
+            if (next != &p->record) p->record = *next;
+            return BLOB_OK;
+        }
+    }
+    return BLOB_E_WRITE;
+}

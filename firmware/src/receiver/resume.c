@@ -1,0 +1,104 @@
+/* Starts a transfer's writing, from nothing or from a checkpoint, and takes the checkpoints. */
+#include "receiver_internal.h"
+
+/* With a 4 KiB sector to finish and 4 KiB lost in flight, a host resends under 16 KiB. */
+#define PATCH_BYTES_APART 7168u
+#define OUTPUT_BYTES_APART 131072u /* so that a tiny patch for a large blob also gets ahead */
+
+static uint32_t patch_id(const blob_receiver *r) {
+    return blob_crc32(blob_crc32(0, r->head.plan.patch, BLOB_TAG_SIZE), &r->head.patch,
+                      sizeof r->head.patch);
+}
+
+static uint32_t into_sector(const blob_receiver *r, uint32_t offset) {
+    const blob_area *area = blob_destination(r);
+    return (area->offset + offset) & (blob_area_sector(area, offset) - 1);
+}
+
+/* The interrupted sector must be erased again, so its sound start needs somewhere to wait. */
+static int can_resume_at(const blob_receiver *r, uint32_t offset) {
+    uint32_t sector = blob_area_sector(blob_destination(r), offset);
+    if (offset % r->chunk || offset >= blob_payload_size(r)) return 0;
+    return !into_sector(r, offset) ||
+           (sector > STATE_PAGE && r->job.partition->layout->scratch.size >= sector);
+}
+
+static int restore(blob_receiver *r, const blob_journal *journal) {
+    const blob_job *job = &r->job;
+    return journal->stage == job->pass && journal->slot == job->slot &&
+           journal->patch_id == patch_id(r) && journal->made && can_resume_at(r, journal->made) &&
+           journal->taken <= r->head.patch.body_size &&
+           (in_pass(r, PASS_STAGE) || blob_load_decoder(r, job->partition) == BLOB_OK);
+}
+
+static void open_journal(blob_receiver *r, blob_record *next) {
+    memset(&next->journal, 0, sizeof next->journal);
+    next->journal.stage = r->job.pass;
+    next->journal.slot = r->job.slot;
+    next->journal.patch_id = patch_id(r);
+    if (in_pass(r, PASS_STAGE)) next->turn++;
+    blob_patch_init(&r->patch.decoder, &r->head.patch);
+}
+
+/* A resumed transfer commits too, so that no torn record outranks the one that it builds on. */
+blob_status blob_start(blob_receiver *r) {
+    blob_job *job = &r->job;
+    blob_partition_memory *p = job->partition;
+    blob_record next = p->record;
+    uint32_t written = in_pass(r, PASS_STAGE) ? STAGED : job->slot, slot;
+    if (p->sources[written].holds) return BLOB_E_HELD;
+    if (!BLOB_WITH_RESUME || !restore(r, &next.journal)) open_journal(r, &next);
+    for (slot = 0; slot < 2; slot++) {
+        uint32_t state = next.slot_state[slot];
+        if (slot == written || state == SLOT_PENDING || state == SLOT_DROPPED) {
+            next.slot_state[slot] = SLOT_EMPTY;
+        }
+    }
+    next.reason = next.trial_boots = 0;
+    next.detail = 0;
+    TRY(blob_commit(r, p, &next, 0));
+    for (slot = 0; slot < 2; slot++) {
+        if (next.slot_state[slot] == SLOT_EMPTY) p->sources[slot].known = 0;
+    }
+    p->fault = p->tries = 0;
+    p->pending = BLOB_SOURCE_NONE;
+    if (p->confirmed == written) blob_fall_back(p);
+    job->made = next.journal.made;
+    job->offset += next.journal.taken;
+    job->phase = BLOB_WITH_RESUME && into_sector(r, job->made) ? PHASE_SALVAGE : PHASE_WRITE;
+    return BLOB_BUSY;
+}
+
+/* Moves the start of the interrupted sector to scratch, and back once the sector is erased. */
+blob_status blob_salvage_step(blob_receiver *r) {
+    blob_partition_memory *p = r->job.partition;
+    const blob_area *area = blob_destination(r), *scratch = &p->layout->scratch;
+    uint32_t size = into_sector(r, r->job.made), start = r->job.made - size;
+    if (p->record.journal.salvaged) {
+        TRY(blob_area_copy_step(r, scratch, 0, area, start, size));
+        r->job.phase = PHASE_WRITE;
+    } else {
+        TRY(blob_area_copy_step(r, area, start, scratch, 0, size));
+        p->record.journal.salvaged = 1;
+        TRY(blob_commit(r, p, &p->record, 0));
+    }
+    return BLOB_BUSY;
+}
+
+blob_status blob_checkpoint(blob_receiver *r) {
+    blob_record next = r->job.partition->record;
+    blob_journal *journal = &next.journal;
+    journal->has_decoder = !in_pass(r, PASS_STAGE);
+    journal->salvaged = 0;
+    journal->made = r->job.made;
+    journal->taken = r->job.offset - r->job.body;
+    return blob_commit(r, r->job.partition, &next, journal->has_decoder);
+}
+
+blob_status blob_checkpoint_if_due(blob_receiver *r) {
+    const blob_job *job = &r->job;
+    const blob_journal *last = &job->partition->record.journal;
+    int due = job->offset - job->body - last->taken >= PATCH_BYTES_APART ||
+              job->made - last->made >= OUTPUT_BYTES_APART;
+    return due && can_resume_at(r, job->made) ? blob_checkpoint(r) : BLOB_OK;
+}
