@@ -1,0 +1,106 @@
+"""How often `blobtool check` disagrees with the real runtime.
+
+    python -m benchmarks.check_accuracy [--target onert] [--kernels]
+
+A false pass is a model that passes and that the runtime cannot run. A false alarm is one that is
+refused and that the runtime runs with the right answer. `--kernels` tries one-operator models of
+every type, where the default is the corpus of real models.
+"""
+
+import argparse
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.kernel_cases import Case, cases
+from blobtool.blob import as_blob
+from blobtool.check import check, load_target
+from blobtool.errors import BlobtoolError
+from blobtool.runtimes import Runner, random_samples
+
+CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+
+
+def passes(model: bytes, target: str) -> bool:
+    return check(as_blob(model), load_target(target)).ok
+
+
+def kernel_fault(case: Case, runner: Runner, litert: Runner) -> str | None:
+    """Why the runtime does not compute the case's answer, if it does not."""
+    try:
+        answer = runner.run(case.model, case.samples, dequantize=True)[0].astype(float)
+    except BlobtoolError as error:
+        return str(error)
+    right = case.samples[0]
+    if case.reference is not None:
+        right = litert.run(case.reference, case.samples)[0].astype(float)
+    if case.types == "bool" and case.operator not in ("RANK", "SHAPE"):
+        right = right != 0
+    elif case.types in ("int8", "uint8", "int16"):
+        right = right.clip(-8, 8)  # The range of the cases' quantization.
+    tolerance = 0.999 if case.types in ("int32", "int64") else 0.13
+    return None if np.allclose(answer, right, 0, tolerance) else "the answer is wrong"
+
+
+def model_fault(model: bytes, runner: Runner) -> str | None:
+    """Why the runtime does not run the model's blob, if it does not."""
+    try:
+        runner.run(as_blob(model).data, random_samples(model))
+    except BlobtoolError as error:
+        return str(error)
+    return None
+
+
+def _differs_from_litert(model: bytes, runner: Runner, litert: Runner) -> bool:
+    samples = random_samples(model)
+    try:
+        right = litert.run(model, samples, dequantize=True)[0].astype(float)
+    except BlobtoolError:
+        return False
+    answer = runner.run(as_blob(model).data, samples, dequantize=True)[0].astype(float)
+    return not np.allclose(answer, right, 0, 0.05 * np.abs(right).max())
+
+
+def _corpus(folder: Path, target: str, runner: Runner, litert: Runner) -> Iterator[tuple]:
+    paths = sorted(p for p in folder.rglob("*") if p.suffix in (".tflite", ".circle"))
+    # The graphs that go with .wof files have no weights to run with.
+    unique = {hashlib.sha256(p.read_bytes()).digest(): p for p in paths if ".graph." not in p.name}
+    for path in unique.values():
+        model = path.read_bytes()
+        passed, fault = passes(model, target), model_fault(model, runner)
+        if not passed and not fault and _differs_from_litert(model, runner, litert):
+            fault = "the answer is wrong"
+        yield path.relative_to(folder), passed, fault
+
+
+def _kernels(target: str, runner: Runner, litert: Runner) -> Iterator[tuple]:
+    for case in cases():
+        fault = kernel_fault(case, runner, litert)
+        yield f"{case.operator} {case.types}", passes(case.model, target), fault
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--target", choices=["onert", "tflite-micro"], default="onert")
+    parser.add_argument("--kernels", action="store_true")
+    parser.add_argument("--corpus", type=Path, default=CORPUS)
+    options = parser.parse_args()
+    counts: Counter[tuple[bool, bool]] = Counter()
+    with Runner(options.target, timeout=120) as runner, Runner("litert") as litert:
+        tools = (options.target, runner, litert)
+        rows = _kernels(*tools) if options.kernels else _corpus(options.corpus, *tools)
+        for name, passed, fault in rows:
+            counts[passed, fault is None] += 1
+            if passed != (fault is None):
+                print(f"false pass: {name}: {fault}" if passed else f"false alarm: {name}")
+    runs = counts[True, True] + counts[False, True]
+    print(f"{options.target} runs {runs} of {counts.total()} models")
+    print(f"false passes: {counts[True, False]} of the {counts.total() - runs} that it cannot run")
+    print(f"false alarms: {counts[False, True]} of the {runs} that it runs")
+
+
+if __name__ == "__main__":
+    main()

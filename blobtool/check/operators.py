@@ -1,0 +1,88 @@
+"""Whether a target has a kernel for each operator, at the operator's types."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from blobtool.check.findings import Finding, Places, title_of
+from blobtool.check.kernels import Signature, signature_of
+from blobtool.check.profile import built_in
+from blobtool.check.sources import resolver_method
+from blobtool.check.target import BUILT_IN, SCHEMA_OPERATORS, Target
+from blobtool.model import Model
+
+
+def check_operators(model: Model, target: Target) -> Iterator[Finding]:
+    """One finding for all the operators that fail in the same way."""
+    if target.kernels is None:
+        return
+    groups: dict[tuple[str, Signature | None], list[tuple[int, int]]] = defaultdict(list)
+    for graph in model.subgraphs:
+        for operator in graph.operators:
+            wanted = signature_of(operator, graph) if target.kernels.get(operator.name) else None
+            groups[operator.name, wanted].append((operator.subgraph, operator.index))
+    for (name, wanted), found in groups.items():
+        places = tuple(found)
+        if wanted is None:
+            word = "working " if name in target.kernels else ""
+            message = f"{title_of(name, places)}: {target.name} has no {word}kernel for it"
+            yield Finding("error", "operator", message, _how_to_add(name, target), name, places)
+        elif not any(kernel.takes(wanted) for kernel in target.kernels[name]):
+            yield _wrong_types(name, places, wanted, target.kernels[name], target.name)
+        elif name in target.doubtful:
+            message = f"{title_of(name, places)}: {target.doubtful[name]}"
+            advice = "Make sure that this holds in the build"
+            yield Finding("warning", "conditional", message, advice, name, places)
+
+
+def _how_to_add(name: str, target: Target) -> str:
+    if target.runtime and (built_in(target.runtime).kernels or {}).get(name):
+        if target.runtime == "tflite-micro":
+            return f"Add `resolver.{resolver_method(name)}()` to the firmware"
+        if target.runtime == "onert-micro":
+            return f"Enable `REGISTER_KERNEL({name}, ...)` in KernelsToBuild.lst"
+        return "Build the runtime with this kernel"
+    if name == "DENSIFY":
+        return "Convert the model again without sparsity"
+    if name == "ethos-u":
+        return "Use the model as it was before Vela compiled it"
+    if name not in SCHEMA_OPERATORS:
+        return "Add this custom operator to the firmware, and to the profile under [kernels]"
+    return f"Replace it in the model{_elsewhere(name, None)}"
+
+
+def _wrong_types(
+    name: str, places: Places, wanted: Signature, kernels: tuple[Signature, ...], target: str
+) -> Finding:
+    title = title_of(name, places)
+    if any(kernel.takes_types_of(wanted) for kernel in kernels):
+        other = "per-tensor" if wanted.scales == "per-channel" else "per-channel"
+        message = f"{title}: its weights are quantized {wanted.scales}; {target} takes {other}"
+        advice = f"Convert the model again with {other} weights"
+        if (name, wanted.weights) == ("FULLY_CONNECTED", None) and other == "per-tensor":
+            advice += (
+                " (TensorFlow: _experimental_disable_per_channel_quantization_for_dense_layers)"
+            )
+        return Finding("error", "per-channel", message, advice, name, places)
+    types = Signature(wanted.input, wanted.weights, wanted.output)
+    near = [kernel for kernel in kernels if kernel.output and kernel.input == wanted.input]
+    message = f"{title}: it is {types}; {target} has only {', '.join(map(str, near or kernels))}"
+    return Finding("error", "type", message, _how_to_convert(name, wanted), name, places)
+
+
+def _how_to_convert(name: str, wanted: Signature) -> str:
+    if name == "QUANTIZE" and {wanted.input, wanted.output} == {"int8", "uint8"}:
+        return "Convert the model again with int8 inputs and outputs, which drops this operator"
+    if "float16" in (wanted.input, wanted.weights):
+        return "Convert the model again without float16 quantization"
+    if wanted.input == "float32" and wanted.weights:
+        return "Convert the model again, all in float32 or all in int8"
+    return f"Convert the model to one of those types{_elsewhere(name, wanted)}"
+
+
+def _elsewhere(name: str, wanted: Signature | None) -> str:
+    def has(runtime: str) -> bool:
+        kernels = (built_in(runtime).kernels or {}).get(name, ())
+        return any(wanted is None or kernel.takes(wanted) for kernel in kernels)
+
+    runtimes = " or ".join(filter(has, BUILT_IN))
+    return f", or run it on {runtimes}" if runtimes else ""

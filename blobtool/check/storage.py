@@ -1,0 +1,67 @@
+"""Whether a blob fits a target: its slot, alignment, arena, accelerator and format."""
+
+from collections.abc import Iterator
+
+from blobtool.blob import Blob
+from blobtool.check.findings import Finding
+from blobtool.check.target import Target
+from blobtool.model import Model, accelerator, arena_lower_bound, dtype_bits
+
+_ETHOS_ALIGNMENT = 16
+_TIGHT = 0.9
+
+
+def check_slot(blob: Blob, slot_size: int | None) -> Iterator[Finding]:
+    if slot_size is not None and len(blob.data) > slot_size:
+        message = f"the blob has {len(blob.data):,} bytes, and the slot holds {slot_size:,}"
+        advice = f"Make the model {len(blob.data) - slot_size:,} bytes smaller, or the slot larger"
+        yield Finding("error", "slot", message, advice)
+
+
+def check_alignment(blob: Blob, model: Model | None, target: Target) -> Iterator[Finding]:
+    least = max(target.alignment or 1, _ETHOS_ALIGNMENT if model and accelerator(model) else 1)
+    wanted = [(t, max(least, min(dtype_bits(t.dtype) // 8, 8))) for t in blob.tensors]
+    if astray := [(t, unit) for t, unit in wanted if t.data.offset % unit]:
+        unit = max(unit for _, unit in astray)
+        others = f" and {len(astray) - 1} more are" if len(astray) > 1 else " is"
+        message = f"the tensor {astray[0][0].name}{others} not aligned to {unit} bytes"
+        yield Finding("error", "alignment", message, f"Pack the model with `--align {unit}`")
+
+
+def check_arena(blob: Blob, model: Model | None, arena: int | None) -> Iterator[Finding]:
+    """The blob's key `arena` is a measurement, and takes the place of the lower bound."""
+    if arena is None:
+        return
+    stated = blob.keys.get("arena")
+    bound = arena_lower_bound(model) if model else 0
+    needed = max(bound, stated if type(stated) is int else 0)
+    message = f"the model needs an arena of at least {needed:,} bytes, and the target has {arena:,}"
+    if needed > arena:
+        yield Finding("error", "arena", message, "Enlarge the arena, or shrink the activations")
+    elif stated is None and needed > _TIGHT * arena:
+        advice = "The runtime's own records come on top: measure, and pack with `--meta arena=N`"
+        yield Finding("warning", "arena", message, advice)
+
+
+def check_accelerator(model: Model, target: Target) -> Iterator[Finding]:
+    compiled, present = accelerator(model), target.accelerator
+    recompile = f"Run Vela on the original model with `--accelerator-config {present}`"
+    if compiled is None:
+        if present not in (None, "none"):
+            message = f"the model was not compiled by Vela, so it leaves the {present} idle"
+            yield Finding("warning", "accelerator", message, recompile)
+    elif present is None:
+        message = f"ethos-u: Vela compiled the model for {compiled}, and it runs on nothing else"
+        advice = 'State the board\'s in a profile, like accelerator = "ethos-u55-128"'
+        yield Finding("warning", "accelerator", message, advice, "ethos-u")
+    elif compiled != present:
+        message = f"ethos-u: Vela compiled the model for {compiled}, and the target has {present}"
+        advice = "Use the model as it was before Vela" if present == "none" else recompile
+        yield Finding("error", "accelerator", message, advice, "ethos-u")
+
+
+def check_format(model: Model, target: Target) -> Iterator[Finding]:
+    if target.formats and model.format not in target.formats:
+        message = f"the model is {model.format}, and {target.name} is made for {target.formats[0]}"
+        advice = "It reads what the two share, unless the firmware tests the identifier or version"
+        yield Finding("warning", "format", message, advice)

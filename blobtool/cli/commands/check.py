@@ -1,0 +1,62 @@
+"""`blobtool check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from blobtool.cli.output import JsonFlag, print_json, printable
+
+if TYPE_CHECKING:
+    from blobtool.check import Report
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="A model or a blob.")],
+    target: Annotated[
+        str | None,
+        typer.Option(
+            help="onert, onert-micro or tflite-micro; or a file: a TOML profile, "
+            "a KernelsToBuild.lst, or the source with the resolver's Add calls."
+        ),
+    ] = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(metavar="OLD", help="Also report what would break an application of OLD."),
+    ] = None,
+    graph: Annotated[
+        Path | None, typer.Option(help="The graph that a weights-only blob goes with.")
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Say whether a target can run a model. Exits 1 on an error, and 0 on warnings alone.
+
+    Example: blobtool check v2.tflite --target tflite-micro --against v1.tflite
+    """
+    from blobtool.blob import load_blob, unpack
+    from blobtool.check import check, load_target
+    from blobtool.files import read_file
+    from blobtool.model import read_model
+
+    if target is None and against is None:
+        raise typer.BadParameter("give --target, such as tflite-micro, or --against OLD.")
+    chosen = None if target is None else load_target(target)
+    old = load_blob(against) if against else None
+    blob = load_blob(file, old)
+    model = read_model(unpack(blob, read_file(graph))) if graph and not blob.model else None
+    report = check(blob, chosen, old, model)
+    if json:
+        print_json(report.to_json() | {"sha256": blob.sha256, "size": len(blob.data)})
+    else:
+        _show(report, file)
+    if not report.ok:
+        raise typer.Exit(1)
+
+
+def _show(report: "Report", file: Path) -> None:
+    for finding in report.findings:
+        print(printable(f"{finding.severity}: {finding}"))
+    counts = {"error": len(report.errors), "warning": len(report.warnings)}
+    found = [f"{count} {word}{'s' * (count > 1)}" for word, count in counts.items() if count]
+    where = f" on {report.target}" if report.target else ""
+    print(printable(f"{file}{where}: {', '.join(found) or 'no problems found'}"))
