@@ -1,12 +1,16 @@
 """Gets a blob out of whatever a user keeps a model in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from blobtool.blob import wof
 from blobtool.blob.blob import Blob
 from blobtool.blob.header import find_header
 from blobtool.blob.inputs import MAX_EXPANDED_SIZE, extract_model, read_input
+from blobtool.blob.join import join_wof
 from blobtool.blob.options import PackOptions
-from blobtool.blob.packing import pack, pack_like
+from blobtool.blob.packing import pack, pack_like, unpack
 from blobtool.errors import BlobtoolError
 
 
@@ -25,8 +29,35 @@ def as_blob(
 def load_blob(path: Path | str, like: Blob | PackOptions | None = None) -> Blob:
     """`as_blob` for a file, an nnpackage folder, or `-` for standard input."""
     data = read_input(Path(path))
-    try:
+    with naming(Path(path)):
         return as_blob(data, like)
+
+
+def load_source(path: Path, graph: Path | None, raw: bool = False) -> tuple[bytes, Blob | None]:
+    """What `pack` should be given for this file, and the file as a blob if it is one."""
+    data = read_input(path)
+    structure = None
+    if graph:
+        structure = read_input(graph)
+        with naming(graph):
+            structure = extract_model(structure)
+    with naming(path):
+        if structure and data.startswith(wof.MAGIC):
+            return join_wof(data, structure), None
+        data = data if raw else extract_model(data)
+        blob = Blob.parse(data) if find_header(data) else None
+        if not structure:
+            return data, blob
+        if not blob or not blob.options.weights_only:
+            raise BlobtoolError("this has its own graph. Drop --graph.")
+        return unpack(blob, structure), blob
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Start any refusal with the name of the file that it is about."""
+    try:
+        yield
     except BlobtoolError as error:
         error.args = (f"{'standard input' if str(path) == '-' else path}: {error}",)
         raise

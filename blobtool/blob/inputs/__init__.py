@@ -6,10 +6,11 @@ from blobtool.blob.header import find_header
 from blobtool.blob.inputs.archives import expand, model_in_folder
 from blobtool.blob.inputs.c_array import array_in_source
 from blobtool.blob.inputs.foreign import refusal
-from blobtool.blob.inputs.text import decode_text
+from blobtool.blob.inputs.text import is_text
 from blobtool.errors import BlobtoolError
 from blobtool.files import read_file
 from blobtool.model import model_format
+from blobtool.text import decode_text
 
 __all__ = ["MAX_EXPANDED_SIZE", "extract_model", "read_input"]
 
@@ -28,8 +29,8 @@ def extract_model(data: bytes, limit: int = MAX_EXPANDED_SIZE) -> bytes:
         if model_format(data) or find_header(data):
             return data
         inner = expand(data, limit)
-        if inner is None and (text := decode_text(data)) is not None:
-            inner = array_in_source(text)
+        if inner is None and is_text(data):
+            inner = array_in_source(decode_text(data))
         if inner is None:
             raise refusal(data)
         data = inner

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from blobtool.blob.inputs.text import decode_text
+from blobtool.blob.inputs.text import is_text
 from blobtool.errors import BlobtoolError
+from blobtool.text import decode_text
 
 _RAW = "or ship it as it is with `blobtool pack --raw`"
 _KERAS = "a Keras model. Convert it to .tflite with tf.lite.TFLiteConverter.from_keras_model"
@@ -61,8 +62,8 @@ def refusal(data: bytes) -> BlobtoolError:
         return BlobtoolError("the file is empty. Export or copy the model again.")
     start = data[:4096]
     kinds = [what for pattern, what in _BINARY if re.match(pattern, start, re.DOTALL)]
-    if (text := decode_text(start)) is not None:
-        kinds = [what for pattern, what in _TEXT if re.match(pattern, text)]
+    if is_text(start):
+        kinds = [what for pattern, what in _TEXT if re.match(pattern, decode_text(start))]
     unknown = f"not a .tflite, a .circle or a blob. Give one of those, {_RAW}"
     return BlobtoolError(f"this is {kinds[0] if kinds else unknown}.")
 
