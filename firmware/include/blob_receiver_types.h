@@ -86,7 +86,8 @@ typedef struct {
 
 /* Hashes point into the receiver's memory and are NULL where there is no such model. */
 typedef struct {
-    const uint8_t *active; /* what blob_hold gives */
+    const uint8_t *active;    /* what blob_hold gives */
+    const uint8_t *confirmed; /* the same, but in a trial what a revert goes back to */
     const uint8_t *pending;
     const uint8_t *target;  /* the complete blob that the next update overwrites */
     const uint8_t *builtin;

@@ -44,6 +44,7 @@ blob_status blob_describe(const blob_receiver *r, uint32_t partition, blob_repor
     if (!p) return BLOB_E_RANGE;
     report->source = p->active;
     report->active = hash_of(p, p->active);
+    report->confirmed = hash_of(p, p->confirmed);
     report->pending = hash_of(p, p->pending);
     report->builtin = hash_of(p, BLOB_SOURCE_BUILTIN);
     report->active_size = p->layout->builtin_size;
