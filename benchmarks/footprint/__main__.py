@@ -1,0 +1,81 @@
+import argparse
+import shutil
+import sys
+from typing import NamedTuple
+
+from benchmarks import footprint
+from benchmarks.footprint.measure import Footprint, measure
+
+KIB = 1024
+
+
+class Build(NamedTuple):
+    name: str
+    folders: list[str]
+    defines: list[str]
+    budget: dict[str, int]
+
+
+_RECEIVER = ["patch", "release", "receiver"]
+_TWO_SLOTS = ["BLOB_WITH_ONE_SLOT=0", "BLOB_WITH_LOCAL=0"]
+BUILDS = [
+    Build("decoder alone", ["patch"], ["DECODER_ONLY"], {"code": 8 * KIB, "ram": 3 * KIB}),
+    Build(
+        "least: two slots, no link, resume or kept sectors",
+        _RECEIVER,
+        [*_TWO_SLOTS, "BLOB_WITH_RESUME=0", "BLOB_WITH_KEEP=0"],
+        {},
+    ),
+    Build(
+        "two slots, with decoder and link",
+        [*_RECEIVER, "link"],
+        [*_TWO_SLOTS, "WITH_LINK"],
+        {"code": 16 * KIB, "ram": 5 * KIB, "stack": KIB},
+    ),
+    Build("most: with one slot and the local area too", [*_RECEIVER, "link"], ["WITH_LINK"], {}),
+]
+
+
+def excesses(build: Build, found: Footprint) -> list[str]:
+    over = [
+        f"{name} is {getattr(found, name) - limit:,} bytes over its budget"
+        for name, limit in build.budget.items()
+        if getattr(found, name) > limit
+    ]
+    return [f"{build.name}: {words}" for words in (*over, *found.faults)]
+
+
+def row(build: Build, found: Footprint) -> str:
+    cells = [
+        f"{getattr(found, name):,}"
+        + (f" of {build.budget[name]:,}" if name in build.budget else "")
+        for name in ("code", "ram", "stack")
+    ]
+    return f"| {' | '.join([build.name, *cells])} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.footprint", description=footprint.__doc__
+    )
+    parser.add_argument("--detail", action="store_true", help="show where code and stack go")
+    detail = parser.parse_args().detail
+    if not shutil.which("arm-none-eabi-gcc"):
+        sys.exit("error: arm-none-eabi-gcc is missing. Install it with newlib.")
+    print("| Cortex-M4 at -Os, without crypto; bytes | Code | RAM | Stack |\n|---|---|---|---|")
+    problems = []
+    for build in BUILDS:
+        found = measure(build.folders, build.defines)
+        print(row(build, found))
+        if detail:
+            print("    code:", ", ".join(f"{name} {n:,}" for name, n in found.by_folder.items()))
+            print("    largest:", ", ".join(f"{name} {n:,}" for name, n in found.symbols[:25]))
+            print("    stack:", " > ".join(f"{name} {n}" for name, n in found.chain))
+        problems += excesses(build, found)
+    for problem in problems:
+        print(f"error: {problem}", file=sys.stderr)
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
