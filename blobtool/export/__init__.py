@@ -2,15 +2,21 @@
 
 from blobtool.export.errors import ExportError
 from blobtool.export.families import family_id
+from blobtool.export.header import c_header
 from blobtool.export.images import Segment, changed_sectors, to_bin, to_hex, to_srec, to_uf2
+from blobtool.export.utensor import utensor_header
+from blobtool.export.wof import divide
 
 __all__ = [
     "ExportError",
     "Segment",
+    "c_header",
     "changed_sectors",
+    "divide",
     "family_id",
     "to_bin",
     "to_hex",
     "to_srec",
     "to_uf2",
+    "utensor_header",
 ]

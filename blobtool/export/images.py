@@ -8,6 +8,7 @@ from blobtool.export.errors import ExportError
 from blobtool.export.families import RASPBERRY_PI
 
 _ERASED = b"\xff"
+_LARGEST_BIN = 256 << 20
 _UF2_PAGE = 256
 _UF2_BLOCK = struct.Struct("<8I476sI")
 _UF2_HAS_FAMILY = 0x2000
@@ -25,6 +26,8 @@ class Segment(NamedTuple):
 
 def changed_sectors(old: bytes, new: bytes, address: int, sector: int) -> list[Segment]:
     """The sectors to program over `old` at `address`: whole ones, since that is what is erased."""
+    if sector < 1:
+        raise ExportError("a sector cannot be empty. Give the flash's erase size, like 4k.")
     if address % sector:
         raise ExportError(
             f"the address {address:#x} is inside a sector of {sector:,} bytes, so erasing it "
@@ -46,7 +49,9 @@ def to_srec(segments: Sequence[Segment]) -> bytes:
 
 def to_bin(segments: Sequence[Segment], erased: bytes = _ERASED) -> bytes:
     """The bytes from the first address to the last, with gaps as erased flash."""
-    ordered = sorted(segments)
+    ordered = _joined(segments)
+    if ordered[-1].end - ordered[0].address > _LARGEST_BIN:
+        raise ExportError("the image's parts are over 256 MiB apart. Use hex, which skips gaps.")
     ends = [ordered[0].address, *(segment.end for segment in ordered)]
     return b"".join(
         erased * (s.address - end) + s.data for s, end in zip(ordered, ends, strict=False)

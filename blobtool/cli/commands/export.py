@@ -1,0 +1,161 @@
+"""`blobtool export`: its options, and which of them go with which format."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import BadParameter, Option
+
+from blobtool.cli.output import JsonFlag, print_json, printable, warn
+from blobtool.errors import BlobtoolError
+from blobtool.files import read_file, write_files
+from blobtool.text import parse_size
+
+
+class Format(StrEnum):
+    WOF = "wof"
+    C_HEADER = "c-header"
+    UTENSOR = "utensor"
+    HEX = "hex"
+    SREC = "srec"
+    UF2 = "uf2"
+    BIN = "bin"
+    UPDATE = "update"
+
+
+_SUFFIXES = {f".{format}": format for format in Format} | {
+    ".h": Format.C_HEADER,
+    ".hpp": Format.UTENSOR,
+    **dict.fromkeys((".s19", ".s37", ".mot"), Format.SREC),
+}
+_RELEASE = {"release", "key", "product", "partition", "sequence"}
+_FACTORY = {"state_address", "state_size", "slot_size"}
+_IMAGE = {"address", "since", "sector", "factory", "erased", *_FACTORY, *_RELEASE}
+_OPTIONS = {
+    Format.WOF: {"ops", "since", "graph"},
+    Format.C_HEADER: {"name"},
+    Format.UTENSOR: {"name"},
+    Format.HEX: _IMAGE,
+    Format.SREC: _IMAGE,
+    Format.UF2: _IMAGE | {"family"},
+    Format.BIN: _IMAGE - {"since", "sector"},
+    Format.UPDATE: {"since", "spare", "window", *_RELEASE},
+}
+
+
+def _parse_size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise BadParameter(str(error)) from error
+
+
+def _size(help: str, *names: str) -> Any:
+    return Option(*names, parser=_parse_size, metavar="N", help=help)
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="A model or a blob.")],
+    output: Annotated[Path, Option("--output", "-o", help="The file to write.")],
+    format: Annotated[
+        Format | None, Option(case_sensitive=False, help="By default, the output's extension.")
+    ] = None,
+    since: Annotated[
+        Path | None,
+        Option(
+            "--since",
+            "--base",
+            metavar="OLD",
+            help="What the device has. Images hold only changed sectors, an update is a delta, "
+            "and a .wof is checked against OLD's graph.",
+        ),
+    ] = None,
+    ops: Annotated[
+        str | None,
+        Option("--ops", "--by_id", help="wof: the operators, like 1-5,7 or last2 or trainable."),
+    ] = None,
+    graph: Annotated[Path | None, Option(help="wof: the graph of a weights-only FILE.")] = None,
+    name: Annotated[
+        str | None, Option(help="Headers: the start of every name. By default, the output's.")
+    ] = None,
+    address: Annotated[int | None, _size("Images: the blob's address, like 0x90000000.")] = None,
+    sector: Annotated[
+        int | None, _size("Images: the erase size, for --since.", "--sector", "--sector-size")
+    ] = None,
+    family: Annotated[str | None, Option(help="uf2: the board's family, by name or id.")] = None,
+    factory: Annotated[
+        bool, Option("--factory", help="Images: a partition with the model already active.")
+    ] = False,
+    slot_size: Annotated[int | None, _size("Factory: the size of the slot at --address.")] = None,
+    state_address: Annotated[int | None, _size("Factory: where the state area is.")] = None,
+    state_size: Annotated[int | None, _size("Factory: the state area's size.")] = None,
+    erased: Annotated[int | None, _size("Images: an erased byte, if not 0xff.")] = None,
+    release: Annotated[
+        Path | None, Option(help="Update, factory: a release from `blobtool sign`.")
+    ] = None,
+    key: Annotated[
+        Path | None, Option(help="Or sign one here. Without a key it is unsigned.")
+    ] = None,
+    product: Annotated[str | None, Option(help="Its product.")] = None,
+    partition: Annotated[str | None, Option(help="Its partition, if not `model`.")] = None,
+    sequence: Annotated[
+        int | None, Option(min=0, max=2**32 - 1, help="Its sequence number.")
+    ] = None,
+    window: Annotated[int | None, _size("Update: a one-slot device's window.")] = None,
+    spare: Annotated[
+        Path | None, Option(help="Update: the blob that it overwrites, to save erases.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a model in the form that firmware, a debug probe or a factory line takes.
+
+    Example: blobtool export model.tflite --format hex --address 0x90000000 -o model.hex
+    """
+    values = {k: v for k, v in locals().items() if k not in ("format", "as_json")}
+    format = format or _SUFFIXES.get(output.suffix.lower())
+    if format is None:
+        raise BadParameter(f"give --format: {', '.join(Format)}.")
+    given = {option for option, value in values.items() if value is not None and value is not False}
+    _check_usage(format, given - {"file", "output"})
+
+    from blobtool.cli.commands._export_formats import Request, export
+
+    result = export(format, Request(**values))
+    inputs = {path.resolve() for path in (file, since, graph, release, key, spare) if path}
+    for path, data in result.files.items():
+        if path.resolve() in inputs and read_file(path) != data:
+            raise BlobtoolError(f"{path} is also an input, and would be lost. Choose another -o.")
+    write_files(result.files)
+    for warning in result.warnings:
+        warn(warning)
+    files = [{"path": str(path), "size": len(data)} for path, data in result.files.items()]
+    if as_json:
+        print_json({"format": format, "files": files, "warnings": result.warnings} | result.facts)
+    else:
+        written = " and ".join(f"{file['path']} ({file['size']:,} bytes)" for file in files)
+        print(printable(f"Wrote {written}: {result.summary}."))
+
+
+def _check_usage(format: Format, given: set[str]) -> None:
+    def refuse(options: set[str], message: str) -> None:
+        if options:
+            flags = sorted(f"--{option.replace('_', '-')}" for option in options)
+            raise BadParameter(message.format(", ".join(flags)))
+
+    refuse(given - _OPTIONS[format], f"--format {format} does not take {{}}.")
+    if "address" in _OPTIONS[format]:
+        if format != Format.BIN or "factory" in given:
+            refuse({"address"} - given, "give {}: where the blob goes in flash, like 0x90000000.")
+        if "factory" in given:
+            refuse(_FACTORY - given, "a factory image needs {}, as in the firmware's partition.")
+            refuse(given & {"since", "sector"}, "a factory image is whole, so drop {}.")
+        else:
+            refuse(given & (_FACTORY | _RELEASE), "add --factory, or drop {}.")
+        if given & {"since", "sector"}:
+            refuse({"since", "sector"} - given, "to write only changed sectors, also give {}.")
+    if "release" in given:
+        refuse(given & _RELEASE - {"release"}, "the release is already made, so drop {}.")
+    elif format == Format.UPDATE or "factory" in given:
+        needed = {"product", "sequence"} if "key" in given else {"product"}
+        refuse(needed - given, "give {} for the release, or one that is made: --release FILE.")

@@ -1,0 +1,135 @@
+import json
+import sys
+
+import bincopy
+import pytest
+
+from blobtool.blob import PackOptions, derive, join_wof, load_blob, pack, weightless_graph
+from blobtool.cli import main
+from blobtool.release import PrivateKey, Release, release_of, sign, verify
+from blobtool.update import FactoryLayout, factory_image
+from tests.support import ROOT, assert_refused, run
+
+V1, V2 = (ROOT / "examples" / f"digits-v{n}.circle" for n in (1, 2))
+INT8 = ROOT / "examples" / "digits-int8-v1.tflite"
+FACTORY = (
+    "--factory --address 0x90000000 --slot-size 64k --state-address 0x90020000 --state-size 12k"
+)
+
+
+@pytest.fixture
+def export(tmp_path, monkeypatch, capsys):
+    """Runs the command in this process. Gives its JSON report, or its exit code and message."""
+    monkeypatch.chdir(tmp_path)
+
+    def export(file, options, *more):
+        arguments = ["export", file, *options.split(), *more, "--json"]
+        monkeypatch.setattr(sys, "argv", ["blobtool", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        out, error = capsys.readouterr()
+        return (end.value.code, error) if end.value.code else json.loads(out)
+
+    return export
+
+
+@pytest.fixture
+def key(tmp_path):
+    key = PrivateKey.generate()
+    (tmp_path / "k.pem").write_bytes(key.to_pem())
+    return key
+
+
+def segments(path):
+    return [(part.address, bytes(part.data)) for part in bincopy.BinFile(str(path)).segments]
+
+
+@pytest.mark.parametrize("output", ["m.hex", "m.srec"])
+def test_the_extension_chooses_the_format(export, output):
+    export(V1, f"--address 0x90000000 -o {output}")
+    assert segments(output) == [(0x90000000, load_blob(V1).data)]
+
+
+def test_only_changed_sectors(export, tmp_path):
+    old = load_blob(V1)
+    new = derive(old, {old.table[-1]: bytes(old.table[-1].data.size)})
+    (tmp_path / "new.blob").write_bytes(new.data)
+    export("new.blob", "--format hex --address 0x8000 --sector 4k -o m --since", V1)
+    start = old.table[-1].data.offset // 4096 * 4096
+    assert segments("m") == [(0x8000 + start, new.data[start:])]
+    assert export(V1, "--address 0 --sector 4k -o same.hex --since", V1)["segments"] == []
+
+
+def test_uf2_warns_without_a_family(export):
+    assert "--family" in export(V1, "--address 0x10100000 -o m.uf2")["warnings"][0]
+    assert export(V1, "--address 0x10100000 --family RP2040 -o m.uf2")["warnings"] == []
+
+
+def test_wof_by_the_old_spelling_and_from_weights_alone(export, tmp_path):
+    assert len(export(V1, "--format wof --by_id 0-1 -o a.wof")["tensors"]) == 4
+    files = [(tmp_path / name).read_bytes() for name in ("a.wof", "a.graph.circle")]
+    assert join_wof(*files) == V1.read_bytes()
+    (tmp_path / "b.blob").write_bytes(pack(V2.read_bytes(), PackOptions(weights_only=True)).data)
+    (tmp_path / "b.graph.circle").write_bytes(weightless_graph(V2.read_bytes()))
+    assert export("b.blob", "--graph b.graph.circle -o b.wof --since", V1)["warnings"] == []
+    files = [(tmp_path / name).read_bytes() for name in ("b.wof", "b.graph.circle")]
+    assert join_wof(*files) == V2.read_bytes()
+
+
+def test_wof_warns_of_scales_and_of_a_changed_graph(export):
+    assert "scales" in export(INT8, "-o a.wof")["warnings"][0]
+    assert export(V1, "-o b.wof")["warnings"] == export(V2, "-o b.wof")["warnings"] == []
+    assert "building again" in export(V2, "-o b.wof --ops 0")["warnings"][0]
+
+
+def test_a_header_is_named_after_its_file(export, tmp_path):
+    export(V1, "-o Wake-Word.h")
+    assert "wake_word_data_dense1_weights(" in (tmp_path / "Wake-Word.h").read_text()
+
+
+def test_a_factory_image_with_a_release_signed_here_or_elsewhere(export, key, tmp_path):
+    blob = load_blob(V1)
+    report = export(V1, f"{FACTORY} --key k.pem --product bell --sequence 7 -o here.hex")
+    assert (report["release"]["sequence"], report["warnings"]) == (7, [])
+    assert verify(Release.parse(segments("here.hex")[0][1][len(blob.data) :]), [key.public])
+    release = sign(release_of(blob, "bell", "model", 7), key).to_bytes()
+    (tmp_path / "r").write_bytes(release)
+    export(V1, f"{FACTORY} --release r -o there.srec")
+    layout = FactoryLayout(0x90000000, 65536, 0x90020000, 12288)
+    assert segments("there.srec") == factory_image(blob.data, release, layout)
+    code, message = export(V2, f"{FACTORY} --release r -o other.hex")
+    assert (code, "not for this blob" in message) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "words"),
+    [
+        ("-o m.txt", 2, "--format"),
+        ("-o m.hex", 2, "--address"),
+        ("-o m.hex --address 90000000h", 2, "0x1000"),
+        ("-o m.hex --address 0 --family rp2040", 2, "does not take --family"),
+        ("-o m.hex --address 0 --sector 4k", 2, "--since"),
+        ("-o m.hex --address 0 --key k.pem", 2, "--factory"),
+        ("-o m.hex --address 0 --factory", 2, "--slot-size"),
+        ("-o m.update", 2, "--product"),
+        ("-o m.update --product p --key k.pem", 2, "--sequence"),
+        ("-o m.update --release r --sequence 3", 2, "drop --sequence"),
+        ("-o m.hex --address 0xffffff00", 1, "32-bit"),
+        ("-o m.hex --address 0 --sector 0 --since v1", 1, "erase size"),
+        ("-o m.uf2 --address 0 --sector 1k --since v1 --family rp2040", 1, "multiple"),
+        ("-o m.wof --ops 9", 1, "no operator 9"),
+        ("-o v1 --format c-header", 1, "also an input"),
+        ("-o missing/m.h", 1, "cannot write"),
+    ],
+)
+def test_a_refusal_leaves_nothing_behind(export, options, code, words, tmp_path):
+    (tmp_path / "v1").write_bytes(V1.read_bytes())
+    found, message = export("v1", options)
+    assert (found, words in message) == (code, True), message
+    assert [(p.name, p.read_bytes()) for p in tmp_path.iterdir()] == [("v1", V1.read_bytes())]
+
+
+def test_the_installed_command(tmp_path):
+    result = run("blobtool", "export", V1, "--address", "0x1000", "-o", tmp_path / "m.hex")
+    assert "at 0x00001000" in result.stdout
+    assert_refused(run("blobtool", "export", __file__, "-o", tmp_path / "m.h"))
