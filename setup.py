@@ -19,7 +19,7 @@ def extension(name: str, own: str, *firmware: str) -> list[Extension]:
         Extension(
             name,
             sources=matching(f"{own}/*.c", *firmware),
-            depends=matching(f"{own}/*.h", "firmware/**/*.h"),
+            depends=matching(f"{own}/*.h", "firmware/**/*.h", *firmware),
             include_dirs=["firmware/include", "firmware/src", "firmware/sim"],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             py_limited_api=True,

@@ -1,0 +1,42 @@
+"""`blobtool apply`: a patch turns the old blob into the new one, through the device's decoder."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blobtool.cli.output import JsonFlag, print_json, printable
+from blobtool.files import read_file, write_file
+
+
+def command(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[OLD] PATCH", help="The base, as a blob or a model. A full image needs none."
+        ),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The blob to write.")],
+    json: JsonFlag = False,
+) -> None:
+    """Apply a patch, checking the hash of the base and of the result.
+
+    Example: blobtool apply v1.blob update.patch -o v2.blob
+    """
+    from blobtool.blob.loading import naming
+    from blobtool.delta import apply, read_header
+    from blobtool.delta.loading import load_base
+
+    if len(files) > 2:
+        raise typer.BadParameter("give the base and one patch.")
+    patch = read_file(files[-1])
+    with naming(files[-1]):
+        header = read_header(patch)
+    base = load_base(files[0], header).data if header.base and len(files) == 2 else None
+    with naming(files[-1]):
+        result = apply(base, patch)
+    write_file(output, result)
+    if json:
+        print_json({"sha256": header.result, "size": len(result)})
+    else:
+        print(printable(f"{output}: {len(result):,} bytes, {header.result[:12]}"))

@@ -1,0 +1,31 @@
+"""The firmware's decoder, and the encoder that is built on its model. Sources are in native/."""
+
+from typing import NewType
+
+from typing_extensions import Buffer
+
+Session = NewType("Session", object)
+
+def start(base: bytes, result: bytes, window: int, stretches: Buffer, /) -> Session:
+    """`stretches` are uint32 triples: the start, end and stride of addresses to index."""
+
+def encode(session: Session, script: Buffer, steps: Buffer, end: int, is_trial: bool, /) -> float:
+    """Follow a uint32 script, then code plain bytes up to `end`. Returns the bits spent."""
+
+def memory(session: Session, /) -> tuple[int, tuple[int, int, int], bytes]:
+    """The result bytes made, the three recent sources, and the templates as uint32."""
+
+def find(session: Session, position: int, near: int, most: int, /) -> tuple[int, int]:
+    """The base offset and length of a long match for the result's bytes at `position`."""
+
+def finish(session: Session, /) -> bytes: ...
+def add_steps(
+    values: Buffer, counts: Buffer, exponent: int, fraction_bits: int, exponent_bits: int, /
+) -> None:
+    """Add count × 2^exponent to each float, in place. Both arrays hold 32-bit words."""
+
+def read_header(start: bytes, /) -> tuple[int, int, int, int, int, int, bytes, bytes]:
+    """The status, then the members of blob_patch_header."""
+
+def decode(base: bytes, patch: bytes, /) -> bytes | None:
+    """None if the patch is damaged. Hashes are not checked."""

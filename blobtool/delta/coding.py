@@ -1,0 +1,131 @@
+"""One way to code a tensor: the settings and per-row values of the patch's tensor operation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum, IntFlag
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Words = NDArray[np.uint32]
+Integers = NDArray[np.int64]
+
+SCRATCH = 1024
+"""Bytes that a decoder has for a tensor's column levels and basis together."""
+CHUNK, RANK_MAX, ROW_TAPS, ROWS_BACK, LAG_TAPS = 16, 8, 6, 256, 4
+LOWEST_LEVEL, HIGHEST_LEVEL = -9, 29
+PLAIN_NUMBERS = 4
+"""The shape for residuals that follow no bell curve."""
+NO_WORDS: Words = np.zeros(0, np.uint32)
+
+
+class Template(IntEnum):
+    WEIGHTS, BIASES, SCALES, PRODUCTS = range(4)
+
+
+class From(IntEnum):
+    SOURCE, NOTHING, RESULT = range(3)
+
+
+class Ratio(IntEnum):
+    NONE, GIVEN, TIMES, OVER, SCALES = range(5)
+
+
+class Same(IntFlag):
+    OTHER, ZERO, PEAK, ROW = 1, 2, 4, 8
+
+
+class Settings(NamedTuple):
+    """The operation's fields, in the order of docs/formats/patch.md."""
+
+    width: int
+    rows: int
+    address: int
+    scale: int
+    level: int
+    type: int
+    origin: int
+    ratio: int
+    scale_shift: int
+    row_step: int
+    block: int
+    exponent: int
+    same: int
+    shape: int
+    row_prior: int
+    row_limit: int
+    column_prior: int
+    columns: int = 0
+    inner: int = 0
+    base_width: int = 0
+    offset: int = 0
+    centre: int = 0
+    step: int = 0
+    spare: int = 0
+    gain: int = 0
+    rank: int = 0
+    taps: int = 0
+
+
+OFTEN_CHANGED = Settings._fields.index("type")
+REMEMBERED = Settings._fields.index("columns")
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """What predicts a row's change beyond the ratio. Arrays have one row per row of the tensor."""
+
+    lags: Sequence[tuple[int, int]] = ()
+    """Columns back, and weights in 64ths, the shortest first."""
+    same_rows: NDArray[np.bool_] | None = None
+    gains: Integers | None = None
+    basis: Integers | None = None
+    """One row per vector: its scale, then an entry per column."""
+    factors: Integers | None = None
+    taps: Integers | None = None
+    """Per row and tap: rows back (0 ends the list), and a weight."""
+
+    def script(self, rows: int) -> Words:
+        """The values that the first `rows` rows send."""
+        values, row_ends = self._row_values
+        return values[: row_ends[min(rows, len(row_ends) - 1)]]
+
+    @cached_property
+    def _row_values(self) -> tuple[Words, Integers]:
+        plain = [part for part in (self.same_rows, self.gains, self.factors) if part is not None]
+        parts = [(part, np.ones(part.shape, bool)) for part in plain]
+        if self.taps is not None:
+            parts.append(_tap_values(self.taps))
+        if not parts:
+            return NO_WORDS, np.zeros(1, np.int64)
+        values = np.column_stack([values for values, _ in parts]).astype(np.int64)
+        is_sent = np.column_stack([is_sent for _, is_sent in parts])
+        if self.same_rows is not None:
+            is_sent[self.same_rows, 1:] = False
+        basis = np.zeros(0, np.int64) if self.basis is None else self.basis.ravel()
+        row_ends = basis.size + np.concatenate([[0], is_sent.sum(axis=1).cumsum()])
+        return np.concatenate([basis, values[is_sent]]).astype(np.uint32), row_ends
+
+
+def _tap_values(taps: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+    """Each tap is a 1 and its two values. A 0 ends a list that is not full. Row 0 has no list."""
+    is_used = taps[:, :, 0] > 0
+    is_asked = np.column_stack([np.arange(len(taps)) > 0, is_used[:, :-1]])
+    values = np.dstack([is_used, taps]).reshape(len(taps), -1)
+    return values, np.dstack([is_asked, is_used, is_used]).reshape(len(taps), -1)
+
+
+@dataclass(frozen=True)
+class Coding:
+    template: Template
+    settings: Settings
+    source: int | None = None
+    """The base offset of the first element, if the base predicts the tensor."""
+    predictors: Predictors = field(default_factory=Predictors)
+    steps: Words = field(default_factory=lambda: NO_WORDS)
+
+    def but(self, **changes: int) -> "Coding":
+        settings = self.settings._replace(**changes)
+        return Coding(self.template, settings, self.source, self.predictors, self.steps)

@@ -1,0 +1,174 @@
+"""Tensors and their scale vectors as the codec sees them: rows of numbers at an offset."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blobtool.model import Span, Tensor
+
+Reals = NDArray[np.float64]
+
+
+class Kind(NamedTuple):
+    """An element type of the patch format."""
+
+    code: int
+    bits: int
+    storage: str
+    exponent_bits: int = 0
+
+
+KINDS = {
+    "int8": Kind(0, 8, "i1"),
+    "uint8": Kind(1, 8, "u1"),
+    "int4": Kind(2, 4, "u1"),
+    "uint4": Kind(3, 4, "u1"),
+    "int16": Kind(4, 16, "<i2"),
+    "int32": Kind(5, 32, "<i4"),
+    "int64": Kind(6, 64, "<i8"),
+    "float32": Kind(7, 32, "<i4", 8),
+    "float16": Kind(8, 16, "<i2", 5),
+    "bfloat16": Kind(9, 16, "<i2", 8),
+}
+_STAND_INS = {"uint16": "int16", "uint32": "int32", "complex64": "float32"}
+
+
+class Channels(NamedTuple):
+    """An element's scale is number row × row_step + column ÷ inner mod block."""
+
+    row_step: int = 0
+    block: int = 1
+    inner: int = 1
+
+
+ONE_CHANNEL = Channels()
+
+
+@dataclass(frozen=True)
+class Grid:
+    data: bytes
+    offset: int
+    kind: Kind
+    rows: int
+    width: int
+    scales: Span | None = None
+    """From the first row's scale on."""
+    channels: Channels = ONE_CHANNEL
+    zero: int = 0
+    """The zero point, moved as unsigned elements are."""
+    period: int = 0
+    """Columns between the same input channel of two kernel positions."""
+
+    @property
+    def count(self) -> int:
+        return self.rows * self.width
+
+    @property
+    def end(self) -> int:
+        return self.end_of(self.rows)
+
+    def end_of(self, rows: int) -> int:
+        return self.offset + rows * self.width * self.kind.bits // 8
+
+    def content(self) -> memoryview:
+        return memoryview(self.data)[self.offset : self.end]
+
+    def band(self, first: int, rows: int) -> "Grid":
+        skipped = 4 * first * self.channels.row_step
+        scales = self.scales and Span(self.scales.offset + skipped, self.scales.size - skipped)
+        return replace(self, offset=self.end_of(first), rows=rows, scales=scales)
+
+    def stored(self) -> NDArray[Any]:
+        """Signed integers, with unsigned ones moved down by half. Floats are bit patterns."""
+        values = np.frombuffer(self.content(), self.kind.storage)
+        if self.kind.bits == 4:
+            values = np.column_stack([values & 15, values >> 4]).view(np.int8)
+            values = (values if self.kind.code & 1 else values ^ 8) - 8
+        elif self.kind.storage == "u1":
+            values = (values ^ 128).view(np.int8)
+        return values.reshape(self.rows, self.width)
+
+    def reals(self) -> Reals:
+        """The elements' values. Infinities and NaNs count as zero."""
+        values = self.stored()
+        if not self.kind.exponent_bits:
+            return values.astype(np.float64)
+        if self.kind == KINDS["bfloat16"]:
+            values = values.astype(np.int32) << 16
+        floats = values.view(f"f{values.itemsize}")
+        return np.where(np.isfinite(floats), floats, 0).astype(np.float64)
+
+    def scale_values(self) -> Reals:
+        """Each element's scale, in a shape that broadcasts to the grid's."""
+        assert self.scales
+        row_step, block, inner = self.channels
+        rows = np.arange(self.rows if row_step else 1)[:, None] * row_step
+        columns = np.arange(self.width if block > 1 else 1) // inner % block
+        scales = np.frombuffer(self.scales.of(self.data), "<f4")[rows + columns]
+        is_usable = np.isfinite(scales) & (np.abs(scales) > 1e-37)
+        return np.where(is_usable, scales, 1).astype(np.float64)
+
+
+def flat_grid(data: bytes, span: Span, dtype: str) -> Grid:
+    kind = KINDS[dtype]
+    return Grid(data, span.offset, kind, 1, span.size * 8 // kind.bits)
+
+
+def tensor_grid(data: bytes, tensor: Tensor) -> Grid:
+    """A type or layout that the codec does not know becomes one row of bytes."""
+    dtype = _STAND_INS.get(tensor.dtype, tensor.dtype)
+    grid = flat_grid(data, tensor.data, dtype if dtype in KINDS else "int8")
+    if dtype == "int64" and not np.array_equal(grid.stored(), grid.stored().astype(np.int32)):
+        return flat_grid(data, tensor.data, "int32")
+    shape, axes = _arrangement(tensor)
+    if dtype not in KINDS or math.prod(shape) != grid.count or min(shape, default=1) < 1:
+        return grid
+    return _with_scales(_in_rows(grid, shape), tensor, shape, axes)
+
+
+def _arrangement(tensor: Tensor) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The extents in memory order, and which of them count channels."""
+    if tensor.layout:
+        return (), ()
+    axis = tensor.quantization.axis if tensor.quantization else 0
+    return tensor.shape, (min(max(axis, 0), len(tensor.shape) - 1),)
+
+
+def _in_rows(grid: Grid, shape: tuple[int, ...]) -> Grid:
+    """A row is one output channel's weights, or one kernel position's if channels come last."""
+    if len(shape) < 2:
+        return grid
+    width = shape[-1] if shape[0] == 1 or shape[0] * shape[1] < 50 < shape[-1] else 0
+    width = width or grid.count // shape[0]
+    if width * grid.kind.bits % 8:
+        return grid
+    period = shape[-1] if width > shape[-1] else 0
+    return replace(grid, rows=grid.count // width, width=width, period=period)
+
+
+def _with_scales(grid: Grid, tensor: Tensor, shape: tuple[int, ...], axes: tuple[int, ...]) -> Grid:
+    quantization = tensor.quantization
+    if not quantization or not quantization.scale.size or grid.kind.exponent_bits:
+        return grid
+    count = quantization.scale.size // 4
+    if count == 1:
+        zero = quantization.zero_points(grid.data)[0]
+        if tensor.dtype in ("uint8", "uint4"):
+            zero -= 1 << (grid.kind.bits - 1)
+        return replace(grid, scales=quantization.scale, zero=zero if abs(zero) < 2**15 else 0)
+    if not shape or count != math.prod(shape[axis] for axis in axes):
+        return grid
+    inner = math.prod(shape[axes[-1] + 1 :])
+    if axes == (0,) and len(shape) > 1:
+        width, channels = inner, Channels(row_step=1)
+    elif grid.width % (inner * count) == 0:
+        width, channels = grid.width, Channels(0, count, inner)
+    else:
+        width, channels = inner * count, Channels(0, count, inner)
+    if width * grid.kind.bits % 8:
+        return grid
+    rows = grid.count // width
+    return replace(grid, rows=rows, width=width, scales=quantization.scale, channels=channels)

@@ -1,0 +1,243 @@
+"""The first predictions that are worth trying for a tensor, and what each leaves unexplained."""
+
+import math
+import struct
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from blobtool.delta.coding import (
+    HIGHEST_LEVEL,
+    LOWEST_LEVEL,
+    PLAIN_NUMBERS,
+    SCRATCH,
+    Coding,
+    From,
+    Ratio,
+    Template,
+)
+from blobtool.delta.encoder import Encoder
+from blobtool.delta.grids import KINDS, Grid, Reals
+from blobtool.delta.steps import find_step
+from blobtool.delta.tasks import Task
+
+_FLOAT_LEVEL = 4
+"""A float tensor's unit is chosen so that a usual change is this many octaves above it."""
+_CLOSE = 4e-7
+
+
+@dataclass(frozen=True)
+class Guess:
+    coding: Coding
+    change: Reals
+    """The new values less the prediction, in the operation's units."""
+    scaled: Reals | None = None
+    """The prediction, if the base gave it."""
+
+
+class Guesser:
+    def __init__(self, encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> None:
+        """`single_scales` gives the result offsets of the scales that cover a whole tensor."""
+        self._encoder, self._task, self._single_scales = encoder, task, single_scales
+        self._new, self._old = task.new, task.old
+        self._values = task.new.reals()
+
+    def guesses(self) -> Iterator[Guess]:
+        new, old = self._new, self._old
+        if old and self._stays_readable(old):
+            before = _fitted(old.reals(), new.width)
+            if new.kind.exponent_bits:
+                yield from self._from_old_floats(old, before)
+            else:
+                yield from self._from_old_integers(old, before)
+        for relative in self._task.relatives:
+            if self._encoder.can_read(relative.offset, new.offset):
+                yield from self._as_multiple(relative)
+        yield self._from_nothing()
+
+    def _stays_readable(self, old: Grid) -> bool:
+        """Rows are fetched as they are made, so the first and the last row bound the lag."""
+        last = self._new.rows - 1
+        return all(
+            self._encoder.can_read(old.end_of(row), self._new.end_of(row)) for row in (0, last)
+        )
+
+    def _coding(self, template: Template, old: Grid | None, **changes: int) -> Coding:
+        new = self._new
+        settings = self._encoder.template(template)
+        shared = {
+            "width": new.width,
+            "rows": new.rows,
+            "type": new.kind.code,
+            "origin": From.SOURCE if old else From.NOTHING,
+            "ratio": Ratio.NONE,
+            "same": settings.same & 7 if old else 0,
+            "base_width": old.width - new.width if old else 0,
+            "spare": _spare_bits(new) if changes.get("type", new.kind.code) == 7 else 0,
+        }
+        if new.rows == 1 or new.width > SCRATCH:
+            shared["column_prior"] = 0
+        return Coding(template, settings._replace(**shared | changes), old.offset if old else None)
+
+    def _from_nothing(self) -> Guess:
+        if self._new.kind.exponent_bits:
+            if self._task.template == Template.SCALES:
+                return self._as_bit_patterns(None)
+            return self._in_float_units(self._coding(self._task.template, None), None)
+        sample = self._values.ravel()[:: self._values.size // 1024 + 1]
+        middle = round(float(np.median(sample)))
+        if abs(middle) < np.abs(sample - middle).mean() / 6 or abs(middle) >= 2**22:
+            middle = 0
+        coding = self._coding(self._task.template, None, offset=middle * 256)
+        return _with_level(coding, self._values - middle, None)
+
+    def _from_old_integers(self, old: Grid, before: Reals) -> Iterator[Guess]:
+        new, template = self._new, self._task.template
+        ratios = _ratios(old, new)
+        if ratios is not None and (ratios != 1).any():
+            assert old.scales and new.scales
+            offset = round(256 * (new.zero - old.zero * float(ratios.flat[0]))) % 2**32
+            settings = {"offset": _signed(offset), **self._ratio_settings(old, ratios)}
+            if settings.get("ratio"):
+                used = ratios if settings["ratio"] == Ratio.SCALES else np.median(ratios)
+                change = self._values - before * used - settings["offset"] / 256
+                yield _with_level(self._coding(template, old, **settings), change, before * used)
+        yield _with_level(self._coding(template, old), self._values - before, before)
+
+    def _ratio_settings(self, old: Grid, ratios: Reals) -> dict[str, int]:
+        new = self._new
+        assert old.scales and new.scales
+        lowest = min(old.scales.offset, new.scales.offset)
+        if new.scales.offset + new.scales.size <= new.offset and self._encoder.can_read(
+            lowest, new.end
+        ):
+            shift = new.scales.offset - old.scales.offset
+            place = {"ratio": Ratio.SCALES, "scale": old.scales.offset, "scale_shift": shift}
+            return place | _channel_settings(new)
+        return _given_ratio(float(np.median(ratios)))
+
+    def _from_old_floats(self, old: Grid, before: Reals) -> Iterator[Guess]:
+        template = self._task.template
+        if template == Template.SCALES:
+            yield self._as_bit_patterns(old)
+            ratio = _common_ratio(self._values, before, share=0.15)
+            if ratio and ratio != 1:
+                coding = self._coding(template, old, **_given_ratio(ratio))
+                yield Guess(coding.but(shape=PLAIN_NUMBERS, same=1), self._values)
+        change = self._values - before
+        if old.width == self._new.width and (found := find_step(old, self._new, change)):
+            step, counts = found
+            coding = self._coding(
+                template, old, step=step.mantissa, exponent=step.exponent, spare=0
+            )
+            guess = _with_level(
+                replace(coding, steps=counts.view(np.uint32)), counts.astype(float), None
+            )
+            yield Guess(
+                guess.coding, guess.change * step.mantissa, np.ldexp(before, -step.exponent)
+            )
+        yield self._in_float_units(self._coding(template, old), before)
+
+    def _in_float_units(self, coding: Coding, before: Reals | None) -> Guess:
+        change = self._values if before is None else self._values - before
+        sample = np.abs(change.ravel()[:: change.size // 1024 + 1])
+        usual = float(np.median(sample[sample > 0])) if sample.any() else 1.0
+        exponent = math.frexp(usual)[1] - _FLOAT_LEVEL
+        if abs(exponent - coding.settings.exponent) <= 2:
+            exponent = coding.settings.exponent
+        scaled = None if before is None else np.ldexp(before, -exponent)
+        return _with_level(coding.but(exponent=exponent), np.ldexp(change, -exponent), scaled)
+
+    def _as_bit_patterns(self, old: Grid | None) -> Guess:
+        """Scales share a sign and vary by factors, so their bit patterns are like logarithms."""
+        patterns = self._new.stored().astype(np.float64)
+        coding = self._coding(Template.SCALES, old, type=KINDS["int32"].code)
+        if old:
+            return _with_level(coding, patterns - _fitted(old.stored() * 1.0, patterns.size), None)
+        middle = int(np.median(patterns)) >> 21
+        return _with_level(coding.but(centre=middle), patterns - (middle << 21), None)
+
+    def _as_multiple(self, relative: Grid) -> Iterator[Guess]:
+        ratio = _common_ratio(self._values, relative.reals(), share=0.3)
+        if not ratio:
+            return
+        settings = _given_ratio(ratio)
+        for mode, factor in (Ratio.OVER, 1 / ratio), (Ratio.TIMES, ratio):
+            for value in _floats_around(factor):
+                offset = self._single_scales.get(value, self._new.offset)
+                if offset < self._new.offset and self._encoder.can_read(offset, self._new.end):
+                    settings = {"ratio": mode, "scale": offset, **_channel_settings(relative)}
+        coding = self._coding(Template.PRODUCTS, relative, origin=From.RESULT, **settings)
+        coding = replace(coding, source=None).but(address=relative.offset, same=0)
+        yield Guess(coding.but(shape=PLAIN_NUMBERS), self._values)
+
+
+def _with_level(coding: Coding, change: Reals, scaled: Reals | None) -> Guess:
+    """The level only has to suit the first row that is coded."""
+    start = np.abs(change.ravel()[:256])
+    usual = float(np.minimum(start, 4 * np.median(start) + 2).mean())
+    level = min(max(round(math.log2(usual + 2**-7)), LOWEST_LEVEL), HIGHEST_LEVEL)
+    return Guess(coding.but(level=level), change, scaled)
+
+
+def _fitted(values: Reals, width: int) -> Reals:
+    """Cut to a width, or filled up with zeros."""
+    if values.shape[1] >= width:
+        return values[:, :width]
+    return np.pad(values, ((0, 0), (0, width - values.shape[1])))
+
+
+def _ratios(old: Grid, new: Grid) -> Reals | None:
+    """Old scale ÷ new scale for each element, if the old tensor has a scale for each."""
+    if not old.scales or not new.scales or old.channels.row_step != new.channels.row_step:
+        return None
+    needed = 4 * ((new.rows - 1) * new.channels.row_step + new.channels.block)
+    if old.scales.offset + needed > len(old.data) or old.scales.size < needed // 2:
+        return None
+    scales = old.scales._replace(size=needed)
+    return replace(new, data=old.data, scales=scales).scale_values() / new.scale_values()
+
+
+def _channel_settings(grid: Grid) -> dict[str, int]:
+    row_step, block, inner = grid.channels
+    return {"row_step": row_step, "block": 0 if block == grid.width else block, "inner": inner - 1}
+
+
+def _given_ratio(ratio: float) -> dict[str, int]:
+    if not 1e-30 < abs(ratio) < 1e30:
+        return {}
+    pattern = struct.unpack("<i", struct.pack("<f", ratio))[0]
+    return {"ratio": Ratio.GIVEN, "scale": pattern, "row_step": 0, "block": 1}
+
+
+def _common_ratio(values: Reals, others: Reals, share: float) -> float | None:
+    """A factor, other than one if possible, that turns a good share of `others` into `values`."""
+    is_usable = (others != 0) & (values != 0)
+    is_moved = is_usable & (values != others)
+    if not is_moved.any():
+        return 1.0 if is_usable.any() else None
+    ratios = np.sort(values[is_moved] / others[is_moved])
+    ends = np.searchsorted(ratios, ratios + np.abs(ratios) * _CLOSE)
+    first = int(np.argmax(ends - np.arange(ratios.size)))
+    if ends[first] - first < max(share * ratios.size, 3):
+        return None
+    ratio = float(ratios[first : ends[first]].mean())
+    return ratio if 1e-30 < abs(ratio) < 1e30 else None
+
+
+def _floats_around(value: float) -> list[float]:
+    """The nearest float32 comes last."""
+    pattern = np.array(value, np.float32).view(np.int32) + np.array([2, -2, 1, -1, 0], np.int32)
+    return [float(value) for value in pattern.view(np.float32)]
+
+
+def _spare_bits(grid: Grid) -> int:
+    """Low bits that are zero throughout, as in float32 weights that were once 16 bits wide."""
+    used = int(np.bitwise_or.reduce(grid.stored(), axis=None)) | 1 << 16
+    spare = (used & -used).bit_length() - 1
+    return spare if spare >= 4 else 0
+
+
+def _signed(word: int) -> int:
+    return word - 2**32 if word >> 31 else word

@@ -1,0 +1,102 @@
+"""Finds each new tensor's earlier self. Converters rename and reorder, so content counts most."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from blobtool.blob import Blob
+from blobtool.delta.grids import Grid, Reals, tensor_grid
+from blobtool.model import Tensor
+
+_SAMPLE = 256
+_NEIGHBOURS = 32
+"""Tensors of one shape that are compared on each side of the one in the same place."""
+_ALIKE = 0.5
+
+
+class _Side:
+    def __init__(self, blob: Blob) -> None:
+        self.tensors: Sequence[Tensor] = blob.tensors
+        self.grids = [tensor_grid(blob.data, tensor) for tensor in self.tensors]
+        self.by_shape = _groups([(t.dtype, t.shape, t.layout, t.data.size) for t in self.tensors])
+        self.by_rank = _groups([(t.dtype, len(t.shape), t.layout) for t in self.tensors])
+
+
+def match_tensors(old: Blob, new: Blob) -> dict[int, int]:
+    """Positions in `old.tensors`, by position in `new.tensors`. A new tensor may have none."""
+    olds, news = _Side(old), _Side(new)
+    matches: dict[int, int] = {}
+    likeness: dict[int, float] = {}
+    for key, group in news.by_shape.items():
+        if key in olds.by_shape:
+            for index, match, score in _match_group(olds, olds.by_shape[key], news, group):
+                matches[index], likeness[index] = match, score
+    taken = {matches[index] for index, score in likeness.items() if score >= _ALIKE}
+    for key, group in news.by_rank.items():
+        free = [index for index in olds.by_rank.get(key, ()) if index not in taken]
+        lost = [index for index in group if likeness.get(index, 0) < _ALIKE]
+        for rank, index in enumerate(lost):
+            others = _around(free, rank * len(free) // len(lost), 3)
+            scores = [_overlap_likeness(olds.grids[i], news.grids[index]) for i in others]
+            if scores and (max(scores) >= _ALIKE or index not in matches):
+                matches[index] = others[int(np.argmax(scores))]
+    return matches
+
+
+def _groups(keys: Sequence[Hashable]) -> dict[Hashable, list[int]]:
+    groups = defaultdict(list)
+    for index, key in enumerate(keys):
+        groups[key].append(index)
+    return groups
+
+
+def _around(items: list[int], middle: int, reach: int) -> list[int]:
+    return items[max(middle - reach, 0) : middle + reach + 1]
+
+
+def _match_group(
+    olds: _Side, candidates: list[int], news: _Side, group: list[int]
+) -> list[tuple[int, int, float]]:
+    """Among tensors of one shape, the place decides unless the content speaks clearly."""
+    samples = np.array([_sample(olds.grids[index]) for index in candidates])
+    found = []
+    for rank, index in enumerate(group):
+        place = min(rank, len(candidates) - 1)
+        others = _around(
+            list(range(max(place - _NEIGHBOURS, 0), len(candidates))), 0, 2 * _NEIGHBOURS
+        )
+        scores = samples[others] @ _sample(news.grids[index])
+        is_copy = [
+            olds.grids[candidates[i]].content() == news.grids[index].content() for i in others
+        ]
+        scores[is_copy] = 2
+        favour = (np.array(others) == place) * (0.02 if scores.max() > 0.9 else 0.4)
+        best = int(np.argmax(scores + favour))
+        found.append((index, candidates[others[best]], float(scores[best])))
+    return found
+
+
+def _sample(grid: Grid) -> Reals:
+    values = _corner(grid, grid.rows, grid.width, 16 * _SAMPLE)
+    return _unit(values[:: -(-len(values) // _SAMPLE) or 1])
+
+
+def _corner(grid: Grid, rows: int, width: int, most: int) -> Reals:
+    width = min(width, most)
+    if grid.rows == 1:
+        grid = Grid(grid.data, grid.offset, grid.kind, 1, min(grid.width, width + width % 2))
+    return grid.band(0, min(rows, max(most // grid.width, 1))).reals()[:, :width].ravel()
+
+
+def _unit(values: Reals) -> Reals:
+    """Scaled to length one, after taming outliers such as saturated biases."""
+    values = np.sign(values) * np.sqrt(np.abs(values))
+    return values / (np.sqrt(values @ values) or 1)
+
+
+def _overlap_likeness(old: Grid, new: Grid) -> float:
+    rows = min(old.rows, new.rows, max(4 * _SAMPLE // max(old.width, new.width, 1), 1))
+    width = min(old.width, new.width, 4 * _SAMPLE)
+    before, after = (_corner(grid, rows, width, 4 * _SAMPLE) for grid in (old, new))
+    return float(_unit(before) @ _unit(after))

@@ -1,0 +1,205 @@
+/* Compiles the decoder's model again, privately, on top of a range encoder. */
+#define KNOWN(value) ((uint32_t)(value))
+#define SHARED static
+
+#include "encoder.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "patch/element.c"
+#include "patch/fetch.c"
+#include "patch/floats.c"
+#include "patch/ops.c"
+#include "patch/residual.c"
+#include "patch/symbols.c"
+#include "patch/tensor.c"
+
+#define TOP (1ul << 24)
+
+static encoder *encoder_of(bp_state *state)
+{
+    return (encoder *)(void *)state;
+}
+
+static void put_byte(encoder *self, uint8_t byte, int carry)
+{
+    size_t at = self->size;
+    if (at == self->capacity) {
+        uint8_t *larger = realloc(self->body, 2 * at);
+        if (!larger) {
+            self->fault = "out of memory";
+            self->size--;
+            return;
+        }
+        self->body = larger;
+        self->capacity = 2 * at;
+    }
+    self->body[at] = byte;
+    while (carry && at) {
+        carry = ++self->body[--at] == 0;
+    }
+}
+
+static void shift_out(encoder *self)
+{
+    if (self->body) {
+        put_byte(self, (uint8_t)(self->low >> 24), (int)(self->low >> 32));
+    }
+    self->size++;
+    self->low = (self->low & (TOP - 1)) << 8;
+    self->state.range <<= 8;
+}
+
+static void bp_start(bp_state *state)
+{
+    state->range = 0xFFFFFF00;
+}
+
+static uint32_t bp_bit(bp_state *state, uint32_t one, uint32_t known)
+{
+    uint32_t bound = (uint32_t)((uint64_t)state->range * one >> 16);
+    uint32_t is_zero = known ? 0 : ~0u;
+    encoder_of(state)->low += bound & is_zero;
+    state->range = bound + ((state->range - 2 * bound) & is_zero);
+    while (state->range < TOP) {
+        shift_out(encoder_of(state));
+    }
+    return known != 0;
+}
+
+static uint32_t bp_raw(bp_state *state, uint32_t count, uint32_t known)
+{
+    uint32_t value = 0;
+    while (count) {
+        uint32_t now = count < 8 ? count : 8, part;
+        count -= now;
+        part = known >> count & ((1u << now) - 1);
+        value = value << now | part;
+        state->range >>= now;
+        encoder_of(state)->low += (uint64_t)part * state->range;
+        while (state->range < TOP) {
+            shift_out(encoder_of(state));
+        }
+    }
+    return value;
+}
+
+uint32_t bp_planned(bp_run *run)
+{
+    encoder *self = encoder_of(run->state);
+    if (self->plan.values == self->plan.end) {
+        self->fault = "the plan ends early";
+        return 0;
+    }
+    return *self->plan.values++;
+}
+
+uint32_t bp_wanted_word(bp_run *run, uint32_t size)
+{
+    const encoder *self = encoder_of(run->state);
+    const uint8_t *at = self->files.result + self->state.made;
+    return size > self->files.result_size - self->state.made ? 0 : size == 1 ? *at : little_word(at);
+}
+
+uint32_t bp_wanted_element(bp_run *run)
+{
+    const encoder *self = encoder_of(run->state);
+    const bp_tensor *tensor = &self->state.tensor;
+    const uint8_t *at = self->files.result + self->state.made;
+    uint32_t flip = tensor->field[BP_TYPE] & 1;
+    switch (tensor->bits) {
+    case 4: return ((uint32_t)(tensor->nibble ? *at >> 4 : *at & 15) ^ (flip ? 0 : 8)) - 8;
+    case 8: return (uint32_t)(int8_t)(*at ^ flip << 7);
+    case 16: return (uint32_t)(int16_t)(at[0] | at[1] << 8);
+    default: return (uint32_t)((int32_t)little_word(at) >> tensor->field[BP_SPARE]);
+    }
+}
+
+uint32_t bp_wanted_steps(bp_run *run)
+{
+    encoder *self = encoder_of(run->state);
+    const bp_tensor *tensor = &self->state.tensor;
+    size_t index = (size_t)tensor->row * tensor->field[BP_WIDTH] + tensor->column;
+    if (index >= self->plan.step_count) {
+        self->fault = "the plan lacks steps";
+        return 0;
+    }
+    return self->plan.steps[index];
+}
+
+static int read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size)
+{
+    memcpy(to, ((const pair *)user)->base + offset, size);
+    return 0;
+}
+
+static int read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size)
+{
+    memcpy(to, ((const pair *)user)->result + offset, size);
+    return 0;
+}
+
+void encoder_init(encoder *self, pair files, uint32_t window)
+{
+    blob_patch_header header;
+    memset(&header, 0, sizeof header);
+    header.base_size = files.base_size;
+    header.result_size = files.result_size;
+    header.window = window;
+    memset(self, 0, sizeof *self);
+    bp_reset(&self->state, &header);
+    bp_start(&self->state);
+    self->state.phase = BP_OP;
+    self->files = files;
+    self->capacity = 4096;
+    self->body = malloc(self->capacity);
+    self->fault = self->body ? NULL : "out of memory";
+}
+
+void encoder_run(encoder *self, plan values)
+{
+    bp_state *state = &self->state;
+    blob_patch_io io = {read_base, read_result, &self->files};
+    bp_run run = {state, &io, 0, 0};
+    self->plan = values;
+    while (!self->fault && (state->phase != BP_OP || self->plan.values != self->plan.end)) {
+        uint32_t size;
+        bp_step(&run);
+        size = state->pending_size + state->copy_size;
+        if (state->error || size > state->result_size - state->made) {
+            self->fault = "the plan breaks the format";
+        } else if (size) {
+            state->made += size;
+            state->last_byte = self->files.result[state->made - 1];
+            state->pending_size = 0;
+            state->copy_size = 0;
+        }
+    }
+}
+
+double encoder_bits(const encoder *self)
+{
+    return 8.0 * (double)self->size + 32 - log2(self->state.range);
+}
+
+/* The lowest number in the range whose last three bytes are zeros, which are then left out. */
+void encoder_finish(encoder *self)
+{
+    self->low += TOP - 1;
+    shift_out(self);
+}
+
+uint32_t literal_context_at(uint32_t last_byte, uint32_t position)
+{
+    return literal_context(last_byte, position);
+}
+
+uint32_t add_steps(uint32_t fraction_bits, uint32_t exponent_bits, uint32_t value, uint32_t count,
+                   int32_t exponent)
+{
+    bp_tensor tensor;
+    tensor.fraction_bits = (uint8_t)fraction_bits;
+    tensor.exponent_bits = (uint8_t)exponent_bits;
+    return bp_float_plus(&tensor, value, count, exponent);
+}

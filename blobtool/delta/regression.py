@@ -1,0 +1,239 @@
+"""Least-squares fits that predict how a tensor changed from what the decoder has already seen.
+
+Training adds gradients of low rank, and neighbouring kernel positions see nearly the same input.
+Each fit counts bits as a Gaussian would, and offers nothing if it would not repay its own values.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from blobtool.delta.coding import CHUNK, LAG_TAPS, ROW_TAPS, ROWS_BACK, Integers
+
+Matrix = NDArray[np.floating[Any]]
+
+_FLOOR = 0.03
+"""Variance that no prediction can remove from whole numbers."""
+_WIDEST_STEP = math.sqrt(12)
+"""A value's best quantization step, in standard errors of its estimate."""
+_LEAST_SAVING = 0.008
+"""Bits per element below which a predictor is not worth a device's time."""
+
+
+def _row_variances(change: Matrix) -> Matrix:
+    return np.asarray(np.einsum("ij,ij->i", change, change) / change.shape[1] + _FLOOR, np.float32)
+
+
+def _column_weights(change: Matrix) -> Matrix:
+    """One over each column's spread, relative to the rows' and pulled towards one."""
+    shares = (1 / _row_variances(change)) @ np.square(change)
+    return np.asarray(np.sqrt((len(change) + 8) / (shares + 8 + len(change) / 8)), np.float32)
+
+
+def _entropy(values: NDArray[np.floating]) -> float:
+    """Bits for whole numbers around zero."""
+    size = float(np.abs(values).mean()) + 1e-9
+    return values.size * (
+        math.log2(size + math.hypot(1, size)) + size * math.log2((1 + math.hypot(1, size)) / size)
+    )
+
+
+def fit_gains(change: Matrix, scaled: Matrix) -> tuple[int, Integers, Matrix] | None:
+    """A factor per row, as from batch normalization: its precision, its counts, and the rest."""
+    energy = np.einsum("ij,ij->i", scaled, scaled) + 1
+    gains = np.einsum("ij,ij->i", change, scaled) / energy
+    errors = np.sqrt(_row_variances(change - gains[:, None] * scaled) / energy)
+    precision = min(max(round(-math.log2(_WIDEST_STEP * float(np.median(errors)))), 1), 24)
+    counts = np.rint(np.clip(gains, -64, 64) * 2**precision)
+    rest = change - (counts / 2**precision).astype(np.float32)[:, None] * scaled
+    if _saving(change, rest) < _entropy(counts) + 16:
+        return None
+    return precision, counts.astype(np.int64), rest
+
+
+def _saving(before: Matrix, after: Matrix) -> float:
+    octaves = np.log2(_row_variances(before) / _row_variances(after))
+    return float(before.shape[1] / 2 * octaves.sum())
+
+
+def fit_lags(change: Matrix, reach: int) -> list[tuple[int, int]]:
+    """Earlier columns of the same row, at most `reach` back, with their weights in 64ths."""
+    sample = change[:: len(change) // 96 + 1, :4096]
+    sample = sample / np.sqrt(_row_variances(sample))[:, None]
+    width = sample.shape[1]
+    power = np.square(np.abs(np.fft.rfft(sample, 2 * width))).sum(axis=0)
+    products = np.fft.irfft(power)[:width]
+    products[0] += 1e-3 * products[0] + 1
+    # A lag has no effect in a row's first columns, which these sums already leave out.
+    coverage = 1 - np.arange(width) / width
+    correlation = products / products[0] / np.maximum(coverage, 0.3)
+    lags: list[int] = []
+    weights = np.zeros(0)
+    candidates = np.arange(1, min(width, reach + 1))
+    while len(lags) < LAG_TAPS and candidates.size:
+        left = (
+            correlation[candidates] - correlation[np.abs(candidates[:, None] - lags)] @ weights
+            if lags
+            else correlation[candidates]
+        )
+        savings = 0.72 * np.square(left) * coverage[candidates]
+        best = int(np.argmax(savings))
+        noise = 2 * math.log(width) / sample.size
+        if savings[best] < _LEAST_SAVING + noise or savings[best] * change.size < 40:
+            break
+        lags.append(int(candidates[best]))
+        candidates = np.delete(candidates, best)
+        system = correlation[np.abs(np.subtract.outer(lags, lags))] + 0.01 * np.eye(len(lags))
+        weights = np.linalg.lstsq(system, correlation[lags])[0]
+    return sorted(
+        zip(lags, np.rint(np.clip(weights, -2, 2) * 64).astype(int).tolist(), strict=True)
+    )
+
+
+def without_lags(change: Matrix, seen: Matrix, lags: list[tuple[int, int]]) -> Matrix:
+    """`change` less what the lags predict from `seen`."""
+    rest = change.copy()
+    for lag, weight in lags:
+        first = lag if lag <= CHUNK else -(-lag // CHUNK) * CHUNK
+        rest[:, first:] -= np.float32(weight / 64) * seen[:, first - lag : -lag]
+    return rest
+
+
+class Basis(NamedTuple):
+    vectors: Integers
+    """One row per vector."""
+    scales: Integers
+    """Of each vector, in 16384ths."""
+    solver: Matrix
+    """Turns rows of changes into unrounded factors."""
+
+    def factors(self, change: Matrix) -> Integers:
+        return np.asarray(np.rint(np.clip(change @ self.solver, -1e6, 1e6)), np.int64)
+
+    def explained(self, factors: NDArray[np.floating] | Integers) -> Matrix:
+        return factors.astype(np.float32) @ (self.vectors * self.scales[:, None] / 2**14).astype(
+            np.float32
+        )
+
+
+def fit_basis(change: Matrix, most: int) -> Basis | None:
+    """The strongest directions that the rows share, rounded as coarsely as pays."""
+    spreads, weights = np.sqrt(_row_variances(change)), _column_weights(change)
+    even = change / spreads[:, None] * weights
+    strengths, directions = _principal_directions(even, most)
+    left = float(np.square(even).sum()) + _FLOOR * even.shape[1] * float((1 / spreads**2).sum())
+    rows, width = change.shape
+    vectors, scales = [], []
+    for strength, direction in zip(strengths, directions, strict=True):
+        after = max(left - strength, 1e-6 * left)
+        noise = math.sqrt(after / change.size)
+        shape = direction / weights
+        grain = max(_WIDEST_STEP * noise / math.sqrt(strength + 1e-9), np.abs(shape).max() / 127)
+        vector = np.rint(shape / grain)
+        cost = _entropy(vector) + 0.25 * 2 * (rows + width) + 16
+        cost += _entropy(np.rint(even @ direction / (_WIDEST_STEP * noise)))
+        if change.size / 2 * math.log2(left / after) < cost or not vector.any():
+            break
+        size = _WIDEST_STEP * noise * float(np.median(spreads)) / np.linalg.norm(vector * weights)
+        vectors.append(vector)
+        scales.append(_few_digits(size * 2**14))
+        left = after
+    if not vectors:
+        return None
+    matrix = np.array(vectors) * np.array(scales)[:, None] / 2**14 * weights
+    solver = (np.linalg.pinv(matrix) * weights[:, None]).astype(np.float32)
+    return Basis(np.array(vectors, np.int64), np.array(scales), solver)
+
+
+def _principal_directions(even: Matrix, most: int) -> tuple[list[float], Matrix]:
+    """By subspace iteration from a fixed start, which is far cheaper than a whole SVD."""
+    span = np.random.default_rng(0).standard_normal((even.shape[1], most + 4), np.float32)
+    for _ in range(3):
+        span = np.linalg.qr(even.T @ (even @ span))[0]
+    projected = even @ span
+    strengths, mixes = np.linalg.eigh(projected.T @ projected)
+    return np.maximum(strengths[::-1][:most], 0).tolist(), (span @ mixes).T[::-1][:most]
+
+
+def _few_digits(value: float) -> int:
+    return min(max(round(value), 1), 2**30)
+
+
+def fit_taps(change: Matrix, seen: Matrix, reach: int) -> tuple[int, Integers] | None:
+    """For each row, up to six of the `reach` rows before it: the weights' precision, and taps."""
+    rows, width = change.shape
+    precision = min(max(round(math.log2(math.sqrt(width) / _WIDEST_STEP) + 1), 1), 6)
+    weights = _column_weights(change)
+    change, seen = change * weights, seen * weights
+    taps = np.zeros((rows, ROW_TAPS, 2), np.int64)
+    saving = 0.0
+    for start in range(0, rows, 128):
+        end, first = min(start + 128, rows), max(start - reach, 0)
+        back = np.arange(start, end)[:, None] - np.arange(first, end)
+        is_allowed = (back > 0) & (back <= min(reach, ROWS_BACK))
+        price = np.log2(np.clip(np.arange(start, end), 1, ROWS_BACK)) + 7
+        chosen, fitted, saved = _select_rows(change[start:end], seen[first:end], is_allowed, price)
+        taps[start:end, :, 0] = np.where(chosen >= 0, np.take_along_axis(back, chosen, 1), 0)
+        taps[start:end, :, 1] = np.rint(np.clip(fitted, -64, 64) * 2**precision)
+        saving += saved
+    return (precision, taps) if saving > 16 + rows / 2 + _LEAST_SAVING * change.size else None
+
+
+def _select_rows(
+    targets: Matrix, others: Matrix, is_allowed: NDArray[np.bool_], price: NDArray[np.float64]
+) -> tuple[Integers, Matrix, float]:
+    """Orthogonal least squares for all targets at once: rows (-1: none), weights, bits saved."""
+    count, width = targets.shape
+    gram = others @ others.T + np.float32(1e-3) * np.eye(len(others), dtype=np.float32)
+    overlap = (targets @ others.T) * is_allowed
+    products = overlap.copy()
+    room = np.tile(gram.diagonal(), (count, 1))
+    least_room = 1e-3 * gram.diagonal()
+    left = _row_variances(targets) * width
+    chosen = np.full((count, ROW_TAPS), -1)
+    live, saved = np.arange(count), 0.0
+    axes: list[Matrix] = []
+    for turn in range(ROW_TAPS):
+        gains = np.square(overlap) / np.maximum(room, least_room)
+        best = gains.argmax(axis=1)
+        after = np.maximum(left - gains.max(axis=1), _FLOOR * width)
+        savings = width / 2 * np.log2(left / after) - price[live]
+        keep = np.flatnonzero(savings > _LEAST_SAVING * width)
+        if not keep.size:
+            break
+        saved += float(savings[keep].sum())
+        live, best, left, overlap, room = (
+            live[keep],
+            best[keep],
+            after[keep],
+            overlap[keep],
+            room[keep],
+        )
+        axes = [axis[keep] for axis in axes]
+        chosen[live, turn] = best
+        at = np.arange(len(live)), best
+        length = np.sqrt(np.maximum(room[at], least_room[best]))[:, None]
+        axis = (gram[best] - sum(axis * axis[at][:, None] for axis in axes)) / length
+        overlap = (overlap - axis * (overlap[at][:, None] / length)) * is_allowed[live]
+        room = room - np.square(axis)
+        axes.append(axis)
+    is_used = chosen >= 0
+    system = gram[chosen[:, :, None], chosen[:, None, :]] * (
+        is_used[:, :, None] & is_used[:, None, :]
+    )
+    system = system.astype(np.float64) * (1 + 1e-3 * np.eye(ROW_TAPS)) + 1e-6 * np.eye(ROW_TAPS)
+    wanted = np.take_along_axis(products, chosen, 1) * is_used
+    return chosen, np.linalg.solve(system, wanted[:, :, None])[:, :, 0].astype(np.float32), saved
+
+
+def tapped(seen: Matrix, precision: int, taps: Integers) -> Matrix:
+    """What the taps predict."""
+    total = np.zeros_like(seen)
+    for back, weights in taps.transpose(1, 2, 0):
+        rows = np.flatnonzero(back)
+        total[rows] += (weights[rows] / 2**precision).astype(np.float32)[:, None] * seen[
+            rows - back[rows]
+        ]
+    return total

@@ -1,0 +1,93 @@
+/* The patch's operations: literals, copies, adjusted words, jumps of the source, and tensors. */
+#include <string.h>
+
+#include "patch_state.h"
+
+void bp_reset(bp_state *state, const blob_patch_header *header)
+{
+    memset(state, 0, sizeof *state);
+    state->body_size = header->body_size;
+    state->base_size = header->base_size;
+    state->result_size = header->result_size;
+    state->window = header->window;
+    bp_reset_templates(state);
+}
+
+/* Graphs mix names with aligned numbers, so the byte before and the alignment both tell. */
+static uint32_t literal_context(uint32_t byte, uint32_t position)
+{
+    if (byte >= 0x20 && byte < 0x80) {
+        return 8 + (byte >> 4);
+    }
+    return (byte ? 4 : 0) + (position & 3);
+}
+
+static void code_literal(bp_state *state, uint32_t known)
+{
+    uint32_t context = literal_context(state->last_byte, state->made);
+    uint32_t high = bp_tree(state, state->scratch.nibbles[context], 4, KNOWN(known >> 4));
+    state->pending = high << 4 | bp_tree(state, state->scratch.nibbles[16 + high], 4, known);
+    state->pending_size = 1;
+}
+
+static void code_jump(bp_run *run, uint32_t op)
+{
+    bp_state *state = run->state;
+    uint32_t *source = state->source, target = source[op == BP_JUMP_SECOND ? 1 : 2];
+    if (op == BP_JUMP_BASE) {
+        /* Counted from the last place in the base, because most moves are short. */
+        state->base_source += bp_number(state, BP_N_BASE,
+                                        KNOWN(bp_planned(run) - state->base_source));
+        target = state->base_source;
+    } else if (op == BP_JUMP_RESULT) {
+        target = state->base_size - bp_number(state, BP_N_DISTANCE, KNOWN(bp_planned(run)));
+    }
+    if (op != BP_JUMP_SECOND) {
+        source[2] = source[1];
+    }
+    source[1] = source[0];
+    source[0] = target;
+}
+
+static void step_op(bp_run *run)
+{
+    bp_state *state = run->state;
+    uint32_t after_jump = state->op >= BP_JUMP_SECOND, size = 0;
+    uint32_t op = bp_tree(state, state->next_op[state->op], 3, KNOWN(bp_planned(run)));
+    state->op = (uint8_t)op;
+    if (op == BP_LITERAL) {
+        code_literal(state, KNOWN(bp_wanted_word(run, 1)));
+    } else if (op == BP_WORD) {
+        uint32_t old = bp_read_word(run, state->made + state->source[0]);
+        state->pending = old + bp_number(state, BP_N_WORD, KNOWN(bp_wanted_word(run, 4) - old));
+        state->pending_size = 4;
+        size = 3;
+    } else if (op == BP_COPY) {
+        state->copy_size = bp_number(state, BP_N_LENGTH + after_jump, KNOWN(bp_planned(run)));
+        size = state->copy_size - 1;
+    } else if (op == BP_TENSOR) {
+        bp_begin_tensor(run);
+    } else if (after_jump) {
+        size = ~size; /* Every other operation makes output, so decoding ends. */
+    } else {
+        code_jump(run, op);
+    }
+    if (size >= state->result_size - state->made) {
+        state->error = BLOB_PATCH_E_DAMAGED;
+    }
+}
+
+void bp_step(bp_run *run)
+{
+    bp_state *state = run->state;
+    if (state->phase == BP_ELEMENT) {
+        bp_step_element(run);
+    } else if (state->phase == BP_OP) {
+        step_op(run);
+    } else if (state->phase == BP_START) {
+        bp_start(state);
+        state->phase = BP_OP;
+    } else {
+        bp_step_tensor(run);
+    }
+}
