@@ -72,6 +72,7 @@ def main() -> int:
             print("    largest:", ", ".join(f"{name} {n:,}" for name, n in found.symbols[:25]))
             print("    stack:", " > ".join(f"{name} {n}" for name, n in found.chain))
         problems += excesses(build, found)
+    print(f"\nCode leaves out memcpy, memset and memcmp: {found.common} bytes in newlib-nano.")
     for problem in problems:
         print(f"error: {problem}", file=sys.stderr)
     return 1 if problems else 0

@@ -17,8 +17,11 @@ _FORBIDDEN = re.compile(r"\b(_?malloc\w*|_sbrk|__aeabi_(?:[fd]\w+|\w+2[fd]))\b")
 @dataclass(frozen=True)
 class Footprint:
     code: int
-    """Flash: instructions and constants, with what they take from libc and libgcc."""
+    """Flash: instructions and constants, with all that they take from libraries but `common`."""
+    common: int
+    """memcpy, memset and memcmp, which any firmware already has."""
     ram: int
+    """What the firmware lends. The receiver has no RAM of its own."""
     chain: Chain
     """The deepest chain of calls."""
     faults: list[str]
@@ -47,9 +50,10 @@ def measure(folders: list[str], defines: list[str]) -> Footprint:
         by_folder = dict.fromkeys(folders, 0)
         for source, (code, _) in zip(sources, sizes, strict=True):
             by_folder[source.parent.name] += code
-        return Footprint(
-            *_sizes(image), _deepest(objects), sorted(faults), by_folder, _symbols(image)
-        )
+        flash, ram, symbols = _sizes(image)[0], _sizes(lent)[1], _symbols(image)
+        common = sum(size for name, size in symbols if name in ("memcpy", "memset", "memcmp"))
+        chain = _deepest(objects)
+        return Footprint(flash - common, common, ram, chain, sorted(faults), by_folder, symbols)
 
 
 def _tool(name: str, *arguments: object) -> str:
