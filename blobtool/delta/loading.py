@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from blobtool.blob import Blob, PackOptions, as_blob, is_blob, load_blob
-from blobtool.blob.inputs.__init__ import read_input
+from blobtool.blob.inputs import read_input
 from blobtool.blob.loading import naming
 from blobtool.delta.header import PatchHeader
 
