@@ -12,8 +12,10 @@ from typer.testing import CliRunner
 
 from blobtool.blob import load_blob
 from blobtool.cli.frame import build_app
+from blobtool.delta import diff
 from blobtool.errors import BlobtoolError
 from blobtool.release import Release, load_private_key, load_public_key
+from blobtool.update import build_update
 from tests.support import ROOT, assert_refused, run
 
 FOR = "--product doorbell --sequence 2"
@@ -104,3 +106,19 @@ def test_sign_never_overwrites_its_key():
     with pytest.raises(BlobtoolError, match="also an input"):
         blobtool(f"sign v1.tflite --key k.pem {FOR} -o ./k.pem")
     assert load_private_key(Path("k.pem"))
+
+
+def test_verify_applies_the_patch_of_an_update():
+    blobtool(f"sign v2.tflite --key k.pem {FOR} -o r")
+    release, old, new = Path("r").read_bytes(), load_blob("v1.tflite"), load_blob("v2.tflite")
+    delta = diff(old, new)
+    spoilt = delta[:-99] + bytes([delta[-99] ^ 1]) + delta[-98:]
+    patches = {"delta": delta, "full": diff(None, new), "other": diff(new, old), "spoilt": spoilt}
+    for name, patch in patches.items():
+        Path(name).write_bytes(build_update(release, patch))
+    assert report("verify full --key k.pub")["patch_checked"] is True
+    assert report("verify delta --key k.pub")["patch_checked"] is False
+    assert report("verify delta --key k.pub --base v1.tflite")["patch_checked"] is True
+    for name, words in ("other", "not a patch for it"), ("spoilt", "damaged"):
+        with pytest.raises(BlobtoolError, match=words):
+            blobtool(f"verify {name} --key k.pub --base v1.tflite")

@@ -115,5 +115,9 @@ def test_a_partition_is_found_by_name_or_address():
             DEVICE.partition(name)
 
 
+def test_each_partition_has_its_kind_of_patch():
+    assert (DEVICE.profile("model").window, DEVICE.profile("wake").window) == (0, 8192)
+
+
 def test_a_newer_device_may_report_more():
     assert Abilities.model_validate(DEVICE.model_dump() | {"later": 1}) == DEVICE
