@@ -5,30 +5,63 @@ from typing import Annotated
 
 import typer
 
-from blobtool.cli.output import JsonFlag, print_json
-from blobtool.files import write_file
+from blobtool.cli.output import JsonFlag, print_json, printable, warn
+from blobtool.files import write_files
+from blobtool.text import parse_size
 
 
 def command(
     old: Annotated[Path, typer.Argument(help="The version that devices have.")],
-    new: Annotated[Path, typer.Argument(help="The version that they should get.")],
+    new: Annotated[Path | None, typer.Argument(help="The version that they should get.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The patch to write.")
     ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Give one version, and get its image that needs no base.")
+    ] = False,
+    window: Annotated[
+        str | None,
+        typer.Option(metavar="BYTES", help="For a device with one slot: the window it reports."),
+    ] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Treat the files as plain bytes.")] = False,
+    link: Annotated[
+        str, typer.Option(metavar="SPEED", help="A baud rate, or such as 250kbit/s or 2kB/s.")
+    ] = "115200",
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the report as .png, .svg or .pdf.")
+    ] = None,
+    every_layer: Annotated[bool, typer.Option("--all", help="List unchanged layers too.")] = False,
     json: JsonFlag = False,
 ) -> None:
-    """Make the lossless patch from one model or blob to another.
+    """Make the lossless patch from one model or blob to another, and say where its bytes go.
 
     Example: blobtool diff v1.tflite v2.tflite -o update.patch
     """
-    from blobtool.delta import describe_patch, diff
+    from blobtool.blob import PackOptions, load_blob
+    from blobtool.delta import Profile
     from blobtool.delta.loading import load_pair
+    from blobtool.explain import Link, compare
+    from blobtool.explain.plot import draw, plot_format
+    from blobtool.explain.text import report_lines, some
 
-    before, after = load_pair(old, new)
-    patch = diff(before, after)
-    if output:
-        write_file(output, patch)
+    if full == (new is not None):
+        raise typer.BadParameter("give OLD and NEW, or --full and one version.")
+    if output and plot and output.resolve() == plot.resolve():
+        raise typer.BadParameter("the patch and the plot need different names.")
+    try:
+        speed, profile = Link.parse(link), Profile(window=parse_size(window or "0"))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+    kind = plot_format(plot) if plot else ""
+    before, after = (
+        load_pair(old, new, raw) if new else (None, load_blob(old, PackOptions(raw=raw)))
+    )
+    comparison = compare(before, after, profile)
+    files = {output: comparison.patch} if output else {}
+    write_files(files | ({plot: draw(comparison, kind)} if plot else {}))
     if json:
-        print_json(describe_patch(patch))
+        print_json(comparison.to_json(speed))
     else:
-        print(f"{len(patch):,} bytes, {len(patch) / len(after.data):.1%} of the new blob")
+        print("\n".join(map(printable, report_lines(comparison, speed, every_layer))))
+    if comparison.frozen_changed:
+        warn(f"tensors that were declared frozen have changed: {some(comparison.frozen_changed)}")
