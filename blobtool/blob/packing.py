@@ -93,9 +93,14 @@ def weightless_graph(model: bytes, tensors: Iterable[Tensor] | None = None) -> b
     return without_weights(read_model(model), tensors)
 
 
+def runnable(model: bytes) -> bytes:
+    """A model or blob in the form that every runtime reads: with all its weights inline."""
+    return pack(model, PackOptions()).data
+
+
 def pack_like(model: bytes, like: Blob) -> Blob:
     """Pack a model as the successor of a blob: with its options, keys, files and probe input."""
-    probe = like.probe.for_model(pack(model).data) if like.probe else None
+    probe = like.probe.for_model(runnable(model)) if like.probe else None
     return pack(model, like.options, keys=like.keys, attachments=like.attachments, probe=probe)
 
 

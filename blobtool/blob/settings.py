@@ -17,9 +17,17 @@ if TYPE_CHECKING:
 
 MAX_KEY_FILE_SIZE = 16 << 20
 
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+# A commit's hash, such as 1234e56, is no number.
+_NUMBER = re.compile(r"(?!\d\d+e\d+$|\de\d{3})-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _BARE_FRACTION = re.compile(r"-?\.[0-9]+")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
+
+
+def read_keys(
+    file: Path | None, pairs: Iterable[str], warn: Callable[[str], None]
+) -> dict[str, Value]:
+    """The keys of a JSON file, and over them those that were typed."""
+    return (read_key_file(file) if file else {}) | parse_keys(pairs, warn)
 
 
 def parse_keys(pairs: Iterable[str], warn: Callable[[str], None]) -> dict[str, Value]:

@@ -51,7 +51,8 @@ def _within(stream: IO[bytes] | gzip.GzipFile, limit: int) -> bytes:
 
 
 def _model_in_zip(archive: zipfile.ZipFile, limit: int) -> bytes:
-    members = {m.filename.replace("\\", "/"): m for m in archive.infolist() if not m.is_dir()}
+    entries = {entry.filename.replace("\\", "/"): entry for entry in archive.infolist()}
+    members = {name: entry for name, entry in entries.items() if not name.endswith("/")}
     if any(m.compress_type not in (0, zipfile.ZIP_DEFLATED) for m in members.values()):
         # zipfile expands the other methods without any bound.
         raise BlobtoolError("the zip is not compressed with deflate. Give the model itself.")

@@ -22,7 +22,7 @@ _BINARY = [
     (rb"....ET\d\d", "an ExecuTorch program, which is not parsed. Use `blobtool pack --raw`"),
     (rb"EDL\d", "an ESP-DL model, which is not parsed. Use `blobtool pack --raw`"),
     (rb"GGUF", f"a GGUF model. Give a .tflite or .circle file, {_RAW}"),
-    (rb'........\{"', f"a safetensors file, which has no graph. Export a .tflite, {_RAW}"),
+    (rb'....\0\0\0\0\{"', f"a safetensors file, which has no graph. Export a .tflite, {_RAW}"),
     (rb"\x7fELF", f"a program or object file. Give the model that was compiled into it, {_RAW}"),
     (
         rb"\xad\x01\x01\x00",
@@ -62,7 +62,7 @@ def refusal(data: bytes) -> BlobtoolError:
         return BlobtoolError("the file is empty. Export or copy the model again.")
     start = data[:4096]
     kinds = [what for pattern, what in _BINARY if re.match(pattern, start, re.DOTALL)]
-    if is_text(start):
+    if not kinds and is_text(start):
         kinds = [what for pattern, what in _TEXT if re.match(pattern, decode_text(start))]
     unknown = f"not a .tflite, a .circle or a blob. Give one of those, {_RAW}"
     return BlobtoolError(f"this is {kinds[0] if kinds else unknown}.")

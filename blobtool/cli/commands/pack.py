@@ -13,7 +13,7 @@ from blobtool.files import write_files
 from blobtool.text import parse_size
 
 if TYPE_CHECKING:
-    from blobtool.blob import Blob, PackOptions
+    from blobtool.blob import Blob, PackOptions, Probe
 
 _MODEL = "A .tflite or .circle, also as a C array, nnpackage, zip or gzip. - is standard input."
 _LAYOUT = "Reorder weights: utensor, a oneDNN tag such as hwio, or KIND=TAG. Repeatable."
@@ -43,7 +43,7 @@ def command(
     probe: Annotated[
         list[Path] | None, Option(metavar="INPUT.npy", help="A self-test input, one per input.")
     ] = None,
-    tolerance: Annotated[float | None, Option(min=0, help=_TOLERANCE)] = None,
+    tolerance: Annotated[float | None, Option(help=_TOLERANCE)] = None,
     graph: Annotated[Path | None, Option(help="The graph of a .wof or weights-only MODEL.")] = None,
     like: Annotated[
         Path | None, Option(help="Start from this blob's options, keys, files and probe input.")
@@ -54,66 +54,80 @@ def command(
 
     Example: blobtool pack model.tflite -o model.blob --meta threshold=0.8 --attach labels.txt
     """
-    from blobtool.blob import PackOptions, load_blob, make_probe, manifest_of, pack, settings
-    from blobtool.blob.loading import load_source
-    from blobtool.layouts import parse_choices
+    from blobtool.blob import load_blob, manifest_of, pack, settings
+    from blobtool.blob.loading import load_source, naming
 
     if tolerance is not None and not probe:
         raise typer.BadParameter("it needs --probe.", param_hint="--tolerance")
-    if raw and (weights_only or layout or probe or graph or sector or align):
-        raise typer.BadParameter("it goes only with keys and files.", param_hint="--raw")
-    earlier = load_blob(like) if like else None
-    source, own = load_source(model, graph, raw or bool(earlier and earlier.options.raw))
-    earlier = earlier or own
-    layouts = tuple(parse_choices(",".join(layout)).items()) if layout else None
-    given: dict[str, Any] = {"align": align, "sector": sector, "layouts": layouts}
-    given |= {"weights_only": weights_only or None, "raw": raw or None}
-    options = replace(
-        earlier.options if earlier else PackOptions(),
-        **{name: value for name, value in given.items() if value is not None},
-    )
-    keys = settings.read_key_file(meta_file) if meta_file else {}
-    keys |= settings.parse_keys(meta or [], warn)
-    files = settings.read_attachments(attach or [])
-    test = own.probe if own else None
-    if probe:
-        arrays = [settings.read_array(path) for path in probe]
-        test = make_probe(pack(source, PackOptions()).data, arrays, tolerance)
-    elif like and earlier and earlier.probe:
-        test = earlier.probe.for_model(pack(source, PackOptions()).data)
-    if earlier:
-        keys, files = {**earlier.keys, **keys}, {**earlier.attachments, **files}
-    blob = pack(source, options, keys=keys, attachments=files, probe=test)
+    if raw and probe:
+        raise typer.BadParameter("no runtime here runs a raw model.", param_hint="--probe")
+    template = load_blob(like) if like else None
+    source, own = load_source(model, graph, raw or bool(template and template.options.raw))
+    earlier = template or own
+    forms = {"weights_only": weights_only or None, "raw": raw or None}
+    options = _options(earlier, layout, align=align, sector=sector, **forms)
+    keys = dict(earlier.keys if earlier else {}) | settings.read_keys(meta_file, meta or [], warn)
+    files = dict(earlier.attachments if earlier else {}) | settings.read_attachments(attach or [])
+    test = _probe(source, probe, tolerance, template) or (own.probe if own else None)
+    with naming(model):
+        blob = pack(source, options, keys=keys, attachments=files, probe=test)
     manifest = manifest_of(blob).model_dump_json(indent=2) + "\n"
-    written = _write(blob, source, manifest, output, model)
-    _warn_of_idle_options(blob, options)
-    print(manifest if json else _summary(blob, written), end="")
+    results = _results(blob, source, manifest, output)
+    # Adding a key to a blob in place loses nothing.
+    for path in results.keys() - ({output} if own else set()):
+        if path.exists() and model.exists() and path.samefile(model):
+            raise BlobtoolError(f"{path} would be overwritten. Give another name after -o.")
+    write_files(results)
+    _warn_of_idle_options(blob)
+    print(manifest if json else _summary(blob, list(results)), end="")
 
 
-def _write(blob: "Blob", source: bytes, manifest: str, output: Path, model: Path) -> list[Path]:
+def _options(earlier: "Blob | None", layout: list[str] | None, **given: Any) -> "PackOptions":
+    """What was typed, over what an earlier blob has."""
+    from blobtool.blob import PackOptions
+    from blobtool.layouts import parse_choices
+
+    chosen = {name: value for name, value in given.items() if value is not None}
+    try:
+        if layout:
+            chosen["layouts"] = tuple(parse_choices(",".join(layout)).items())
+        return replace(earlier.options if earlier else PackOptions(), **chosen)
+    except BlobtoolError as error:
+        raise typer.BadParameter(printable(str(error))) from None
+
+
+def _probe(
+    source: bytes, inputs: list[Path] | None, tolerance: float | None, template: "Blob | None"
+) -> "Probe | None":
+    from blobtool.blob import make_probe
+    from blobtool.blob.packing import runnable
+    from blobtool.blob.settings import read_array
+
+    if inputs:
+        return make_probe(runnable(source), [read_array(path) for path in inputs], tolerance)
+    return template.probe.for_model(runnable(source)) if template and template.probe else None
+
+
+def _results(blob: "Blob", source: bytes, manifest: str, output: Path) -> dict[Path, bytes]:
     from blobtool.blob import weightless_graph
     from blobtool.model import model_format
 
     if output.is_dir() or str(output) == "-":
         raise BlobtoolError(f"cannot write a blob to {output}. Give a file's name after -o.")
     files = {output: blob.data}
-    if output.is_file() or not output.exists():
-        stem = output.name.removesuffix(".blob") if output.suffix == ".blob" else output.stem
+    if output.is_file() or not output.exists():  # Nothing goes beside a pipe or a device.
+        stem = output.stem if output.suffix[1:].isalpha() else output.name
         files[output.with_name(f"{stem}.manifest.json")] = manifest.encode()
         if blob.options.weights_only and model_format(source):
             files[output.with_name(f"{stem}.graph.{blob.format}")] = weightless_graph(source)
-    for path in list(files)[1:]:
-        if path.resolve() == model.resolve():
-            raise BlobtoolError(f"{path} would be overwritten. Give another name after -o.")
-    write_files(files)
-    return list(files)
+    return files
 
 
-def _warn_of_idle_options(blob: "Blob", options: "PackOptions") -> None:
-    if options.sector and not blob.trainable:
+def _warn_of_idle_options(blob: "Blob") -> None:
+    if blob.options.sector and not blob.trainable:
         warn("--sector has no effect: no tensor is trainable. See `blobtool train-config`.")
     used = {tensor.layout for tensor in blob.table}
-    for tag in sorted({tag for _, tag in options.layouts} - used):
+    for tag in sorted({tag for _, tag in blob.options.layouts} - used):
         warn(f"the model has no weights that the layout {tag} applies to.")
 
 

@@ -28,10 +28,14 @@ def command(
     import hashlib
 
     from blobtool.blob import as_blob, load_blob, unpack
-    from blobtool.blob.loading import load_source
+    from blobtool.blob.loading import load_source, naming
 
+    if output.exists() and blob.exists() and output.samefile(blob):
+        raise BlobtoolError(f"{blob} would be overwritten. Give another name after -o.")
     if attachment is None:
-        data = unpack(as_blob(load_source(blob, graph)[0]))
+        source, _ = load_source(blob, graph)
+        with naming(blob):
+            data = unpack(as_blob(source))
     else:
         files = load_blob(blob).attachments
         if attachment not in files:

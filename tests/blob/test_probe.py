@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from blobtool.blob import PackOptions, as_blob, derive, make_probe, pack, weightless_graph
+from blobtool.errors import BlobtoolError
+from blobtool.runtimes import run_model
+from tests.model.tables import example
+from tests.support import ROOT, need_module
+
+OLD, NEW = example("digits-v1.tflite"), example("digits-v2.tflite")
+DIGIT = np.load(ROOT / "examples" / "digits-test.npz")["x"][1]
+
+
+@pytest.fixture(scope="module")
+def probe():
+    need_module("tflite_micro")
+    return make_probe(OLD, [DIGIT], tolerance=1e-5)
+
+
+def test_the_probe_tells_the_right_model_from_another(probe):
+    need_module("ai_edge_litert")
+    blob = pack(OLD, probe=probe)
+    assert blob.probe == probe
+    assert blob.probe.passes(blob.data, "litert")
+    assert not blob.probe.passes(NEW)
+
+
+@pytest.mark.parametrize("weights_only", [False, True])
+def test_successors_get_their_own_expected_output(probe, weights_only):
+    old = pack(OLD, PackOptions(weights_only=weights_only), probe=probe)
+    new = as_blob(NEW, old)
+    assert new.probe.inputs == probe.inputs
+    assert new.probe.outputs[0].tolerance == probe.outputs[0].tolerance
+    assert new.probe.outputs[0].data == run_model(NEW, DIGIT[None], "tflite-micro")[0].tobytes()
+    assert derive(old, {t: t.data.of(new.data) for t in old.table}, weightless_graph(OLD)) == new
+
+
+def test_floats_are_quantized_for_an_int8_input():
+    need_module("tflite_micro")
+    probe = make_probe(example("digits-int8-v1.tflite"), [DIGIT.reshape(8, 8)])
+    assert probe.inputs[0].array().min() == -128
+    assert (probe.outputs[0].dtype, probe.outputs[0].tolerance) == ("int8", 3)
+
+
+def test_an_input_that_does_not_fit(probe):
+    with pytest.raises(BlobtoolError, match=r"shape \[2, 64\]"):
+        make_probe(OLD, [np.stack([DIGIT, DIGIT])])
+    with pytest.raises(BlobtoolError, match="--probe of its own"):
+        as_blob(example("digits-int8-v1.tflite"), pack(OLD, probe=probe))
