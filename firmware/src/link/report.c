@@ -1,0 +1,95 @@
+/* The device's report about itself: fields of a tag, a 16-bit size and a value. */
+#include "link_private.h"
+
+/* Each of these starts a run of consecutive tags. */
+enum {
+    DEVICE_TEXTS = 1,
+    DEVICE_NUMBERS = 7,
+    METRIC_NAME = 8,
+    METRIC_VALUE = 9,
+    PARTITION_TEXTS = 32,
+    PARTITION_HASHES = 37,
+    PARTITION_NUMBERS = 43,
+    KEY_ID = 44,
+    KEY_NUMBERS = 45
+};
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+static void field(link_writer *out, uint32_t tag, const void *value, uint32_t size) {
+    uint32_t head = tag | size << 8;
+    if (!value) return;
+    blob_link_put(out, &head, 3);
+    blob_link_put(out, value, size);
+}
+
+/* A size of 0 stands for texts. */
+static void fields(link_writer *out, uint32_t tag, const void *const *values, uint32_t count,
+                   uint32_t size) {
+    for (; count; count--, tag++, values++) {
+        uint32_t length = size;
+        if (!size && *values) {
+            while (((const char *)*values)[length]) length++;
+        }
+        field(out, tag, *values, length);
+    }
+}
+
+static void report_keys(link_writer *out, const blob_key_report *key) {
+    uint32_t i;
+    for (i = 0; i < BLOB_KEYS; i++, key++) {
+        const uint32_t numbers[] = {key->floor, key->retired};
+        if (!key->id) continue;
+        field(out, KEY_ID, key->id, BLOB_KEY_ID_SIZE);
+        field(out, KEY_NUMBERS, numbers, sizeof numbers);
+    }
+}
+
+static uint32_t address_of(const blob_area *area) {
+    return area->size ? area->flash->address + area->offset : 0;
+}
+
+static void report_partition(link_writer *out, const blob_partition *partition,
+                             const blob_report *state) {
+    const blob_expects *expects = &partition->expects;
+    const blob_area *slots = partition->slots;
+    const void *const texts[] = {partition->name, expects->interface_id, expects->io,
+                                 expects->graph, expects->quantization};
+    const void *const hashes[] = {state->active, state->pending, state->target,
+                                  state->builtin, state->dropped, state->confirmed};
+    const uint32_t numbers[] = {
+        state->active_size, state->sequence, state->capacity, state->window, state->staging,
+        state->detail, (uint32_t)state->reason,
+        state->source | (uint32_t)state->trial << 8 | (uint32_t)state->updating << 16 |
+            (uint32_t)state->direct << 24,
+        address_of(&slots[0]), address_of(&slots[1]), slots[1].size, slots->flash->sector_size,
+        slots->flash->write_size, expects->arena, partition->local.size, state->target_size};
+    fields(out, PARTITION_TEXTS, texts, COUNT(texts), 0);
+    fields(out, PARTITION_HASHES, hashes, COUNT(hashes), BLOB_HASH_SIZE);
+    field(out, PARTITION_NUMBERS, numbers, sizeof numbers);
+    report_keys(out, state->keys);
+}
+
+void blob_link_report(link_writer *out) {
+    const blob_link_config *link = out->config;
+    const blob_config *config = link->receiver->config;
+    const blob_runtime *runtime = &config->runtime;
+    const void *const texts[] = {config->product, link->device_id, runtime->name,
+                                 runtime->format, runtime->operators, runtime->accelerator};
+    const uint32_t numbers[] = {config->allow, runtime->arena, BLOB_RELEASE_VERSION,
+                                BLOB_UPDATE_VERSION, BLOB_PATCH_CODEC, BLOB_PATCH_MEMORY};
+    uint32_t i;
+    fields(out, DEVICE_TEXTS, texts, COUNT(texts), 0);
+    field(out, DEVICE_NUMBERS, numbers, sizeof numbers);
+    for (i = 0; i < link->metric_count; i++) {
+        const void *name = link->metrics[i].name;
+        if (!name) continue;
+        fields(out, METRIC_NAME, &name, 1, 0);
+        field(out, METRIC_VALUE, &link->metrics[i].value, sizeof(float));
+    }
+    for (i = 0; i < config->partition_count; i++) {
+        blob_report state;
+        blob_describe(link->receiver, i, &state);
+        report_partition(out, &config->partitions[i], &state);
+    }
+}
