@@ -1,0 +1,35 @@
+"""What became of an update."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from blobtool.release import Failure, Partition
+from blobtool.update import Status as Code
+from blobtool.update import describe_status
+from device_agent.link.errors import Refused
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Literal["confirmed", "trial", "pending", "reverted"]
+    failure: Failure | None = None
+    """Why it was reverted, if the device says."""
+
+
+def outcome_of(place: Partition, sha256: str) -> Outcome:
+    """Where a model stands that the device has taken."""
+    if place.trial == sha256:
+        return Outcome("trial")
+    if place.pending == sha256:
+        return Outcome("pending")
+    if place.active == sha256:
+        return Outcome("confirmed")
+    if place.updating and place.slots == 1:
+        return Outcome("pending")  # It is being copied into the slot.
+    return Outcome("reverted", place.last_failure)
+
+
+def refusal(code: int) -> Refused:
+    if code == Code.NEED_INPUT:
+        return Refused(code, "the update is cut short. Copy or export it again.")
+    return Refused(code, f"the device refused the update: {describe_status(code)}")

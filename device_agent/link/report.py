@@ -1,0 +1,165 @@
+"""Reads a device's report about itself. Unknown fields, and unknown ends of fields, are skipped."""
+
+import math
+import struct
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from blobtool.release import Abilities, Failure, Formats, Partition, split_operators
+from blobtool.update import describe_status
+from device_agent.link.errors import garbled
+from device_agent.link.messages import VERSION
+
+_TEXTS = {
+    **dict(enumerate(["product", "device_id", "runtime", "format", "operators", "accelerator"], 1)),
+    **dict(enumerate(["name", "interface", "io", "graph", "quantization"], 32)),
+}
+_HASHES = dict(enumerate(["running", "pending", "spare", "builtin", "dropped", "confirmed"], 37))
+_NUMBERS = {
+    7: (struct.Struct("<6I"), "allow arena release update codec memory"),
+    43: (
+        struct.Struct("<7I4B8I"),
+        "size sequence capacity window staging detail reason source trial updating direct "
+        "address second_address second_size erase_size write_size arena local_size spare_size",
+    ),
+}
+_METRIC_NAME, _METRIC_VALUE, _PARTITION, _KEY_ID, _KEY_NUMBERS = 8, 9, 32, 44, 45
+_ALLOW_UNSIGNED, _ALLOW_READ, _ALLOW_PULL = 1, 2, 4
+
+_Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Running:
+    """The model that a partition's application gets now, confirmed or on trial."""
+
+    sha256: str
+    size: int
+    sequence: int
+    address: int | None
+    """None for the model that is built into the firmware."""
+
+
+@dataclass(frozen=True)
+class Status:
+    abilities: Abilities
+    device_id: str | None = None
+    running: Mapping[str, Running] = field(default_factory=dict)
+    """By partition, for those that have a model."""
+    spare_sizes: Mapping[str, int] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """What the application reports."""
+    local_areas: tuple[str, ...] = ()
+    """The partitions whose local area may be pulled."""
+
+    def index_of(self, partition: str | None) -> int:
+        return self.abilities.partitions.index(self.abilities.partition(partition))
+
+
+def parse_report(body: bytes) -> Status:
+    try:
+        return _status(*_gather(body))
+    except (KeyError, struct.error, ValidationError) as error:
+        raise garbled("report") from error
+
+
+def _split(body: bytes) -> Iterator[tuple[int, bytes]]:
+    at = 0
+    while at < len(body):
+        tag, size = struct.unpack_from("<BH", body, at)
+        yield tag, struct.unpack_from(f"{size}s", body, at + 3)[0]
+        at += 3 + size
+
+
+def _gather(body: bytes) -> tuple[_Fields, list[_Fields]]:
+    device: _Fields = {"metrics": {}}
+    partitions: list[_Fields] = []
+    current = device
+    for tag, value in _split(body):
+        if tag == _PARTITION:
+            partitions.append(current := {"floors": {}})
+        _store(current, tag, value)
+    return device, partitions
+
+
+def _store(fields: _Fields, tag: int, value: bytes) -> None:
+    if tag in _TEXTS:
+        fields[_TEXTS[tag]] = value.decode(errors="replace") or None
+    elif tag in _HASHES:
+        fields[_HASHES[tag]] = value.hex()
+    elif tag in _NUMBERS:
+        layout, names = _NUMBERS[tag]
+        fields.update(zip(names.split(), layout.unpack_from(value), strict=True))
+    elif tag == _METRIC_NAME:
+        fields["metric"] = value.decode(errors="replace")
+    elif tag == _METRIC_VALUE and math.isfinite(number := struct.unpack_from("<f", value)[0]):
+        fields["metrics"][fields["metric"]] = float(f"{number:.7g}")
+    elif tag == _KEY_ID:
+        fields["key"] = value.hex()
+    elif tag == _KEY_NUMBERS:
+        floor, retired = struct.unpack_from("<II", value)
+        fields["floors"][fields["key"]] = None if retired else floor
+
+
+def _status(device: _Fields, partitions: list[_Fields]) -> Status:
+    pullable = device["allow"] & _ALLOW_PULL
+    return Status(
+        abilities=_abilities(device, partitions),
+        device_id=device.get("device_id"),
+        running={p["name"]: _running(p) for p in partitions if "running" in p},
+        spare_sizes={p["name"]: p["spare_size"] for p in partitions},
+        metrics=device["metrics"],
+        local_areas=tuple(p["name"] for p in partitions if pullable and p["local_size"]),
+    )
+
+
+def _abilities(device: _Fields, partitions: list[_Fields]) -> Abilities:
+    floors = [pair for partition in partitions for pair in partition["floors"].items()]
+    versions = {name: device[name] for name in ("release", "update", "codec", "memory")}
+    return Abilities(
+        product=device["product"],
+        runtime=device.get("runtime"),
+        format=device.get("format"),
+        operators=split_operators(device.get("operators") or ""),
+        accelerator=device.get("accelerator"),
+        arena=device["arena"] or None,
+        formats=Formats(link=VERSION, **versions),
+        key_ids=tuple({key: None for key, _ in floors if (key, None) not in floors}),
+        accepts_unsigned=bool(device["allow"] & _ALLOW_UNSIGNED),
+        allows_read=bool(device["allow"] & _ALLOW_READ),
+        partitions=tuple(map(_partition, partitions)),
+    )
+
+
+def _partition(fields: _Fields) -> Partition:
+    two_slots = bool(fields["second_size"])
+    texts = ("interface", "io", "graph", "quantization", "pending", "spare", "builtin")
+    numbers = ("name", "address", "erase_size", "write_size", "window")
+    copied: _Fields = {name: fields.get(name) for name in (*texts, *numbers)}
+    return Partition(
+        **copied,
+        slot_size=fields["capacity"],
+        slots=2 if two_slots else 1,
+        staging_size=fields["staging"],
+        destructive=bool(fields["direct"]) and not two_slots,
+        arena=fields["arena"] or None,
+        floors={key: floor for key, floor in fields["floors"].items() if floor is not None},
+        active=fields.get("confirmed" if fields["trial"] else "running"),
+        trial=fields.get("running") if fields["trial"] else None,
+        updating=bool(fields["updating"]),
+        last_failure=_failure(fields) if fields["reason"] else None,
+    )
+
+
+def _failure(fields: _Fields) -> Failure:
+    detail = f" (the application's code: {fields['detail']})" if fields["detail"] else ""
+    message = describe_status(fields["reason"]) + detail
+    return Failure(code=fields["reason"], message=message[:255], sha256=fields.get("dropped"))
+
+
+def _running(fields: _Fields) -> Running:
+    address = {0: fields["address"], 1: fields["second_address"]}.get(fields["source"])
+    return Running(fields["running"], fields["size"], fields["sequence"], address)

@@ -1,0 +1,128 @@
+"""Everything that a host does with one device."""
+
+from dataclasses import replace
+from typing import Self
+
+from blobtool.release import Release
+from blobtool.update import Status as Code
+from device_agent.link import messages
+from device_agent.link.channel import Channel
+from device_agent.link.errors import LinkError, forbidden
+from device_agent.link.messages import Area, Command, LocalInfo
+from device_agent.link.outcome import Outcome, outcome_of, refusal
+from device_agent.link.reading import LocalData, ModelReader, Source
+from device_agent.link.report import Status, parse_report
+from device_agent.link.transfer import OnProgress, Transfer, transfer
+from device_agent.transports import Transport
+
+TIMEOUT = 5.0
+
+_MOST_RESTARTS = 5
+"""In a row without getting further."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+
+
+class Session:
+    """Greets the device at once. `timeout` is how long it may be silent, beyond its own halts."""
+
+    def __init__(self, transport: Transport, timeout: float = TIMEOUT) -> None:
+        self._channel = Channel(transport, timeout)
+        self._timeout = timeout
+        self._greet()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.transport.close()
+
+    @property
+    def bytes_sent(self) -> int:
+        """On the wire, framing and repeats included."""
+        return self._channel.bytes_sent
+
+    @property
+    def bytes_received(self) -> int:
+        return self._channel.bytes_received
+
+    def now(self) -> float:
+        return self._channel.transport.now()
+
+    def status(self) -> Status:
+        return parse_report(self._channel.ask(Command.REPORT).body)
+
+    def send(self, update: bytes, progress: OnProgress | None = None) -> Transfer:
+        """Send until the device has checked the result's hash, going on after it restarts."""
+        release = Release.parse(update)
+        furthest = restarts = 0
+        while restarts <= _MOST_RESTARTS:
+            result = transfer(self._channel, self._limits, update, progress)
+            if result.status == messages.NOT_BEGUN:
+                self._greet()
+                if result.all_sent and self._has_arrived(release):
+                    result = replace(result, status=Code.OK)
+            if result.status == Code.OK:
+                if progress:
+                    progress(len(update), len(update))
+                return result
+            if result.status not in (messages.NOT_BEGUN, Code.INTERRUPTED):
+                raise refusal(result.status)
+            restarts = 0 if result.reached > furthest else restarts + 1
+            furthest = max(furthest, result.reached)
+        raise LinkError(
+            "the device keeps restarting during the update. Check its power supply and watchdog."
+        )
+
+    def wait(self, partition: str | None, sha256: str, timeout: float = 30.0) -> Outcome:
+        """Wait until the model is confirmed or dropped. After `timeout`, say where it stands."""
+        deadline, pause = self.now() + timeout, _FIRST_PAUSE
+        while True:
+            place = self.status().abilities.partition(partition)
+            outcome = outcome_of(place, sha256)
+            if outcome.state in ("confirmed", "reverted") or self.now() >= deadline:
+                return outcome
+            self._channel.pause(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def read(self, partition: str | None = None, progress: OnProgress | None = None) -> bytes:
+        """The running model, checked against its hash."""
+        return self.reader(partition).read(progress)
+
+    def reader(self, partition: str | None = None, *, spare: bool = False) -> ModelReader:
+        """For the running model, or for the one in the other slot."""
+        status = self.status()
+        place = status.abilities.partition(partition)
+        if not status.abilities.allows_read:
+            raise forbidden("reading the model back", "BLOB_ALLOW_READ")
+        source = self._source(status, place.name, Area.SPARE if spare else Area.MODEL)
+        if spare and place.spare:
+            return ModelReader(source, place.spare, status.spare_sizes[place.name])
+        if not spare and (model := status.running.get(place.name)):
+            return ModelReader(source, model.sha256, model.size)
+        raise LinkError(f"the partition {place.name} holds no model. Flash one first.")
+
+    def local(self, partition: str | None = None) -> LocalInfo | None:
+        """Describe what the firmware has saved in the local area, if anything."""
+        return self._source(self.status(), partition, Area.LOCAL).describe_local()
+
+    def pull(
+        self, partition: str | None = None, progress: OnProgress | None = None
+    ) -> LocalData | None:
+        return self._source(self.status(), partition, Area.LOCAL).pull(progress)
+
+    def _source(self, status: Status, partition: str | None, area: Area) -> Source:
+        return Source(self._channel, status.index_of(partition), area, self._limits.lockstep)
+
+    def _greet(self) -> None:
+        self._limits = messages.parse_limits(self._channel.ask(Command.HELLO).body)
+        self._channel.patience = self._timeout + self._limits.halt
+
+    def _has_arrived(self, release: Release) -> bool:
+        """The device may have finished, and restarted before its answer got here."""
+        if release.sha256 is None:
+            return False
+        place = self.status().abilities.partition(release.partition)
+        return release.sha256 in (place.pending, place.trial, place.active)

@@ -1,0 +1,42 @@
+"""The C receiver and link on the NOR model. A status of -1 means that the power is off."""
+
+from mmap import mmap
+
+_Area = tuple[int, int]
+_Expects = tuple[str | None, str | None, str | None, str | None]
+
+def geometries() -> dict[str, tuple[int, int, int]]:
+    """By name: the sector size, the erased value, and microseconds for an erase."""
+
+class Device:
+    def __init__(
+        self,
+        helper: object,
+        cells: bytearray | mmap,
+        geometry: str,
+        product: str,
+        partitions: tuple[tuple[str, tuple[_Area, ...], bytes | None, _Expects], ...],
+        keys: tuple[bytes, ...],
+        allow: int,
+        runtime: tuple[str | None, str | None, str | None, str | None, int],
+        link: tuple[int, int, bool, str | None],
+        /,
+    ) -> None: ...
+    def boot(self) -> int: ...
+    def receive(self, data: bytes, /) -> int:
+        """Give bytes to the link, and return how many fitted."""
+    def step(self, now_ms: int, timed: bool, /) -> int:
+        """Step the link until it is idle, has written, or if `timed` has spent time on flash."""
+    def feed(self, update: bytes, /) -> int:
+        """Give an update straight to the receiver."""
+    def state(self, partition: int, /) -> tuple[bool, bool]:
+        """Whether a model is pending, and whether one is on trial."""
+    def model(self, partition: int, /) -> bytes | None: ...
+    def hold(self, partition: int, wanted: bool, /) -> int: ...
+    def activate(self, partition: int, /) -> int: ...
+    def end_trial(self, partition: int, passed: bool, /) -> int: ...
+    def save_local(self, partition: int, data: bytes, steps: int, samples: int, /) -> int: ...
+    def set_metrics(self, pairs: tuple[tuple[str, float], ...], /) -> None: ...
+    def cut(self, at_once: bool, operations: int, seed: int, /) -> None: ...
+    def chip(self) -> tuple[bool, int, int, int, str | None]:
+        """Powered, microseconds spent, erases, writes, and the first rule of the chip broken."""

@@ -1,0 +1,44 @@
+"""A file as a device's flash. It is mapped, so every write survives the process being killed."""
+
+import mmap
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+from blobtool.errors import BlobtoolError
+from blobtool.files import write_file
+
+
+def map_flash(path: Path, size: int, erased: int) -> mmap.mmap:
+    """Make the file if it is missing or empty. Any other file is used as it is, or refused."""
+    try:
+        if not path.exists() or (path.is_file() and path.stat().st_size == 0):
+            write_file(path, bytes([erased]) * size)
+        if (found := path.stat().st_size) != size or not path.is_file():
+            raise BlobtoolError(
+                f"{path} has {found:,} bytes, and this device's flash has {size:,}. "
+                "Give the options that it was made with, or a new file."
+            )
+        with path.open("r+b") as stream:
+            _lock(stream, path)
+            return mmap.mmap(stream.fileno(), size)
+    except OSError as error:
+        raise BlobtoolError(f"cannot use {path}: {error.strerror}. Check the path.") from error
+
+
+def _lock(stream: BinaryIO, path: Path) -> None:
+    """The mapping keeps a copy of the descriptor, and with it the lock."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            stream.seek(0, 2)  # Past the end, since a lock there stops others from reading.
+            msvcrt.locking(stream.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        raise BlobtoolError(
+            f"another simulator is using {path}. Stop it, or give a new file."
+        ) from error

@@ -1,0 +1,40 @@
+/* One simulated device: the receiver and the link on a NOR model, driven from Python. */
+#ifndef SIM_DEVICE_H
+#define SIM_DEVICE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <string.h>
+
+#include "blob_link.h"
+#include "nor.h"
+
+#define MOST_METRICS 64
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *arguments; /* owns every string and key that the configuration points to */
+    PyObject *helper;    /* lends the cryptography, and takes what the link writes */
+    PyObject *metric_owner;
+    Py_buffer cells;
+    uint8_t *shadow;
+    nor chip;
+    blob_crypto crypto;
+    blob_config config;
+    blob_partition *partitions;
+    blob_model *held; /* by partition */
+    blob_link_config link_config;
+    blob_metric metrics[MOST_METRICS];
+    blob_receiver receiver;
+    blob_link link;
+    int wrote;
+} device;
+
+/* Fills in a zeroed device from the constructor's arguments. Returns 0, or -1 with an exception. */
+int device_configure(device *self, PyObject *arguments);
+void device_free(device *self);
+
+/* Points the crypto and write callbacks at the helper's methods. */
+void device_connect(device *self);
+
+#endif

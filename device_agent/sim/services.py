@@ -1,0 +1,36 @@
+"""What a board's SDK would lend to the C code: SHA-256, ECDSA, and a UART to write to."""
+
+import hashlib
+
+
+class Services:
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+        self.written = bytearray()
+
+    def hash_start(self) -> None:
+        self._hash = hashlib.sha256()
+
+    def hash_update(self, data: bytes) -> None:
+        self._hash.update(data)
+
+    def digest(self) -> bytes:
+        return self._hash.digest()
+
+    def verify(self, point: bytes, digest: bytes, signature: bytes) -> bool:
+        from cryptography.exceptions import InvalidSignature
+        from cryptography.hazmat.primitives.asymmetric import ec, utils
+        from cryptography.hazmat.primitives.hashes import SHA256
+
+        key = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point)
+        r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:])
+        try:
+            key.verify(
+                utils.encode_dss_signature(r, s), digest, ec.ECDSA(utils.Prehashed(SHA256()))
+            )
+        except InvalidSignature:
+            return False
+        return True
+
+    def write(self, data: bytes) -> None:
+        self.written += data
