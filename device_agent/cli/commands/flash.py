@@ -1,0 +1,84 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blobtool.cli.output import JsonFlag, note
+from blobtool.errors import BlobtoolError
+from blobtool.files import read_file
+from device_agent.cli import options
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="A model, a blob, or an exported update.")],
+    port: options.Ports = None,
+    partition: options.PartitionName = None,
+    key: options.Key = None,
+    sequence: options.Sequence = None,
+    product: Annotated[
+        str | None, typer.Option(help="Refuse any other product than this one.")
+    ] = None,
+    release: Annotated[
+        Path | None, typer.Option(help="Use a release from `blobtool sign` in place of --key.")
+    ] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Take FILE's bytes as they are.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Send a full image in any case.")] = False,
+    force: options.Force = False,
+    dry_run: options.DryRun = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Flash again on every save.")] = False,
+    wait: options.Wait = 30,
+    baud: options.Baud = 115200,
+    dtr: options.Dtr = True,
+    timeout: options.Timeout = 5,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put a model on a device, by sending nothing, a delta or a full image.
+
+    The device says what it holds. An interrupted update resumes when you run this again.
+
+    Example: blob-agent flash model.tflite --port /dev/ttyACM0
+    """
+    if watch and (as_json or str(file) == "-"):
+        raise typer.BadParameter("--watch goes with neither --json nor standard input.")
+    if release and (key or product):
+        raise typer.BadParameter("--release is signed already, so drop --key and --product.")
+    if sequence is not None and not key:
+        raise typer.BadParameter("--sequence needs --key.")
+
+    from blobtool.release import Release, load_private_key
+    from device_agent.bench.payload import ReadyUpdate, load_payload
+    from device_agent.bench.planning import Choices
+    from device_agent.cli.flash_run import flash_all, report
+
+    choices = Choices(
+        partition=partition,
+        key=load_private_key(key) if key else None,
+        release=Release.parse(read_file(release)) if release else None,
+        product=product,
+        sequence=sequence,
+        full=full,
+        force=force,
+        dry_run=dry_run,
+        wait=wait,
+    )
+
+    def flash_once() -> bool:
+        payload = load_payload(file, raw=raw)
+        if isinstance(payload, ReadyUpdate) and (key or release or product or full):
+            raise BlobtoolError(
+                f"{file} is sent as it is, so drop --key, --release, --product and --full."
+            )
+        connections = options.connections(port, baud, dtr, timeout)
+        return report(flash_all(connections, choices, lambda _: payload), as_json)
+
+    if watch:
+        from device_agent.bench.watch import saves
+
+        for _ in saves(file):
+            try:
+                flash_once()
+            except BlobtoolError as error:
+                note(f"error: {error}")
+            note(f"Watching {file}. Ctrl-C stops.")
+    elif not flash_once():
+        raise typer.Exit(1)

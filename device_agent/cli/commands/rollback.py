@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+from blobtool.cli.output import JsonFlag
+from device_agent.cli import options
+
+
+def command(
+    port: options.Ports = None,
+    partition: options.PartitionName = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="HASH", help="Any model that was flashed from here.")
+    ] = None,
+    key: options.Key = None,
+    sequence: options.Sequence = None,
+    force: options.Force = False,
+    dry_run: options.DryRun = False,
+    wait: options.Wait = 30,
+    baud: options.Baud = 115200,
+    dtr: options.Dtr = True,
+    timeout: options.Timeout = 5,
+    as_json: JsonFlag = False,
+) -> None:
+    """Go back to the model that the device ran before this one.
+
+    It is sent as a new release, so a device that holds a key needs --key.
+
+    Example: blob-agent rollback --port /dev/ttyACM0 --key factory.pem
+    """
+    if sequence is not None and not key:
+        raise typer.BadParameter("--sequence needs --key.")
+
+    from blobtool.release import load_private_key
+    from device_agent.bench.cache import BlobCache
+    from device_agent.bench.planning import Choices
+    from device_agent.bench.rollback import earlier_model
+    from device_agent.cli.flash_run import flash_all, report
+
+    signer = load_private_key(key) if key else None
+    choices = Choices(partition, signer, sequence=sequence, force=force, dry_run=dry_run, wait=wait)
+    results = flash_all(
+        options.connections(port, baud, dtr, timeout),
+        choices,
+        lambda flasher: earlier_model(flasher, BlobCache(), partition, to),
+    )
+    if not report(results, as_json):
+        raise typer.Exit(1)

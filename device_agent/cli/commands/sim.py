@@ -1,0 +1,151 @@
+import contextlib
+import signal
+import sys
+import threading
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from blobtool.cli.output import note
+from blobtool.text import parse_size
+
+if TYPE_CHECKING:
+    from blobtool.release import PublicKey
+
+
+class Stop(StrEnum):
+    PENDING = "pending"
+    TRIAL = "trial"
+    CONFIRMED = "confirmed"
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _sized(help: str) -> object:
+    return typer.Option(metavar="SIZE", help=help)
+
+
+def command(
+    flash: Annotated[Path, typer.Option(metavar="FILE", help="Its flash. Made if it is missing.")],
+    listen: Annotated[str, typer.Option(help="pty, pty:PATH or tcp://127.0.0.1:PORT.")] = (
+        "tcp://127.0.0.1:0" if sys.platform == "win32" else "pty"
+    ),
+    baud: Annotated[int | None, typer.Option(min=1200, help="Throttle the line.")] = None,
+    latency: Annotated[int, typer.Option(min=0, max=2000, help="Milliseconds a round trip.")] = 0,
+    damage: Annotated[int, typer.Option(min=0, metavar="N", help="Damage one byte in N.")] = 0,
+    log_text: Annotated[bool, typer.Option("--log-text", help="Also print on the line.")] = False,
+    trust: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="NAME.pub", help="Take only updates signed by this key. Up to two."),
+    ] = None,
+    allow_read: Annotated[
+        bool | None, typer.Option(help="By default it can be read back unless it has a key.")
+    ] = None,
+    product: Annotated[str, typer.Option(help="The product's name.")] = "sim",
+    device_id: Annotated[str | None, typer.Option(help="Its serial number.")] = None,
+    partition: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[:SIZE]", help="Repeat it for several. By default, `model`."),
+    ] = None,
+    slot_size: Annotated[str, _sized("Of each slot.")] = "1M",
+    one_slot: Annotated[bool, typer.Option("--one-slot", help="Update in place.")] = False,
+    staging_size: Annotated[str | None, _sized("With --one-slot. By default half a slot.")] = None,
+    allow_overwrite: Annotated[
+        bool, typer.Option("--allow-overwrite", help="With --one-slot, take any full image.")
+    ] = False,
+    local_size: Annotated[str, _sized("Room for weights trained on the device.")] = "64k",
+    local: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save this in the local area at start.")
+    ] = None,
+    builtin: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="The first partition's built-in model.")
+    ] = None,
+    geometry: Annotated[str, typer.Option(help="The flash part, such as stm32l4.")] = "mx25r6435f",
+    timed: Annotated[bool, typer.Option("--timed", help="Take the part's own time.")] = False,
+    halts: Annotated[
+        bool, typer.Option("--halts", help="Lose what arrives during a flash operation.")
+    ] = False,
+    buffer_size: Annotated[int, typer.Option(min=97, max=65535, help="The link's.")] = 4096,
+    runtime: Annotated[str | None, typer.Option(help="Such as tflite-micro or onert.")] = None,
+    operators: Annotated[str | None, typer.Option(help="Such as CONV_2D,SOFTMAX.")] = None,
+    arena: Annotated[str, _sized("Working memory for a model; 0 is not checked.")] = "0",
+    stop_at: Annotated[
+        Stop, typer.Option(help="How far the application takes a new model.")
+    ] = Stop.CONFIRMED,
+) -> None:
+    """Run a simulated device: the firmware's own C code, with a file as its flash.
+
+    The first line printed is the value for --port. A new model is confirmed, unless it has a
+    probe and a real runtime gives the wrong answer for that.
+
+    Example: blob-agent sim --flash device.bin --baud 115200
+    """
+    if len(trust or ()) > 2:
+        raise typer.BadParameter("a device holds at most two keys.")
+    if damage == 1 or _size(arena) >= 2**32:
+        raise typer.BadParameter("--damage must be 0 or over 1, and --arena under 4 GiB.")
+    if not one_slot and (staging_size or allow_overwrite):
+        raise typer.BadParameter("--staging-size and --allow-overwrite need --one-slot.")
+
+    from blobtool.files import read_file
+    from device_agent.sim import DeviceSpec, LineSettings, PartitionSpec, SimDevice
+    from device_agent.sim.listeners import listen as listen_on
+    from device_agent.sim.self_test import probe_test
+    from device_agent.sim.server import serve
+
+    named = [text.partition(":") for text in partition or ["model"]]
+    partitions = tuple(
+        PartitionSpec(
+            name=name,
+            slot_size=_size(size or slot_size),
+            slots=1 if one_slot else 2,
+            staging_size=_size(staging_size) if staging_size else None,
+            local_size=_size(local_size),
+            builtin=_blob(builtin) if builtin and index == 0 else None,
+        )
+        for index, (name, _, size) in enumerate(named)
+    )
+    spec = DeviceSpec(
+        product=product,
+        partitions=partitions,
+        geometry=geometry.lower(),
+        keys=tuple(map(_key, trust or ())),
+        allow_read=allow_read,
+        allow_overwrite=allow_overwrite,
+        runtime=runtime,
+        operators=None if operators is None else tuple(operators.replace(",", " ").split()),
+        arena=_size(arena),
+        device_id=device_id,
+        buffer_size=buffer_size,
+        timed=timed,
+        halts=halts,
+    )
+    line = LineSettings(baud, latency / 1000, 1 / damage if damage else 0.0, log_text=log_text)
+    with contextlib.closing(listen_on(listen)) as listener:
+        device = SimDevice(spec, flash, probe_test(runtime, note), stop_at.value)
+        if local:
+            device.save_local(read_file(local), steps=1)
+        stop = threading.Event()
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, lambda *_: stop.set())
+        print(listener.port, flush=True)
+        serve(device, listener, line, stop)
+
+
+def _blob(path: Path) -> bytes:
+    from blobtool.blob import load_blob
+
+    return load_blob(path).data
+
+
+def _key(path: Path) -> "PublicKey":
+    from blobtool.release import load_public_key
+
+    return load_public_key(path)

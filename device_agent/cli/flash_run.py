@@ -1,0 +1,117 @@
+"""Runs `flash` or `rollback` on one port or several at once, and prints what came of it."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import asdict
+
+import typer
+
+from blobtool.cli.output import note, print_json, printable, warn
+from blobtool.errors import BlobtoolError
+from device_agent.bench.cache import BlobCache
+from device_agent.bench.devices import Connection
+from device_agent.bench.flashing import Flashed, Flasher
+from device_agent.bench.patches import Patches
+from device_agent.bench.payload import Payload
+from device_agent.bench.planning import Choices
+from device_agent.cli.progress import Show, progress_bars
+
+_INTERRUPTED = 130
+
+Results = dict[str, Flashed | BlobtoolError]
+
+
+def flash_all(
+    connections: Sequence[Connection], choices: Choices, payload: Callable[[Flasher], Payload]
+) -> Results:
+    cache, patches = BlobCache(), Patches()
+
+    def flash(connection: Connection, show: Show) -> Flashed | BlobtoolError:
+        started = time.monotonic()
+        try:
+            with connection.open() as device:
+                flasher = Flasher(device, choices, cache, patches, show)
+                result = flasher.flash(payload(flasher))
+                result.seconds = round(time.monotonic() - started, 3)
+        except BlobtoolError as error:
+            return error
+        return result
+
+    ports = [connection.port for connection in connections]
+    try:
+        with progress_bars(ports) as shows:
+            jobs = [_start(flash, *job) for job in zip(connections, shows, strict=True)]
+            return dict(zip(ports, map(_finish, jobs), strict=True))
+    except KeyboardInterrupt:
+        note("interrupted. The device is safe; run the same command again to resume.")
+        raise typer.Exit(_INTERRUPTED) from None
+
+
+def _start(
+    work: Callable[[Connection, Show], Flashed | BlobtoolError], connection: Connection, show: Show
+) -> "Future[Flashed | BlobtoolError]":
+    """On a daemon thread, unlike an executor's, so that Ctrl-C need not wait for it."""
+    future: Future[Flashed | BlobtoolError] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work(connection, show))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def _finish(job: "Future[Flashed | BlobtoolError]") -> Flashed | BlobtoolError:
+    while True:
+        try:
+            return job.result(0.2)  # On Windows, Ctrl-C does not break an endless wait.
+        except TimeoutError:
+            if job.done():
+                return job.result()
+
+
+def report(results: Results, as_json: bool) -> bool:
+    """Print the results, and return whether all went well."""
+    several = len(results) > 1
+    for port, result in results.items():
+        prefix = f"{port}: " * several
+        if isinstance(result, BlobtoolError):
+            note(f"error: {prefix}{result}")
+            continue
+        for warning in result.warnings:
+            warn(prefix + warning)
+        if not as_json:
+            print(printable(prefix + _sentence(result)), flush=True)
+    succeeded = all(isinstance(result, Flashed) for result in results.values())
+    if as_json and (several or succeeded):
+        documents = [_document(port, result) for port, result in results.items()]
+        print_json({"devices": documents} if several else documents[0])
+    return succeeded
+
+
+def _document(port: str, result: Flashed | BlobtoolError) -> dict[str, object]:
+    return {"port": port} | (
+        asdict(result) if isinstance(result, Flashed) else {"error": str(result)}
+    )
+
+
+def _sentence(result: Flashed) -> str:
+    planned = result.state == "planned"
+    if result.sha256 is None:
+        return "Would send the release." if planned else "The device has carried out the release."
+    name = f"{result.sha256[:12]} in {result.partition}"
+    if result.kind == "none":
+        return f"The device already has {name}, so there is nothing to send."
+    what = f"a delta from {result.base[:12]}" if result.base else "a full image"
+    share = f"{result.update_size / result.size:.1%} of the blob's {result.size:,}"
+    if planned:
+        return f"Would put {name} by {what}: {result.update_size:,} bytes, {share}."
+    resumed = f", resuming at byte {result.resumed_from:,}" * bool(result.resumed_from)
+    return (
+        f"Put {name} by {what}: {result.update_size:,} bytes, {share}{resumed}. "
+        f"{result.erases} erases, {result.seconds:.1f} s, {result.state}."
+    )

@@ -1,0 +1,68 @@
+"""The options that several subcommands share."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from device_agent.bench.devices import Connection
+
+
+def _finite(seconds: float) -> float:
+    if not math.isfinite(seconds):
+        raise typer.BadParameter("give a number of seconds.")
+    return seconds
+
+
+_PORT = (
+    "A serial port, tcp://HOST:PORT or file:PATH. It can be left out if there is one USB serial "
+    "port."
+)
+_VARIABLE = "BLOB_AGENT_PORT"
+
+Port = Annotated[str | None, typer.Option("--port", "-p", envvar=_VARIABLE, help=_PORT)]
+Ports = Annotated[
+    list[str] | None,
+    typer.Option("--port", "-p", envvar=_VARIABLE, help=f"{_PORT} Repeat it for several at once."),
+]
+Baud = Annotated[int, typer.Option(min=1200, max=100_000_000, help="The serial port's rate.")]
+Dtr = Annotated[bool, typer.Option(help="Raise DTR and RTS on opening. Some boards restart then.")]
+Timeout = Annotated[
+    float,
+    typer.Option(min=0.1, callback=_finite, help="Seconds for which the device may be silent."),
+]
+PartitionName = Annotated[
+    str | None,
+    typer.Option("--partition", metavar="NAME|ADDRESS", help="Needed if the device has several."),
+]
+Key = Annotated[Path | None, typer.Option(metavar="NAME.pem", help="Sign the update.")]
+Sequence = Annotated[
+    int | None,
+    typer.Option(min=0, max=2**32 - 1, help="With --key. By default the device's floor plus one."),
+]
+Force = Annotated[bool, typer.Option("--force", help="Go on though the compatibility check fails.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be sent, and stop.")]
+Wait = Annotated[
+    float,
+    typer.Option(
+        min=0, callback=_finite, help="Seconds to wait for the application to confirm the model."
+    ),
+]
+
+
+def connections(
+    ports: list[str] | None, baud: int, dtr: bool, timeout: float
+) -> "list[Connection]":
+    from device_agent.bench.devices import Connection
+    from device_agent.transports import obvious_port, serial_ports
+
+    names = dict.fromkeys(port.strip() for port in ports or [obvious_port(serial_ports())])
+    if "" in names:
+        raise typer.BadParameter("--port is empty.")
+    return [Connection(name, baud, dtr, timeout) for name in names]
+
+
+def connection(port: str | None, baud: int, dtr: bool, timeout: float) -> "Connection":
+    return connections(None if port is None else [port], baud, dtr, timeout)[0]
