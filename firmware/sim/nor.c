@@ -42,7 +42,7 @@ static int read_shadowed(nor *chip, uint32_t offset, uint8_t *to, uint32_t size)
     uint32_t quirks = chip->geometry->quirks, mood, i;
     int blank = (quirks & (NOR_BLANK_READS_FAIL | NOR_BLANK_IS_NOISE)) &&
                 memchr(history(chip) + offset, BLANK, size);
-    int torn = memchr(history(chip) + offset, TORN, size) != NULL;
+    int torn = !nor_is_steady(chip, offset, size);
     if (!blank && !torn) return 0;
     mood = draw(chip) % 5;
     if (blank && (quirks & NOR_BLANK_READS_FAIL)) return -1;
@@ -182,6 +182,10 @@ void nor_init(nor *chip, const nor_geometry *geometry, uint8_t *cells, uint32_t 
 
 int nor_mapped_read(nor *chip, const uint8_t *from, uint8_t *to, uint32_t size) {
     return nor_read(chip, (uint32_t)(from - chip->cells), to, size);
+}
+
+int nor_is_steady(const nor *chip, uint32_t offset, uint32_t size) {
+    return memchr(history(chip) + offset, TORN, size) == NULL;
 }
 
 uint32_t nor_sector_index(const nor *chip, uint32_t offset) {

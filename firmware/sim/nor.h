@@ -60,6 +60,9 @@ void nor_init(nor *chip, const nor_geometry *geometry, uint8_t *cells, uint32_t 
 /* A read through the memory map. It fails during a write or erase. Returns 0 on success. */
 int nor_mapped_read(nor *chip, const uint8_t *from, uint8_t *to, uint32_t size);
 
+/* Whether no cell in the range was left torn. Needs the shadow. */
+int nor_is_steady(const nor *chip, uint32_t offset, uint32_t size);
+
 uint32_t nor_sector_index(const nor *chip, uint32_t offset);
 
 #endif

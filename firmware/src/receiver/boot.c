@@ -80,7 +80,7 @@ static blob_status hash_builtin(const blob_crypto *crypto, blob_partition_memory
 static blob_status boot_partition(blob_receiver *r, blob_partition_memory *p) {
     uint32_t slot;
     TRY(hash_builtin(r->config->crypto, p));
-    blob_load_record(p);
+    blob_load_record(r, p);
     blob_match_floors(r, &p->record);
     if (p->newer) p->fault = BLOB_E_STATE_NEWER;
     for (slot = 0; slot < 2; slot++) {

@@ -102,7 +102,7 @@ blob_status blob_check_layout(blob_receiver *r);
 uint32_t blob_bank_size(const blob_area *area);
 
 /* records.c */
-void blob_load_record(blob_partition_memory *p);
+void blob_load_record(blob_receiver *r, blob_partition_memory *p);
 /* Makes `next` the partition's record, in flash and then in RAM. With `checkpoint`, the decoder's
  * state is saved with it. Before any erase that an older record would mind, commit. */
 blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record *next,

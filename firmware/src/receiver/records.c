@@ -9,36 +9,10 @@
 #define CRC_RESIDUE 0x2144DF1Cu /* the CRC of any bytes that end in their own CRC */
 #define SERIAL_LEAP 256u        /* past every torn record that boot could not read */
 #define BANKS_TRIED 3
+#define HAS_CHECKPOINTS (BLOB_WITH_RESUME || BLOB_WITH_ONE_SLOT)
 
-static int is_newer(uint32_t serial, uint32_t than) { return serial - than - 1 < 0x7FFFFFFFu; }
-
-void blob_load_record(blob_partition_memory *p) {
-    const blob_area *area = &p->layout->state;
-    uint32_t bank = blob_bank_size(area), anchor_serial = 0, at;
-    int found = 0, anchored = 0;
-    p->at = area->size - RECORD_SIZE;
-    for (at = 0; at < area->size; at += RECORD_SIZE) {
-        blob_record record;
-        if (at % STATE_PAGE < RECORDS_AT || blob_area_read(area, at, &record, RECORD_SIZE) ||
-            memcmp(record.magic, "BST", 3) || blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE) {
-            continue;
-        }
-        if (!found || is_newer(record.serial, p->record.serial)) {
-            p->record = record;
-            p->at = at;
-            found = 1;
-        }
-        if (at % bank != RECORDS_AT && (!anchored || is_newer(record.serial, anchor_serial))) {
-            anchor_serial = record.serial;
-            p->anchor = at;
-            anchored = 1;
-        }
-    }
-    if (!anchored) p->anchor = p->at;
-    if (p->record.version > BLOB_STATE_VERSION) {
-        memset(&p->record, 0, RECORD_SIZE);
-        p->newer = 1;
-    }
+static int outranks(const blob_record *record, const blob_record *best) {
+    return !best->magic[0] || record->serial - best->serial - 1 < 0x7FFFFFFFu;
 }
 
 static uint32_t page_of(uint32_t at) { return at - at % STATE_PAGE; }
@@ -48,6 +22,49 @@ blob_status blob_load_decoder(blob_receiver *r, const blob_partition_memory *p) 
     return blob_crc32(0, &r->patch.decoder, RECORDS_AT) == p->record.journal.decoder_crc
                ? BLOB_OK
                : BLOB_E_HASH;
+}
+
+/* Finds the newest sound record, and the newest that is not the first of its bank. */
+static void scan(blob_partition_memory *p, blob_record *anchor) {
+    const blob_area *area = &p->layout->state;
+    uint32_t bank = blob_bank_size(area), at;
+    p->at = area->size - RECORD_SIZE;
+    anchor->magic[0] = 0;
+    for (at = 0; at < area->size; at += RECORD_SIZE) {
+        blob_record record;
+        if (at % STATE_PAGE < RECORDS_AT || blob_area_read(area, at, &record, RECORD_SIZE) ||
+            memcmp(record.magic, "BST", 3) || blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE) {
+            continue;
+        }
+        if (outranks(&record, &p->record)) {
+            p->record = record;
+            p->at = at;
+        }
+        if (at % bank != RECORDS_AT && outranks(&record, anchor)) {
+            *anchor = record;
+            p->anchor = at;
+        }
+    }
+    if (!anchor->magic[0]) p->anchor = p->at;
+}
+
+void blob_load_record(blob_receiver *r, blob_partition_memory *p) {
+    blob_record anchor;
+    scan(p, &anchor);
+    if (p->record.version > BLOB_STATE_VERSION) {
+        memset(&p->record, 0, RECORD_SIZE);
+        p->newer = 1;
+    }
+    if (!HAS_CHECKPOINTS || !p->record.journal.has_decoder || p->at == p->anchor) return;
+    /* A boot that could not read this lone record may have begun to erase its bank. Either its
+     * decoder state goes somewhere sound now, or the record is passed over. */
+    if (blob_load_decoder(r, p) == BLOB_OK) {
+        (void)blob_commit(r, p, &p->record, 1);
+    } else {
+        anchor.serial = p->record.serial;
+        p->record = anchor;
+        p->at = p->anchor;
+    }
 }
 
 /* A record's decoder state is always in its own page, so an old one moves along with the log. */
@@ -70,7 +87,7 @@ static blob_status carry_decoder(blob_receiver *r, const blob_partition_memory *
 static blob_status open_page(blob_receiver *r, const blob_partition_memory *p, uint32_t page,
                              blob_journal *journal, int checkpoint) {
     const blob_area *area = &p->layout->state;
-    if (!(BLOB_WITH_RESUME || BLOB_WITH_ONE_SLOT) || !journal->has_decoder) return BLOB_OK;
+    if (!HAS_CHECKPOINTS || !journal->has_decoder) return BLOB_OK;
     if (!checkpoint) return carry_decoder(r, p, page, journal);
     journal->decoder_crc = blob_crc32(0, &r->patch.decoder, RECORDS_AT);
     TRY(blob_area_program(r, area, page, &r->patch.decoder, RECORDS_AT));

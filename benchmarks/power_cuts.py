@@ -1,0 +1,47 @@
+"""Cuts the power in the writes and erases of updates, on every flash geometry, in the simulator.
+
+    python -m benchmarks.power_cuts [--all] [--seed N] [GEOMETRY ...]
+
+By default it samples 200 first cuts for each story. `--all` cuts in every operation. Up to four
+more cuts follow each first one, during recovery. It exits 1 if any promise is broken.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+
+from tests.receiver.rig import GEOMETRIES
+from tests.receiver.stories import STORIES, Tally, cut_storm, cut_through
+
+_ROW = "{:<16} {:<10} {:>10} {:>8} {:>12} {:>12}  {}"
+
+
+def tallies(geometry: str, everywhere: bool, seed: int) -> Iterator[tuple[str, Tally]]:
+    for story in STORIES:
+        yield story, cut_through(geometry, story, cuts=None if everywhere else 200, seed=seed)
+    yield "storm", cut_storm(geometry, 3000 if everywhere else 200, seed=seed)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("geometries", nargs="*", metavar="GEOMETRY", help=", ".join(GEOMETRIES))
+    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    if unknown := set(options.geometries) - set(GEOMETRIES):
+        parser.error(f"no geometry is called {', '.join(sorted(unknown))}")
+    print(_ROW.format("flash", "story", "operations", "cuts", "in recovery", "most resent", ""))
+    cuts = broken = 0
+    for geometry in options.geometries or GEOMETRIES:
+        for story, tally in tallies(geometry, options.all, options.seed):
+            verdict = f"BROKEN from cut {tally.broken_at}: {tally.broken}" if tally.broken else "ok"
+            numbers = tally.operations, tally.cuts, tally.cuts_in_recovery, tally.most_resent
+            print(_ROW.format(geometry, story, *numbers, verdict), flush=True)
+            cuts += tally.cuts
+            broken += bool(tally.broken)
+    print(f"{cuts:,} cuts, {broken} broken promises")
+    return int(broken > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,67 @@
+"""A seeded part of the power-cut run. `python -m benchmarks.power_cuts` is all of it."""
+
+import pytest
+
+from tests.receiver.rig import GEOMETRIES, library
+from tests.receiver.stories import STORIES, cut_storm, cut_through
+
+
+@pytest.mark.parametrize("story", STORIES)
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_no_cut_loses_the_device(geometry, story):
+    every = geometry in ("mx25r6435f", "lpc55s69")
+    tally = cut_through(geometry, story, cuts=None if every else 25, seed=len(geometry))
+    assert tally.broken is None, f"after a cut in operation {tally.broken_at}"
+    assert tally.cuts - tally.cuts_in_recovery >= min(tally.operations, 20)
+    assert tally.cuts_in_recovery > 0
+
+
+@pytest.mark.parametrize("geometry", ["mx25r6435f", "stm32l4", "psoc6", "nrf54l", "stm32l0"])
+def test_a_failing_supply_loses_no_record(geometry):
+    tally = cut_storm(geometry, 1500)
+    assert (tally.broken, tally.cuts) == (None, 1500)
+
+
+# What a careless receiver would do: the story, and the file with its right and wrong text.
+FLAWS = {
+    "appends after a record that may be torn": (
+        "confirm",
+        ("records.c", "!p->settled || at % bank == 0", "(tries && !p->settled) || at % bank == 0"),
+    ),
+    "believes a record without its CRC": (
+        "confirm",
+        ("records.c", "blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE", "0"),
+    ),
+    "writes over the running model": (
+        "confirm",
+        ("models.c", "return !p->confirmed;", "return p->confirmed;"),
+    ),
+    "does not record a trial": (
+        "revert",
+        ("models.c", "[p->pending] = SLOT_TRIAL", "[p->pending] = SLOT_CONFIRMED"),
+    ),
+    "resumes in a sector without erasing it again": (
+        "confirm",
+        ("resume.c", "return !into_sector(r, offset) ||", "return 1 ||"),
+    ),
+    "never takes a checkpoint": ("overwrite", ("resume.c", "return due &&", "return 0 &&")),
+    "reuses a scratch bank before the journal lets go of it": (
+        "in-place",
+        ("one_slot.c", "if (job->made < end) {", "if (0) {"),
+    ),
+    "saves local weights over the last ones": (
+        "revert",
+        ("local.c", "if (number == 2)", "if (0)"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FLAWS)
+def test_the_harness_catches_a_receiver_that(name):
+    story, flaw = FLAWS[name]
+    assert cut_through("mx25r6435f", story, lib=library(flaw=flaw)).broken
+
+
+def test_the_harness_catches_a_receiver_that_trusts_a_record_which_read_well_once():
+    flaw = ("records.c", "if (!anchor->magic[0]) p->anchor = p->at;", "p->anchor = p->at;")
+    assert cut_storm("mx25r6435f", 200_000, lib=library(flaw=flaw)).broken
