@@ -24,7 +24,7 @@ def decode_text(data: bytes) -> str:
         text = data.decode(encoding or "utf-8-sig")
     except UnicodeDecodeError:
         text = data.decode(encoding or "cp1252", "replace")
-    return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
+    return re.sub(r"\r{1,2}\n|\r", "\n", text).rstrip("\x1a")
 
 
 def parse_size(text: str) -> int:

@@ -42,12 +42,11 @@ def check_device(
     place = abilities.partition(partition)
     advice = "Change the model or the firmware"
     findings = []
-    for phrase in unmet_needs(needs_of(blob), abilities, place.name):
+    for phrase in unmet_needs(replace(needs_of(blob), arena=None), abilities, place.name):
         message, _, own = phrase.rpartition(": ") if ": " in phrase else (phrase, "", advice)
         findings.append(Finding("error", "need", message, own[0].upper() + own[1:]))
     findings += storage.check_slot(blob, place.slot_size)
-    if not any("arena" in finding.message for finding in findings):
-        findings += storage.check_arena(blob, blob.model, place.arena or abilities.arena or None)
+    findings += storage.check_arena(blob, blob.model, place.arena or abilities.arena or None)
     if blob.model is not None:
         findings += _against_runtime(blob.model, abilities)
     if old is not None:

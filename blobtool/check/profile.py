@@ -19,6 +19,7 @@ from blobtool.text import decode_text, parse_size
 VERSION = 1
 MAX_PROFILE_SIZE = 4 << 20
 
+_MOST_NAMES = 1024
 _SIZES = ("slot_size", "alignment", "arena")
 _KEYS = (
     *("version", "name", "runtime", "operators", "operators_from"),
@@ -61,7 +62,7 @@ def load_target(target: str | Path) -> Target:
             "`resolver.AddConv2D()` calls. Correct it, or give one of those."
         ) from error
     if not table:
-        raise ProfileError(f'{path} says nothing. Start it with a line like runtime = "onert".')
+        raise ProfileError(f"{path} says nothing. Give a file with a profile or operators in it.")
     try:
         return _from_table(table, path)
     except ValueError as error:
@@ -73,12 +74,15 @@ def _read(path: Path) -> str:
 
 
 def _parse_toml(text: str) -> dict[str, Any]:
+    if re.search(r"(?m)^(?:[^.\n=#]*+\.){64}", text):  # tomllib's time grows with its square.
+        raise ValueError("a key is nested too deeply")
     # A path as Windows writes it is no TOML string: `src\new.cc` would hold a newline.
     text = re.sub(r"(?im)^[ \t]*operators[_-]from\b.*", lambda m: m[0].replace("\\", "/"), text)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError:
-        return tomllib.loads(text.translate(_AS_TYPED))
+        pasted = re.sub(r"(?m)^```\w*$", "", text)
+        return tomllib.loads(pasted.translate(_AS_TYPED))
 
 
 def _from_source(text: str, path: Path) -> Target:
@@ -186,6 +190,8 @@ def _names(key: str, value: object) -> list[str]:
         value = re.split(r"[,;\n]", value)
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError(f'`{key}` must be a list of names. Write it like ["a", "b"].')
+    if len(value) > _MOST_NAMES:
+        raise ValueError(f"`{key}` has over {_MOST_NAMES:,} names. List each once.")
     return [item.strip() for item in value if item.strip()]
 
 

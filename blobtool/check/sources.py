@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 from blobtool.check.kernels import ANY, Signature
 from blobtool.check.target import SCHEMA_OPERATORS, ProfileError, Target, loose
@@ -77,18 +78,20 @@ def _resolver_calls(code: str, runtime: Target) -> Iterator[Registration]:
     stock = runtime.kernels or {}
     if _ALL.search(code):
         yield from stock.items()
-    if not (calls := _CALL.findall(code)):
-        return
-    methods = {loose(resolver_method(name)): name for name in SCHEMA_OPERATORS | set(stock)}
-    for method, argument in calls:
+    for method, argument in _CALL.findall(code):
         if method == "Custom":
             if literal := re.match(r'"([^"]*)"', argument):
                 yield literal[1], ANY
         elif method == "Builtin":
             if constant := re.search(r"BuiltinOperator_(\w+)", argument):
                 yield constant[1], stock.get(constant[1], ANY)
-        elif name := methods.get(loose(f"Add{method}")):
+        elif name := _operators_by_method(frozenset(stock)).get(loose(f"Add{method}")):
             yield name, _narrowed(stock.get(name, ANY), argument)
+
+
+@cache
+def _operators_by_method(stock: frozenset[str]) -> dict[str, str]:
+    return {loose(resolver_method(name)): name for name in SCHEMA_OPERATORS | stock}
 
 
 def _narrowed(signatures: tuple[Signature, ...], argument: str) -> tuple[Signature, ...]:
@@ -112,7 +115,7 @@ def _check_capacity(code: str, registered: int, name: str) -> None:
 def _live_blocks(text: str, name: str) -> Iterator[tuple[str, str]]:
     """Code without comments and `#if 0`, in parts, each with its undecided condition."""
     text = _LITERAL_OR_COMMENT.sub(_blank_comment, text.replace("\\\n", " "))
-    guard = re.match(r"\s*(#\s*ifndef\s+(\w+)\s*\n)\s*#\s*define\s+\2\b", text)
+    guard = re.match(r"\s*(#\s*ifndef\s+(\w+)[ \t]*\n)\s*#\s*define\s+\2\b", text)
     if guard:
         text = text.replace(guard[1], "#if 1\n", 1)
     branches: list[_Branch] = []

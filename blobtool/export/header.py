@@ -58,6 +58,7 @@ def header_text(blob: Blob, prefix: str, extra: str) -> str:
         "tensors.h",
         prefix,
         rank=max(1, *(len(item.tensor.shape) for item in named)),
+        expects=_expects(blob, prefix),
         constants=len(blob.table),
         count=len(named),
         ids="\n".join(ids),
@@ -72,6 +73,17 @@ def header_text(blob: Blob, prefix: str, extra: str) -> str:
 
 def id_of(item: Named, prefix: str) -> str:
     return f"{prefix}_id_{item.name}".upper()
+
+
+def _expects(blob: Blob, prefix: str) -> str:
+    from blobtool.release import needs_of
+
+    needs = needs_of(blob)
+    hashes = {"IO": needs.io, "GRAPH": needs.graph, "QUANTIZATION": needs.quantization}
+    return "\n".join(
+        f"#define {prefix.upper()}_EXPECTS_{name} " + (f'"{digits}"' if digits else "NULL")
+        for name, digits in hashes.items()
+    )
 
 
 def _words(tensor: Tensor) -> str:

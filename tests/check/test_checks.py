@@ -3,8 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from blobtool.blob import PackOptions, as_blob, pack
+from blobtool.blob import PackOptions, as_blob, pack, weightless_graph
 from blobtool.check import IncompatibleError, Target, check, check_device, load_target
+from blobtool.check.labels import labels_of
 from blobtool.release import Abilities, Partition
 from examples.model_builder import Graph, dense_model, options, random_layers, serialize
 from tests.support import ROOT, assert_refused, corpus, run
@@ -182,6 +183,25 @@ def test_the_command_exits_0_on_warnings_and_1_on_errors():
     failed = run("blobtool", "check", INT8, "--target", "onert", "--against", FLOAT, "--json")
     assert failed.returncode == 1
     assert [f["code"] for f in json.loads(failed.stdout)["findings"]] == ["type", "input", "output"]
+
+
+def test_weights_alone_are_checked_with_their_graph(tmp_path):
+    blob, graph = tmp_path / "m.blob", tmp_path / "m.graph"
+    blob.write_bytes(pack(INT8.read_bytes(), PackOptions(weights_only=True)).data)
+    graph.write_bytes(weightless_graph(INT8.read_bytes()))
+
+    def found(*arguments):
+        result = run("blobtool", "check", *arguments, "--target", "onert", "--json")
+        return [finding["code"] for finding in json.loads(result.stdout)["findings"]]
+
+    assert found(blob) == ["unchecked"]
+    assert found(blob, "--graph", graph) == ["type"]
+    assert found(INT8.with_name("digits-int8-v2.tflite"), "--against", blob) == ["type", "scales"]
+
+
+def test_labels_in_an_appended_zip():
+    blob = blob_of(corpus("singles/mobilenet_v1_uint8_labels_zip.tflite"))
+    assert [len(labels) for labels in labels_of(blob)] == [blob.model.outputs[0].shape[-1]]
 
 
 def test_the_command_with_bad_input():

@@ -3,19 +3,9 @@ import pytest
 from blobtool.check import ProfileError, load_target
 from blobtool.check.sources import resolver_method
 from blobtool.check.target import BUILT_IN, SCHEMA_OPERATORS
+from tests.support import ROOT
 
-PROFILE = """\
-name = "doorbell"
-runtime = "tflite-micro"
-operators = ["CONV_2D", "SOFTMAX"]
-slot_size = "256k"
-alignment = 32
-arena = 0x8000
-accelerator = "ethos-u55-128"
-
-[kernels]
-MyFilter = ["int8", "float32 x int8 per-tensor"]
-"""
+PROFILE = (ROOT / "tests/golden/check/profile-v1.toml").read_text()
 
 
 @pytest.fixture
@@ -56,6 +46,7 @@ def test_a_profile_narrows_its_runtime_and_adds_to_it(load):
     [
         (PROFILE.replace("\n", "\r\n"), "utf-8-sig"),
         (PROFILE, "utf-16"),
+        (f"```toml\n{PROFILE}```\n", "utf-8"),
         (PROFILE.replace('"doorbell"', "“doorbell”"), "cp1252"),
         (PROFILE.replace("slot_size", "Slot-Size").replace("ethos-u55-", "Ethos_U55_"), "utf-8"),
         (PROFILE.replace('["CONV_2D", "SOFTMAX"]', '"AddConv2D, softmax"'), "utf-8"),
@@ -83,8 +74,10 @@ def test_a_profile_as_people_save_and_type_it(load, text, encoding):
         ("arena = 1\nArena = 2", "twice"),
         ("arena = 4k", "line 1"),
         ("# nothing", "says nothing"),
+        ("a." * 99999 + "b = 1", "nested too deeply"),
         ("a = " + "[" * 5000, "not a TOML profile"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_bad_profile_is_refused_with_the_cause(load, text, words):
     with pytest.raises(ProfileError, match=words):

@@ -1,12 +1,8 @@
-import json
-import sys
-
 import bincopy
 import pytest
 
 from blobtool.blob import PackOptions, derive, join_wof, load_blob, pack, weightless_graph
-from blobtool.cli import main
-from blobtool.release import PrivateKey, Release, release_of, sign, verify
+from blobtool.release import Release, release_of, sign, verify
 from blobtool.update import FactoryLayout, factory_image
 from tests.support import ROOT, assert_refused, run
 
@@ -15,29 +11,6 @@ INT8 = ROOT / "examples" / "digits-int8-v1.tflite"
 FACTORY = (
     "--factory --address 0x90000000 --slot-size 64k --state-address 0x90020000 --state-size 12k"
 )
-
-
-@pytest.fixture
-def export(tmp_path, monkeypatch, capsys):
-    """Runs the command in this process. Gives its JSON report, or its exit code and message."""
-    monkeypatch.chdir(tmp_path)
-
-    def export(file, options, *more):
-        arguments = ["export", file, *options.split(), *more, "--json"]
-        monkeypatch.setattr(sys, "argv", ["blobtool", *map(str, arguments)])
-        with pytest.raises(SystemExit) as end:
-            main()
-        out, error = capsys.readouterr()
-        return (end.value.code, error) if end.value.code else json.loads(out)
-
-    return export
-
-
-@pytest.fixture
-def key(tmp_path):
-    key = PrivateKey.generate()
-    (tmp_path / "k.pem").write_bytes(key.to_pem())
-    return key
 
 
 def segments(path):
@@ -107,6 +80,9 @@ def test_a_factory_image_with_a_release_signed_here_or_elsewhere(export, key, tm
         ("-o m.txt", 2, "--format"),
         ("-o m.hex", 2, "--address"),
         ("-o m.hex --address 90000000h", 2, "0x1000"),
+        ("-o m.hex --address 90000000", 2, "0x90000000"),
+        ("-o m.hex --address 08000000", 2, "0x08000000"),
+        ("-o m.update --product p --window 3000", 1, "power of two"),
         ("-o m.hex --address 0 --family rp2040", 2, "does not take --family"),
         ("-o m.hex --address 0 --sector 4k", 2, "--since"),
         ("-o m.hex --address 0 --key k.pem", 2, "--factory"),

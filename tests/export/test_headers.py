@@ -13,6 +13,7 @@ from blobtool.blob import PackOptions, pack
 from blobtool.export import ExportError, c_header, utensor_header
 from blobtool.export.c_text import unique_identifiers
 from blobtool.export.header import named_tensors, prefix_for
+from blobtool.release import needs_of
 from examples.model_builder import Graph, dense_model, random_layers, serialize
 from tests.support import C_FLAGS, ROOT, corpus, need_program
 
@@ -101,9 +102,20 @@ def test_one_header_reads_later_versions_however_they_are_packed(digits, options
     assert lines == [dump_of(old, True), dump_of(new, False)]
 
 
-def test_both_forms_give_the_same_code():
-    whole, split = (re.sub(r"/\*.*\*/", "", c_header(pack(V1, form))) for form in (None, SPLIT))
-    assert whole == split
+def test_a_header_has_what_the_receiver_should_expect():
+    blob = pack(V1, TRANSPOSED)
+    needs = needs_of(blob)
+    assert dict(re.findall(r"#define MODEL_EXPECTS_(\w+) (.*)", c_header(blob))) == {
+        "IO": "NULL",
+        "GRAPH": f'"{needs.graph}"',
+        "QUANTIZATION": f'"{needs.quantization}"',
+    }
+
+
+def test_a_header_from_the_first_release_reads_todays_blobs(tmp_path):
+    run = build(tmp_path, (ROOT / "tests/golden/export/m.h").read_text(), DUMP)
+    blobs = pack(V2), pack(V2, SPLIT)
+    assert run(*(blob.data for blob in blobs)) == [dump_of(blob, False) for blob in blobs]
 
 
 def test_blobs_that_do_not_fit(digits):

@@ -41,6 +41,7 @@ class RomTensor {
 
   protected:
     virtual void *read(uint32_t index) const { return (void *)(data_ + index * unit_); }
+    virtual void *write(uint32_t index) { return (void *)(data_ + index * unit_); }
     virtual size_t _get_readable_block(const void *&, uint16_t, uint32_t) const { return 0; }
 
   private:
@@ -56,7 +57,8 @@ class Tensor {
     Tensor(RomTensor *tensor) : tensor_(tensor) {}
     RomTensor *operator->() { return tensor_.get(); }
     int8_t operator()(uint16_t row, uint16_t column) const {
-        return *(int8_t *)tensor_->read(row * tensor_->get_shape()[1] + column);
+        // Like the real one, which takes the writing path even for a const Tensor.
+        return *(int8_t *)tensor_->write(row * tensor_->get_shape()[1] + column);
     }
 
   private:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from blobtool import export as formats
 from blobtool.blob import Blob, load_blob, unpack
+from blobtool.blob.inputs import extract_model, read_input
 from blobtool.check import check, load_target
 from blobtool.export import ExportError, Segment
 from blobtool.export.images import uf2_unit
@@ -97,7 +98,7 @@ def _wof(job: Job) -> None:
 def _plain_model(blob: Blob, graph: Path | None) -> Model:
     if blob.options.raw:
         raise ExportError("a raw blob has no tensors. Give a .circle or .tflite model.")
-    return read_model(unpack(blob, read_file(graph) if graph else None))
+    return read_model(unpack(blob, extract_model(read_input(graph)) if graph else None))
 
 
 def _header(job: Job) -> None:
@@ -167,10 +168,7 @@ def _update(job: Job) -> None:
     from blobtool.update import build_update
 
     request, release = job.request, _release(job)
-    window = request.window or 0
-    if window & (window - 1):
-        raise ExportError(f"a window of {window:,} is no power of two. Give the device's own.")
-    patch = diff(job.old, job.blob, Profile(window=window))
+    patch = diff(job.old, job.blob, Profile(window=request.window or 0))
     spare = load_blob(request.spare, job.blob.options).data if request.spare else None
     update = build_update(release.to_bytes(), patch, target=spare, result=job.blob.data)
     job.files = {request.output: update}

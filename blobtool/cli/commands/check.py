@@ -8,7 +8,9 @@ import typer
 from blobtool.cli.output import JsonFlag, print_json, printable
 
 if TYPE_CHECKING:
+    from blobtool.blob import Blob
     from blobtool.check import Report
+    from blobtool.model import Model
 
 
 def command(
@@ -25,7 +27,7 @@ def command(
         typer.Option(metavar="OLD", help="Also report what would break an application of OLD."),
     ] = None,
     graph: Annotated[
-        Path | None, typer.Option(help="The graph that a weights-only blob goes with.")
+        Path | None, typer.Option(help="The graph that a weights-only blob or a .wof goes with.")
     ] = None,
     json: JsonFlag = False,
 ) -> None:
@@ -33,17 +35,14 @@ def command(
 
     Example: blobtool check v2.tflite --target tflite-micro --against v1.tflite
     """
-    from blobtool.blob import load_blob, unpack
+    from blobtool.blob import load_blob
     from blobtool.check import check, load_target
-    from blobtool.files import read_file
-    from blobtool.model import read_model
 
     if target is None and against is None:
         raise typer.BadParameter("give --target, such as tflite-micro, or --against OLD.")
     chosen = None if target is None else load_target(target)
     old = load_blob(against) if against else None
-    blob = load_blob(file, old)
-    model = read_model(unpack(blob, read_file(graph))) if graph and not blob.model else None
+    blob, model = _load(file, graph, old)
     report = check(blob, chosen, old, model)
     if json:
         print_json(report.to_json() | {"sha256": blob.sha256, "size": len(blob.data)})
@@ -51,6 +50,19 @@ def command(
         _show(report, file)
     if not report.ok:
         raise typer.Exit(1)
+
+
+def _load(file: Path, graph: Path | None, old: "Blob | None") -> "tuple[Blob, Model | None]":
+    """The blob, and its model wherever that is known, although the blob may hold only weights."""
+    from blobtool.blob import as_blob
+    from blobtool.blob.loading import load_source, naming
+    from blobtool.model import read_model
+
+    source, own = load_source(file, graph, bool(old and old.options.raw))
+    with naming(file):
+        blob = own or as_blob(source, old)
+        is_known = blob.options.weights_only and (graph or not own)
+        return blob, read_model(source) if is_known else blob.model
 
 
 def _show(report: "Report", file: Path) -> None:

@@ -51,6 +51,17 @@ def _parse_size(text: str) -> int:
         raise BadParameter(str(error)) from error
 
 
+def _parse_address(text: str) -> int:
+    address = _parse_size(text)
+    if text.isdigit() and text.endswith("000") and address % 4096:
+        raise BadParameter(f"{text} looks hexadecimal. Write 0x{text}, or else {address:#x}.")
+    return address
+
+
+def _address(help: str) -> Any:
+    return Option(parser=_parse_address, metavar="ADDRESS", help=help)
+
+
 def _size(help: str, *names: str) -> Any:
     return Option(*names, parser=_parse_size, metavar="N", help=help)
 
@@ -79,7 +90,7 @@ def command(
     name: Annotated[
         str | None, Option(help="Headers: the start of every name. By default, the output's.")
     ] = None,
-    address: Annotated[int | None, _size("Images: the blob's address, like 0x90000000.")] = None,
+    address: Annotated[int | None, _address("Images: the blob's address, like 0x90000000.")] = None,
     sector: Annotated[
         int | None, _size("Images: the erase size, for --since.", "--sector", "--sector-size")
     ] = None,
@@ -88,7 +99,7 @@ def command(
         bool, Option("--factory", help="Images: a partition with the model already active.")
     ] = False,
     slot_size: Annotated[int | None, _size("Factory: the size of the slot at --address.")] = None,
-    state_address: Annotated[int | None, _size("Factory: where the state area is.")] = None,
+    state_address: Annotated[int | None, _address("Factory: where the state area is.")] = None,
     state_size: Annotated[int | None, _size("Factory: the state area's size.")] = None,
     erased: Annotated[int | None, _size("Images: an erased byte, if not 0xff.")] = None,
     release: Annotated[

@@ -34,6 +34,9 @@ typedef struct {
     uint32_t channels;
 } ${p}_grid;
 
+/* For the receiver's blob_expects, so that it refuses an update that would not fit. */
+$expects
+
 /* Ids: the constants, then the quantized activations. */
 #define ${P}_CONSTANTS $constants
 #define ${P}_COUNT $count

@@ -29,6 +29,8 @@ class ${p}_transposed_ : public uTensor::RomTensor {
         const TensorShape &shape = get_shape();
         return uTensor::RomTensor::read(index % shape[1] * shape[0] + index / shape[1]);
     }
+    /* uTensor's kernels also read through this. */
+    void *write(uint32_t index) override { return read(index); }
     size_t _get_readable_block(const void *&block, uint16_t, uint32_t index) const override {
         block = read(index);
         return 1;
