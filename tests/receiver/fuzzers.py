@@ -9,11 +9,11 @@ from blobtool.release import Needs
 from tests.receiver.rig import FIRMWARE, INCLUDES, OTHERS, RECEIVER
 from tests.receiver.stories import examples
 from tests.receiver.updates import KEY, release, update, version
-from tests.support import C_FLAGS, need_program
+from tests.support import need_program
 
 TARGETS = ("update", "release", "state")
 _WINDOW = 8192
-_FLAGS = [*C_FLAGS, "-O1", "-g", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
+_FLAGS = ["-std=c99", "-O1", "-g", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 
 
 def build(folder):

@@ -29,7 +29,7 @@ static void scan(blob_partition_memory *p, blob_record *anchor) {
     const blob_area *area = &p->layout->state;
     uint32_t bank = blob_bank_size(area), at;
     p->at = area->size - RECORD_SIZE;
-    anchor->magic[0] = 0;
+    memset(anchor, 0, sizeof *anchor);
     for (at = 0; at < area->size; at += RECORD_SIZE) {
         blob_record record;
         if (at % STATE_PAGE < RECORDS_AT || blob_area_read(area, at, &record, RECORD_SIZE) ||

@@ -1,0 +1,11 @@
+"""A seeded part of the fuzzing. `python -m benchmarks.receiver_fuzz` goes on for longer."""
+
+from tests.receiver import fuzzers
+
+RUNS = {"update": 2000, "release": 5000, "state": 400}
+
+
+def test_no_input_breaks_a_promise_or_trips_a_sanitizer(tmp_path):
+    fuzzers.build(tmp_path)
+    for target, runs in RUNS.items():
+        assert fuzzers.fuzz(tmp_path, target, f"-runs={runs}") >= runs
