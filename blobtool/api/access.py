@@ -15,8 +15,8 @@ class NewToken(Request):
     name: Name = Field(description="Gateway tokens of one name share their devices.")
     role: TokenRole
     expires_in_seconds: Annotated[Seconds, Field(gt=0)] | None = None
-    uses: Id | None = Field(None, description="How many devices it may enrol or register.")
-    tags: Tags = Field([], description="Given to each of those devices.")
+    uses: Id | None = Field(default=None, description="How many devices it may enrol or register.")
+    tags: Tags = Field(default=[], description="Given to each of those devices.")
 
 
 class TokenInfo(BaseModel):
@@ -54,7 +54,9 @@ class NewWebhook(Request):
     url: HttpUrl
     events: Annotated[
         list[Annotated[str, Field(pattern=r"^[a-z_.*]{1,50}$")]], Field(min_length=1, max_length=50)
-    ] = Field(["rollout.*", "version.*"], description="Actions, where `*` matches anything.")
+    ] = Field(
+        default=["rollout.*", "version.*"], description="Actions, where `*` matches anything."
+    )
 
 
 class Webhook(BaseModel):

@@ -40,7 +40,7 @@ class Request(BaseModel):
 
 class Page(BaseModel, Generic[Item]):
     items: list[Item]
-    next: str | None = Field(None, description="Pass as `after` to get the next page.")
+    next: str | None = Field(default=None, description="Pass as `after` to get the next page.")
 
 
 class Problem(BaseModel):

@@ -70,8 +70,8 @@ class DeviceDetail(Device):
 
 class NewDevice(Request):
     name: DeviceName
-    tags: Tags = []
-    attributes: Attributes = {}
+    tags: Tags = Field(default=[])
+    attributes: Attributes = Field(default={})
 
 
 class DeviceChange(Request):
@@ -79,7 +79,9 @@ class DeviceChange(Request):
 
     tags: Tags | None = None
     attributes: Attributes | None = None
-    gateway: Name | None = Field(None, description="Move it behind the gateway of this name.")
+    gateway: Name | None = Field(
+        default=None, description="Move it behind the gateway of this name."
+    )
 
 
 class DeviceToken(BaseModel):
@@ -90,7 +92,7 @@ class DeviceToken(BaseModel):
 class Pin(Request):
     model: Name
     version: VersionRef = "latest"
-    partition: Line | None = Field(None, description="By default, the device's first.")
+    partition: Line | None = Field(default=None, description="By default, the device's first.")
 
 
 class Imported(BaseModel):

@@ -46,9 +46,11 @@ class VersionChange(Request):
 class Merge(Request):
     base: VersionRef
     children: Annotated[list[VersionRef], Field(max_length=1000)] = Field(
-        [], description="By default, the newest child of the base from each device."
+        default=[], description="By default, the newest child of the base from each device."
     )
-    method: Literal["mean", "median"] = Field("mean", description="The mean weighs by samples.")
+    method: Literal["mean", "median"] = Field(
+        default="mean", description="The mean weighs by samples."
+    )
     label: Name | None = None
     notes: Text = ""
 

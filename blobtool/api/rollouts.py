@@ -30,16 +30,20 @@ Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 class Target(Request):
     """A device must meet every condition. An empty target is the whole fleet."""
 
-    tags: Tags = Field([], description="It has all of these.")
-    any_tags: Tags = Field([], description="It has at least one of these.")
-    exclude_tags: Tags = []
-    attributes: Attributes = Field({}, description="`product` and `gateway` are attributes too.")
+    tags: Tags = Field(default=[], description="It has all of these.")
+    any_tags: Tags = Field(default=[], description="It has at least one of these.")
+    exclude_tags: Tags = Field(default=[])
+    attributes: Attributes = Field(
+        default={}, description="`product` and `gateway` are attributes too."
+    )
 
 
 class Phase(Request):
     percent: Annotated[float, Field(gt=0, le=100)] = Field(description="Earlier phases included.")
-    soak_seconds: Seconds = Field(0, description="How long to watch it once it has answered.")
-    approval: bool = Field(False, description="Wait for an operator before it starts.")
+    soak_seconds: Seconds = Field(
+        default=0, description="How long to watch it once it has answered."
+    )
+    approval: bool = Field(default=False, description="Wait for an operator before it starts.")
 
 
 class Window(Request):
@@ -47,7 +51,9 @@ class Window(Request):
 
     start: time
     end: time
-    days: Annotated[list[Day], Field(max_length=7)] = Field([], description="By default, all.")
+    days: Annotated[list[Day], Field(max_length=7)] = Field(
+        default=[], description="By default, all."
+    )
     timezone: Line = "UTC"
 
     @field_validator("start", "end")
@@ -71,7 +77,9 @@ class MetricGuard(Request):
     name: Key
     better: Literal["higher", "lower"]
     tolerance_percent: Annotated[float, Field(ge=0, le=1e6)] = 10
-    min_devices: Id = Field(3, description="Readings needed on each side before it is judged.")
+    min_devices: Id = Field(
+        default=3, description="Readings needed on each side before it is judged."
+    )
 
 
 class HaltRules(Request):
@@ -81,29 +89,37 @@ class HaltRules(Request):
     reverted_percent: Percent = 5
     silent_percent: Percent = 20
     silence_seconds: Annotated[Seconds, Field(gt=0)] = 3600
-    min_devices: Id = Field(20, description="Shares are of at least this many, if there are.")
-    metrics: Annotated[list[MetricGuard], Field(max_length=10)] = []
-    roll_back: bool = Field(False, description="On a halt, take updated devices back at once.")
+    min_devices: Id = Field(
+        default=20, description="Shares are of at least this many, if there are."
+    )
+    metrics: Annotated[list[MetricGuard], Field(max_length=10)] = Field(default=[])
+    roll_back: bool = Field(
+        default=False, description="On a halt, take updated devices back at once."
+    )
 
 
 class RolloutPlan(Request):
     model: Name
     version: VersionRef = "latest"
     name: Line = ""
-    partition: Line | None = Field(None, description="By default, each device's first.")
+    partition: Line | None = Field(default=None, description="By default, each device's first.")
     target: Target = Target()
-    phases: Annotated[list[Phase], Field(min_length=1, max_length=20)] = [
-        Phase(percent=5, soak_seconds=600),
-        Phase(percent=25, soak_seconds=600),
-        Phase(percent=100),
-    ]
-    advance_percent: Annotated[float, Field(gt=0, le=100)] = Field(
-        90, description="The share of a phase that must have answered before its soak starts."
+    phases: Annotated[list[Phase], Field(min_length=1, max_length=20)] = Field(
+        default=[
+            Phase(percent=5, soak_seconds=600),
+            Phase(percent=25, soak_seconds=600),
+            Phase(percent=100),
+        ]
     )
-    windows: Annotated[list[Window], Field(max_length=20)] = []
+    advance_percent: Annotated[float, Field(gt=0, le=100)] = Field(
+        default=90,
+        description="The share of a phase that must have answered before its soak starts.",
+    )
+    windows: Annotated[list[Window], Field(max_length=20)] = Field(default=[])
     max_concurrent: Id | None = None
     retries: Annotated[int, Field(ge=0, le=100)] = Field(
-        0, description="How often a device that fails or reverts is tried again before it counts."
+        default=0,
+        description="How often a device that fails or reverts is tried again before it counts.",
     )
     halt: HaltRules = HaltRules()
 
@@ -116,7 +132,9 @@ class RolloutPlan(Request):
 
 
 class RollBack(Request):
-    to: VersionRef | None = Field(None, description="By default, what each device ran before.")
+    to: VersionRef | None = Field(
+        default=None, description="By default, what each device ran before."
+    )
 
 
 class MetricSummary(BaseModel):
@@ -131,22 +149,22 @@ class Progress(BaseModel):
     """Counts of devices. The target is current + excluded + incompatible + eligible."""
 
     target: int = 0
-    current: int = Field(0, description="They had the version without this rollout.")
-    excluded: int = Field(0, description="Pinned, or taken by a newer rollout.")
+    current: int = Field(default=0, description="They had the version without this rollout.")
+    excluded: int = Field(default=0, description="Pinned, or taken by a newer rollout.")
     incompatible: int = 0
     eligible: int = 0
-    reached: int = Field(0, description="How many the phases so far have room for.")
-    offered: int = Field(0, description="The sum of the next five.")
+    reached: int = Field(default=0, description="How many the phases so far have room for.")
+    offered: int = Field(default=0, description="The sum of the next five.")
     in_progress: int = 0
     confirmed: int = 0
     failed: int = 0
     reverted: int = 0
     silent: int = 0
-    on_version: int = Field(0, description="They run the version because of this rollout.")
+    on_version: int = Field(default=0, description="They run the version because of this rollout.")
     rolled_back: int = 0
     bytes_sent: int = 0
     bytes_full: int = 0
-    metrics: list[MetricSummary] = []
+    metrics: list[MetricSummary] = Field(default=[])
 
 
 class Rollout(BaseModel):

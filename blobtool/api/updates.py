@@ -11,7 +11,8 @@ from blobtool.release import Abilities
 class Enrolment(BaseModel):
     name: DeviceName
     secret: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{32,128}$")] | None = Field(
-        None, description="Random, stored first. With it, a lost answer can be asked for again."
+        default=None,
+        description="Random, stored first. With it, a lost answer can be asked for again.",
     )
 
 
@@ -24,7 +25,7 @@ class Status(BaseModel):
 
 class Registration(Status):
     name: DeviceName
-    tags: Tags = Field([], description="Given to the device when it is first registered.")
+    tags: Tags = Field(default=[], description="Given to the device when it is first registered.")
 
 
 class Offer(BaseModel):
@@ -40,6 +41,7 @@ class Offer(BaseModel):
 class Poll(BaseModel):
     poll_after: int = Field(description="Seconds until the next poll.")
     update: Offer | None = None
+    preparing: bool = Field(default=False, description="An update is due, and is being made.")
 
 
 class Report(BaseModel):
@@ -50,9 +52,10 @@ class Report(BaseModel):
 
     attempt: Id
     state: Literal["downloading", "trial", "confirmed", "failed", "reverted"]
-    error: Text | None = Field(None, description="In words.")
+    error: Text | None = Field(default=None, description="In words.")
     code: Annotated[int, Field(ge=-(2**15), lt=2**15)] | None = Field(
-        None, description="The receiver's error code, for a device that has no words for it."
+        default=None,
+        description="The receiver's error code, for a device that has no words for it.",
     )
 
 
@@ -63,5 +66,5 @@ class Readings(BaseModel):
     metrics: Metrics
     partition: Line | None = None
     at: Annotated[float, Field(ge=0, le=2**53)] | None = Field(
-        None, description="Unix time or a counter. A reading with a lower one is dropped."
+        default=None, description="Unix time or a counter. A reading with a lower one is dropped."
     )

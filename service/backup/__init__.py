@@ -1,0 +1,1 @@
+"""One file that holds a whole service. docs/formats/backup.md is the specification."""

@@ -1,0 +1,28 @@
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blobtool.cli.output import JsonFlag
+from service.cli.options import DataFolder
+from service.cli.summary import report_backup
+
+
+def command(
+    backup: Annotated[Path, typer.Argument(help="A file from `blob-service backup`.")],
+    data: DataFolder = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fill a new service from a backup. Its tokens work as before.
+
+    The database and the store may be of other kinds than those that were saved.
+
+    Example: blob-service restore fleet.zip --data restored
+    """
+    from service.backup.restoring import restore_backup
+    from service.core.settings import load_settings
+    from service.startup import connect
+
+    with closing(connect(load_settings(data=data))) as context:
+        report_backup("Restored", backup, restore_backup(context, backup), as_json)

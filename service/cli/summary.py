@@ -1,0 +1,19 @@
+"""What `backup` and `restore` print."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from blobtool.cli.output import print_json, printable
+
+if TYPE_CHECKING:
+    from service.backup.layout import Index
+
+
+def report_backup(verb: str, path: Path, index: "Index", as_json: bool) -> None:
+    counts = {name: index.rows[name] for name in ("versions", "devices", "rollouts")}
+    counts["files"] = len(index.files)
+    if as_json:
+        print_json({"path": str(path), **counts})
+    else:
+        listed = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+        print(printable(f"{verb} {path}: {listed}"))

@@ -1,0 +1,1 @@
+"""What every resource stands on: settings, errors, the database and the file store."""

@@ -1,0 +1,84 @@
+"""What one process holds, and the unit of work that every service function is given."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from blobtool.release import PrivateKey, PublicKey
+from service.core.database import Database
+from service.core.settings import Settings
+from service.core.store import Store
+from service.core.tables import InstanceRow
+
+Part = TypeVar("Part")
+
+
+@dataclass(eq=False)
+class Context:
+    settings: Settings
+    database: Database
+    store: Store
+    key: PrivateKey | None = None
+    publisher_keys: list[PublicKey] = field(default_factory=list)
+    clock: Callable[[], float] = time.time
+    jobs_waiting: threading.Event = field(default_factory=threading.Event)
+    """Wakes a worker in this process. Those in other processes look every so often."""
+    heavy: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(2))
+    """Held while a request has whole blobs in memory."""
+    _parts: dict[Any, Any] = field(default_factory=dict)
+
+    def part(self, make: Callable[["Context"], Part]) -> Part:
+        """This process's one instance of a cache or a buffer, made on first use."""
+        if make not in self._parts:
+            self._parts.setdefault(make, make(self))
+        return cast(Part, self._parts[make])
+
+    @contextmanager
+    def reading(self, actor: str = "service") -> Iterator["Work"]:
+        with self.database.reading() as session:
+            yield Work(self, session, actor, self.clock())
+
+    @contextmanager
+    def writing(self, actor: str = "service") -> Iterator["Work"]:
+        with self.database.writing() as session:
+            work = Work(self, session, actor, self.clock())
+            yield work
+        if work.added_jobs:
+            self.jobs_waiting.set()
+
+    def close(self) -> None:
+        for part in list(self._parts.values()):
+            if hasattr(part, "close"):
+                part.close()
+        self.database.engine.dispose()
+
+
+@dataclass
+class Work:
+    """One transaction, on somebody's behalf. Service functions never commit it themselves."""
+
+    context: Context
+    session: Session
+    actor: str
+    now: float
+    added_jobs: bool = False
+
+    def lock(self) -> None:
+        """Wait for others who change the registry or a rollout. Take it before any row's lock."""
+        self.session.execute(select(InstanceRow.id).with_for_update())
+
+    def invalidate(self) -> None:
+        """Take the lock, and make every process read rollouts and releases afresh."""
+        self.session.execute(update(InstanceRow).values(generation=InstanceRow.generation + 1))
+
+    def add(self, row: Part) -> Part:
+        """Insert a row now, so that it has its id."""
+        self.session.add(row)
+        self.session.flush()
+        return row

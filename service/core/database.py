@@ -1,0 +1,101 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url, text
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import (
+    ArgumentError,
+    InterfaceError,
+    InternalError,
+    OperationalError,
+    SQLAlchemyError,
+)
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.orm import Session
+
+from blobtool.errors import BlobtoolError
+from service.core.errors import Unavailable
+from service.core.settings import Settings
+from service.core.tables import Table
+
+_OUTAGES = OperationalError, InterfaceError, InternalError, PoolTimeout
+_PRAGMAS = "busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.url = _url_of(settings)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = self.new_engine(pool_pre_ping=not self.is_sqlite)
+        # SQLite's own wait for its write lock sleeps and polls, which starves some threads.
+        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
+
+    def new_engine(self, **options: Any) -> Engine:
+        if self.is_sqlite:
+            engine = create_engine(self.url, max_overflow=-1, hide_parameters=True, **options)
+            event.listen(engine, "connect", _prepare_sqlite)
+            return engine
+        try:
+            return create_engine(
+                self.url, connect_args={"connect_timeout": 5}, hide_parameters=True, **options
+            )
+        except ImportError as error:
+            raise BlobtoolError(
+                "PostgreSQL needs its driver. Run: pip install 'blobtool[postgres]'"
+            ) from error
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        with self._session("BEGIN") as session:
+            yield session
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        """A transaction that is on disk when the block ends, or undone if it raises."""
+        with self._turn, self._session("BEGIN IMMEDIATE") as session:
+            yield session
+            session.commit()
+
+    @contextmanager
+    def _session(self, sqlite_begin: str) -> Iterator[Session]:
+        try:
+            with Session(self.engine, expire_on_commit=False) as session:
+                if self.is_sqlite:
+                    session.execute(text(sqlite_begin))
+                yield session
+        except _OUTAGES as error:
+            raise _outage(error) from error
+
+    def insert(self, table: type[Table]) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
+
+
+def _outage(error: SQLAlchemyError) -> Unavailable:
+    cause = str(getattr(error, "orig", "every connection is busy")).partition("\n")[0]
+    return Unavailable(f"the database failed: {cause}. Check it and its disk, then try again.")
+
+
+def _url_of(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.data.resolve() / "service.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value().strip())
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise BlobtoolError(
+            "the database URL must look like postgresql://USER:PASSWORD@HOST/NAME. "
+            "Leave it out to use SQLite in the data folder."
+        )
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _prepare_sqlite(connection: Any, _record: object) -> None:
+    connection.isolation_level = None  # Transactions begin where we say, not at the first write.
+    for pragma in _PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")

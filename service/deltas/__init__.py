@@ -1,0 +1,1 @@
+"""Patches, made once for each base, result and kind of device."""

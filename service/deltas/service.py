@@ -1,0 +1,49 @@
+"""Asking for patches. The table's unique key is what makes each one only once."""
+
+from sqlalchemy import select
+
+from blobtool.delta import Profile
+from service.core.context import Work
+from service.deltas.tables import NO_BASE, DeltaRow
+from service.jobs.tables import new_job_id
+from service.versions.lookup import version_with_hash
+
+
+def find_delta(work: Work, base: str, result: str, profile: Profile) -> DeltaRow | None:
+    """None if it has not been asked for, or failed so long ago that it is worth another try."""
+    row = work.session.scalar(select(DeltaRow).filter_by(**_key(base, result, profile)))
+    return None if row and row.state == "failed" and row.due_at <= work.now else row
+
+
+def request_delta(work: Work, base: str, result: str, profile: Profile) -> DeltaRow:
+    if row := find_delta(work, base, result, profile):
+        return row
+    key = _key(base, result, profile)
+    fresh = {"state": "pending", "job": new_job_id(), "due_at": work.now, "tries": 0}
+    insert = work.context.database.insert(DeltaRow).values(key | fresh)
+    work.session.execute(
+        insert.on_conflict_do_update(
+            index_elements=key, set_=fresh, where=DeltaRow.state == "failed"
+        )
+    )
+    work.added_jobs = True
+    query = select(DeltaRow).filter_by(**key).execution_options(populate_existing=True)
+    return work.session.scalars(query).one()
+
+
+def request_best(work: Work, base: str | None, result: str, profile: Profile) -> DeltaRow:
+    """The delta from `base`, or the full image if that version is unknown or its delta failed."""
+    if base and version_with_hash(work, base):
+        row = request_delta(work, base, result, profile)
+        if row.state != "failed":
+            return row
+    return request_delta(work, NO_BASE, result, profile)
+
+
+def kind_of(row: DeltaRow) -> str:
+    return "full" if row.base == NO_BASE else "delta"
+
+
+def _key(base: str, result: str, profile: Profile) -> dict[str, object]:
+    shape = {"codec": profile.codec, "memory": profile.memory, "window": profile.window}
+    return {"result": result, "base": base, **shape}

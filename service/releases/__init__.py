@@ -1,0 +1,1 @@
+"""Signed statements that a version may run on a product."""

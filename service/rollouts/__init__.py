@@ -1,0 +1,1 @@
+"""Staged rollouts that stop themselves."""

@@ -1,0 +1,114 @@
+"""What a process remembers about rollouts, so that an idle poll needs only the device's row."""
+
+import threading
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import select
+
+from blobtool.api.rollouts import RolloutPlan
+from blobtool.release import Abilities, Needs, Release
+from service.core.context import Context, Work
+from service.core.tables import InstanceRow
+from service.devices.abilities import load_build, with_floors
+from service.devices.labels import Matcher
+from service.devices.tables import DeviceRow, PartitionRow
+from service.releases.choice import choose_release
+from service.releases.service import last_sequence, published_releases
+from service.rollouts.goals import Goal, Live, Place, goal_of
+from service.rollouts.tables import RolloutRow
+from service.versions.lookup import version_with_hash
+from service.versions.tables import VersionRow
+
+NOT_REPORTED = "it has not reported its abilities yet"
+_MAX_CHOICES = 100_000
+PLACE_COLUMNS = DeviceRow.build_id, *(getattr(PartitionRow, name) for name in Place._fields[1:])
+
+
+def place_of(device: DeviceRow, partition: PartitionRow) -> Place:
+    return Place(device.build_id, *(getattr(partition, name) for name in Place._fields[1:]))
+
+
+class Catalog:
+    """True for as long as the database's generation is the same."""
+
+    def __init__(self, generation: int, key_id: str | None, rollouts: list[Live]) -> None:
+        self.generation = generation
+        self.rollouts = {rollout.id: rollout for rollout in rollouts}
+        self.full_until: dict[tuple[int, bool], float] = {}
+        """By rollout, and by whether a seat is needed: until when it is not worth asking."""
+        self._key_id = key_id
+        self._builds: dict[int, Abilities] = {}
+        self._choices: dict[tuple[object, ...], Release | str] = {}
+
+    def goal(self, work: Work | None, place: Place, labels: str) -> Goal | None:
+        """Without `work`, raise KeyError where the answer needs the database."""
+        obstacle = partial(self.obstacle, work)
+        return goal_of(place, self.rollouts, lambda live: live.matcher.matches(labels), obstacle)
+
+    def obstacle(self, work: Work | None, place: Place, sha256: str) -> str | None:
+        choice = self.release_for(work, place, sha256)
+        return choice if isinstance(choice, str) else None
+
+    def release_for(self, work: Work | None, place: Place, sha256: str) -> Release | str:
+        key = sha256, place.build_id, place.name, place.floors
+        if (choice := self._choices.get(key)) is None:
+            if work is None:
+                raise KeyError(key)
+            if len(self._choices) > _MAX_CHOICES:
+                self._choices.clear()
+            choice = self._choices[key] = self._choose(work, place, sha256)
+        return choice
+
+    def build(self, work: Work, place: Place) -> Abilities:
+        assert place.build_id is not None
+        if place.build_id not in self._builds:
+            self._builds[place.build_id] = load_build(work, place.build_id)
+        return self._builds[place.build_id]
+
+    def _choose(self, work: Work, place: Place, sha256: str) -> Release | str:
+        if place.build_id is None:
+            return NOT_REPORTED
+        if (version := version_with_hash(work, sha256)) is None:
+            return f"the service does not have version {sha256[:12]}: push it"
+        abilities = with_floors(self.build(work, place), place.name, place.floors)
+        needs = Needs.from_bytes(version.needs)
+        unsigned = Release(abilities.product, place.name, 0, sha256, version.size, needs)
+        published = published_releases(work, sha256)
+        last_signed = last_sequence(work, replace(unsigned, key_id=self._key_id))
+        return choose_release(unsigned, abilities, published, self._key_id, last_signed)
+
+
+class Catalogs:
+    """Holds the newest catalog that this process has seen."""
+
+    def __init__(self, _context: Context) -> None:
+        self.latest = Catalog(-1, None, [])
+        self._loading = threading.Lock()
+
+    def current(self, work: Work) -> Catalog:
+        query = select(InstanceRow.generation, InstanceRow.key_id)
+        generation, key_id = work.session.execute(query).one()
+        with self._loading:
+            if self.latest.generation != generation:
+                self.latest = Catalog(generation, key_id, _load_rollouts(work))
+            return self.latest
+
+
+def catalog_of(work: Work) -> Catalog:
+    """Call it before `work.invalidate()`, or a change that is then undone would be remembered."""
+    return work.context.part(Catalogs).current(work)
+
+
+def _load_rollouts(work: Work) -> list[Live]:
+    in_use = select(VersionRow.id).where(
+        VersionRow.sha256 == RolloutRow.sha256, ~VersionRow.retired
+    )
+    columns = RolloutRow.id, RolloutRow.sha256, RolloutRow.state, RolloutRow.back_to
+    query = select(*columns, RolloutRow.plan, in_use.exists()).order_by(RolloutRow.id.desc())
+    rollouts = []
+    for number, sha256, state, back_to, stored, is_in_use in work.session.execute(query):
+        plan = RolloutPlan.model_validate(stored)
+        matcher = Matcher.of(plan.target)
+        rollouts.append(Live(number, sha256, state, plan, matcher, back_to, not is_in_use))
+    return rollouts

@@ -1,0 +1,97 @@
+"""Opening a data folder, and what the first start adds to it."""
+
+from sqlalchemy import select
+
+from blobtool.api.access import NewToken
+from blobtool.errors import BlobtoolError
+from blobtool.files import write_file
+from blobtool.release import PrivateKey, load_private_key, load_public_key
+from service.core.context import Context, Work
+from service.core.database import Database
+from service.core.logs import log
+from service.core.schema import migrate
+from service.core.settings import PREFIX, Settings
+from service.core.store import Store
+from service.core.tables import InstanceRow
+from service.tokens.service import issue_token
+from service.tokens.tables import TokenRow
+
+ADMIN_TOKEN_FILE = "admin.token"
+PUBLIC_KEY_FILE = "signing.pub"
+
+
+def connect(settings: Settings) -> Context:
+    """Make the data folder, but touch no table."""
+    try:
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise BlobtoolError(
+            f"cannot use {settings.data} as the data folder: {error.strerror}. Give another."
+        ) from error
+    return Context(settings, Database(settings), Store(settings))
+
+
+def open_context(settings: Settings) -> Context:
+    """Enough for a worker, which needs neither a token nor the signing key."""
+    context = connect(settings)
+    context.store.check()
+    with context.writing() as work:
+        migrate(work.session.connection())
+        first = context.database.insert(InstanceRow).values(id=1, generation=0)
+        work.session.execute(first.on_conflict_do_nothing())
+    return context
+
+
+def open_service(settings: Settings) -> Context:
+    """Everything that answering requests needs."""
+    context = open_context(settings)
+    context.publisher_keys = [load_public_key(path) for path in settings.publisher_keys]
+    with context.writing() as work:
+        work.lock()
+        _settle_key(work)
+        _ensure_admin(work)
+    return context
+
+
+def require_existing(settings: Settings) -> None:
+    """A mistyped folder must not quietly become a new, empty service."""
+    if settings.database_url is None and not (settings.data / "service.db").is_file():
+        raise BlobtoolError(f"{settings.data} holds no service's data. Give its folder as --data.")
+
+
+def _settle_key(work: Work) -> None:
+    context, settings = work.context, work.context.settings
+    instance = work.session.get_one(InstanceRow, 1)
+    if settings.signing == "service":
+        context.key = _own_key(settings, instance.key_id)
+        write_file(settings.data / PUBLIC_KEY_FILE, context.key.public.to_pem())
+    key_id = context.key.public.id if context.key else None
+    if instance.key_id != key_id:
+        instance.key_id = key_id
+        work.invalidate()
+        log("signing key changed", key_id=key_id)
+
+
+def _own_key(settings: Settings, known_id: str | None) -> PrivateKey:
+    """Devices trust the key that is known, so another is used only when it is named outright."""
+    path = settings.key_file
+    if settings.signing_key:
+        return load_private_key(path)
+    if known_id is None and not path.exists():
+        write_file(path, PrivateKey.generate().to_pem(), private=True)
+    key = load_private_key(path) if path.exists() else None
+    if key is None or known_id not in (None, key.public.id):
+        raise BlobtoolError(
+            f"this service signs with key {known_id}, which is not in {path}. Copy it there "
+            f"from the first process or a backup, or name a key in {PREFIX}SIGNING_KEY."
+        )
+    return key
+
+
+def _ensure_admin(work: Work) -> None:
+    """The file is written before the commit, so a crash cannot leave a token that nobody has."""
+    if work.session.scalar(select(TokenRow.id).where(TokenRow.role == "admin").limit(1)) is None:
+        token = issue_token(work, NewToken(name="admin", role="admin")).token
+        path = work.context.settings.data / ADMIN_TOKEN_FILE
+        write_file(path, f"{token}\n".encode(), private=True)
+        log("admin token written", path=str(path))

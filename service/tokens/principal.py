@@ -1,0 +1,48 @@
+"""Tokens, roles, and the party that a token stands for."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+
+from service.core.errors import Forbidden
+
+STAFF = "viewer", "publisher", "operator", "admin"
+"""Each may do what those before it may."""
+ROLES = *STAFF, "gateway", "enrolment", "device"
+DEVICE_PREFIX = "bd_"
+
+
+def new_token(prefix: str = "bt_") -> str:
+    return prefix + secrets.token_hex(20)
+
+
+def digest_of(token: str) -> str:
+    """A token is 160 random bits, so a plain hash is as hard to undo as a slow one."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def roles_for(*least: str) -> list[str]:
+    """These roles, and the staff above them."""
+    above = (STAFF[STAFF.index(role) :] if role in STAFF else (role,) for role in least)
+    return list(dict.fromkeys(role for roles in above for role in roles))
+
+
+@dataclass(frozen=True)
+class Principal:
+    id: int
+    """The device's id for the role `device`, and otherwise the token's."""
+    name: str
+    role: str
+
+    @property
+    def actor(self) -> str:
+        """As the audit log names it."""
+        return f"{self.role}:{self.name}"
+
+    def may(self, *least: str) -> bool:
+        return self.role in roles_for(*least)
+
+    def require(self, *least: str) -> None:
+        if not self.may(*least):
+            wanted = " or ".join(roles_for(*least))
+            raise Forbidden(f"this token's role is {self.role}. Use one with the role {wanted}.")

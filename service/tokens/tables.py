@@ -1,0 +1,18 @@
+from sqlalchemy.orm import Mapped, mapped_column
+
+from service.core.tables import NEVER_REUSE_IDS, RowId, Table
+
+
+class TokenRow(Table):
+    __tablename__ = "tokens"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[RowId]
+    name: Mapped[str]
+    role: Mapped[str]
+    digest: Mapped[str] = mapped_column(unique=True)
+    tags: Mapped[list[str]]
+    uses_left: Mapped[int | None]
+    revoked: Mapped[bool] = mapped_column(default=False)
+    expires_at: Mapped[float | None]
+    created_at: Mapped[float]

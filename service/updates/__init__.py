@@ -1,0 +1,1 @@
+"""What devices and gateways do: enrol, poll, download and report."""

@@ -1,0 +1,128 @@
+"""Recording what happens to a partition. The caller holds its device's lock."""
+
+import json
+
+from sqlalchemy import select
+
+from blobtool.api.rollouts import HaltRules
+from service.core.context import Work
+from service.devices.abilities import encode_floors
+from service.devices.tables import PartitionRow
+from service.releases.tables import ReleaseRow
+from service.rollouts.catalog import catalog_of
+from service.updates import steps
+from service.updates.tables import AttemptRow, UpdateRow
+
+
+def last_attempt(work: Work, partition: PartitionRow) -> AttemptRow | None:
+    return work.session.get(AttemptRow, partition.attempt_id) if partition.attempt_id else None
+
+
+def summary_of(attempt: AttemptRow | None) -> steps.Last | None:
+    return steps.Last(*(getattr(attempt, name) for name in steps.Last._fields)) if attempt else None
+
+
+def append(work: Work, partition: PartitionRow, attempt: AttemptRow) -> AttemptRow:
+    attempt.partition_id, attempt.started_at = partition.id, work.now
+    _touch(work, attempt)
+    partition.attempt_id = work.add(attempt).id
+    return attempt
+
+
+def cancel(work: Work, partition: PartitionRow) -> None:
+    """Withdraw the offer that is open or owed, if there is one."""
+    attempt = last_attempt(work, partition)
+    if attempt and (attempt.state in steps.OPEN or attempt.retry) and attempt.counts:
+        attempt.state = "cancelled" if attempt.state in steps.OPEN else attempt.state
+        attempt.counts, attempt.retry, attempt.updated_at = False, None, work.now
+
+
+def advance(
+    work: Work, partition: PartitionRow, attempt: AttemptRow, state: str, error: str | None = None
+) -> None:
+    """Take in a report. One about an earlier attempt corrects the history, and nothing else."""
+    if not steps.supersedes(state, attempt.state):
+        if state == attempt.state and state in steps.FAILED:
+            attempt.error = error or attempt.error
+        elif state == attempt.state:
+            _touch(work, attempt)
+        return
+    was, attempt.state = attempt.state, state
+    attempt.error = error if state in steps.FAILED else None
+    _touch(work, attempt)
+    if state == "confirmed":
+        _raise_floor(work, partition, attempt)
+    if attempt.id != partition.attempt_id:
+        return
+    partition.trial = attempt.new if state == "trial" else None
+    attempt.counts = attempt.counts or state in ("trial", "reverted", "confirmed")
+    attempt.retry = _retry_of(attempt, was)
+    if state == "confirmed":
+        _set_active(work, partition, attempt.new, attempt)
+
+
+def _retry_of(attempt: AttemptRow, was: str) -> str | None:
+    if attempt.state not in steps.FAILED or not attempt.counts:
+        return None
+    if attempt.state == "failed" and attempt.kind == "delta" and was != "trial":
+        return "full"
+    return "delta" if attempt.retries_left else None
+
+
+def observe_active(work: Work, partition: PartitionRow, active: str | None) -> None:
+    """The device says what it runs, which settles whatever its reports have left open."""
+    if active == partition.active:
+        return
+    last, before = last_attempt(work, partition), partition.active
+    if last and last.new == active and last.state != "confirmed":
+        return advance(work, partition, last, "confirmed")
+    if active is None and last and last.state in steps.OPEN and partition.state.get("updating"):
+        return  # Its one slot is being rewritten.
+    cancel(work, partition)
+    partition.trial = None
+    if last and last.state == "confirmed" and last.cause != "outside" and last.old == active:
+        _fall_back(work, partition, last)
+    elif active and (before or last):
+        change = AttemptRow(cause="outside", old=before, new=active, state="confirmed")
+        append(work, partition, change)
+    _set_active(work, partition, active, None)
+
+
+def _fall_back(work: Work, partition: PartitionRow, confirmed: AttemptRow) -> None:
+    """A new entry, so that a late copy of the confirmation cannot undo it."""
+    facts = "cause", "rollout", "old", "new", "retries_left"
+    fallen = AttemptRow(state="reverted", **{name: getattr(confirmed, name) for name in facts})
+    fallen.error = "it went back to its earlier model after confirming this one"
+    fallen.retry = "delta" if confirmed.retries_left else None
+    confirmed.counts = False
+    append(work, partition, fallen)
+
+
+def _set_active(
+    work: Work, partition: PartitionRow, active: str | None, cause: AttemptRow | None
+) -> None:
+    """Also note which rollout brought this version, since only that one can take it back."""
+    installs = select(AttemptRow).filter_by(partition_id=partition.id, cause="rollout", new=active)
+    if cause and cause.cause == "rollback":  # Only further back, so roll-backs cannot circle.
+        installs = installs.where(AttemptRow.rollout < cause.rollout)
+    if cause is None or cause.cause != "rollout":
+        cause = work.session.scalar(installs.order_by(AttemptRow.id.desc()).limit(1))
+    partition.active = active
+    partition.installed_by, partition.previous = (
+        (cause.rollout, cause.old) if cause else (None, None)
+    )
+
+
+def _raise_floor(work: Work, partition: PartitionRow, attempt: AttemptRow) -> None:
+    query = select(ReleaseRow.key_id, ReleaseRow.sequence).join(UpdateRow)
+    release = work.session.execute(query.where(UpdateRow.id == attempt.update_id)).first()
+    if release and release.key_id:
+        floors = json.loads(partition.floors)
+        floors[release.key_id] = max(floors.get(release.key_id, 0), release.sequence)
+        partition.floors = encode_floors(floors)
+
+
+def _touch(work: Work, attempt: AttemptRow) -> None:
+    rollout = catalog_of(work).rollouts.get(attempt.rollout) if attempt.rollout else None
+    patience = (rollout.plan.halt if rollout else HaltRules()).silence_seconds
+    attempt.updated_at, attempt.due_at = work.now, work.now + patience

@@ -1,0 +1,104 @@
+"""Taking in what a device says. The caller holds the device's lock."""
+
+from sqlalchemy import delete, func, select
+
+from blobtool.api.updates import Readings, Report, Status
+from blobtool.release import Partition
+from blobtool.update import describe_status
+from service.core.context import Work
+from service.core.errors import Conflict, NotFound, OverQuota, ServiceError
+from service.devices.abilities import build_id_of, floors_of, state_of
+from service.devices.labels import labels_for
+from service.devices.tables import DeviceRow, PartitionRow, ReadingRow
+from service.rollouts.catalog import Catalogs
+from service.updates import attempts, steps
+from service.updates.tables import AttemptRow
+
+MAX_METRICS = 50
+_MAX_ERROR_LENGTH = 1000
+
+
+def take_status(work: Work, device: DeviceRow, status: Status) -> None:
+    abilities = status.abilities
+    names = [partition.name for partition in abilities.partitions]
+    if len(set(names)) < len(names) or not all(names):
+        raise ServiceError("each partition needs a name of its own. Correct the firmware.")
+    build_id = build_id_of(work, abilities)
+    is_rebuilt = device.build_id != build_id
+    device.build_id, device.product = build_id, abilities.product
+    device.reported, device.last_seen = status.attributes, work.now
+    device.labels = labels_for(device)
+    _match_partitions(work, device, names)
+    for row, partition in zip(device.partitions, abilities.partitions, strict=True):
+        _observe(work, row, partition)
+        if is_rebuilt and not row.trial:
+            attempts.cancel(work, row)
+
+
+def _match_partitions(work: Work, device: DeviceRow, names: list[str]) -> None:
+    rows = {row.name: row for row in device.partitions}
+    if early := rows.pop("", None):  # It holds a pin from before the first report.
+        rows.setdefault(names[0], early)
+    device.partitions = [rows.get(name) or PartitionRow() for name in names]
+    for position, row in enumerate(device.partitions):
+        row.name, row.position = names[position], position
+    work.session.flush()
+
+
+def _observe(work: Work, row: PartitionRow, partition: Partition) -> None:
+    row.state = state_of(partition)
+    attempts.observe_active(work, row, partition.active)
+    last, trial = attempts.last_attempt(work, row), partition.trial
+    if last and last.new in (partition.trial, partition.pending):
+        attempts.advance(work, row, last, "trial")
+        trial = trial or (last.new if last.state == "trial" else None)
+    elif last and last.state == "trial":
+        failure = partition.last_failure
+        words = failure.message if failure and failure.sha256 in (None, last.new) else ""
+        attempts.advance(work, row, last, "reverted", words or "it dropped the model on trial")
+    row.trial, row.floors = trial, floors_of(partition)
+
+
+def take_report(work: Work, device: DeviceRow, report: Report) -> None:
+    attempt = work.session.get(AttemptRow, report.attempt)
+    mine = [row for row in device.partitions if attempt and row.id == attempt.partition_id]
+    if attempt is None or not mine or attempt.update_id is None:
+        raise NotFound(f"this device was made no offer {report.attempt}. Drop the report.")
+    attempts.advance(work, mine[0], attempt, report.state, _in_words(report))
+    if attempt.state not in steps.OPEN:  # A place under the cap may have come free.
+        work.context.part(Catalogs).latest.full_until.clear()
+
+
+def _in_words(report: Report) -> str | None:
+    if report.error:
+        return report.error[:_MAX_ERROR_LENGTH]
+    return None if report.code is None else describe_status(report.code)
+
+
+def take_readings(work: Work, device: DeviceRow, readings: Readings) -> None:
+    """Keep the newest value of each metric, for the versions that it runs, tries and last ran."""
+    holding = (row.name for row in device.partitions if readings.sha256 in (row.active, row.trial))
+    partition = partition_of(device, readings.partition or next(holding, None))
+    relevant = {partition.active, partition.trial, partition.previous, readings.sha256} - {None}
+    mine = ReadingRow.partition_id == partition.id
+    work.session.execute(delete(ReadingRow).where(mine, ReadingRow.sha256.not_in(relevant)))
+    same = mine, ReadingRow.sha256 == readings.sha256
+    rows = {row.name: row for row in work.session.scalars(select(ReadingRow).where(*same))}
+    for name, value in readings.metrics.items():
+        if (row := rows.get(name)) is None:
+            row = ReadingRow(partition_id=partition.id, sha256=readings.sha256, name=name)
+            work.session.add(row)
+        if readings.at is None or readings.at >= (row.at or 0):
+            row.value, row.at = value, readings.at
+    if work.session.scalars(select(func.count()).where(*same)).one() > MAX_METRICS:
+        raise OverQuota(f"a device may report {MAX_METRICS} metrics for a version. Send fewer.")
+
+
+def partition_of(device: DeviceRow, name: str | None) -> PartitionRow:
+    if device.build_id is None:
+        raise Conflict("the device has not sent its status. PUT /v1/d/status first.")
+    for row in device.partitions:
+        if name in (None, row.name):
+            return row
+    names = ", ".join(row.name for row in device.partitions)
+    raise NotFound(f"the device has no partition {name}. It has: {names}.")

@@ -1,0 +1,43 @@
+"""Attempts as operators see them."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from sqlalchemy import ColumnElement, Select, and_, case, or_, select
+
+from blobtool.api.common import Page
+from blobtool.api.devices import Attempt
+from service.core.context import Work
+from service.core.paging import Paging, page_of, view
+from service.devices.tables import DeviceRow, PartitionRow
+from service.updates.steps import FAILED, OPEN
+from service.updates.tables import AttemptRow
+
+
+def shown_state(now: float) -> ColumnElement[str]:
+    """Silence is worked out when it is asked about, so no job has to mark it."""
+    retrying = and_(AttemptRow.state.in_(FAILED), AttemptRow.retry.is_not(None), AttemptRow.counts)
+    overdue = and_(or_(AttemptRow.state.in_(OPEN), retrying), AttemptRow.due_at <= now)
+    return case((overdue, "silent"), (retrying, "retrying"), else_=AttemptRow.state)
+
+
+def attempts_by_id(work: Work, ids: Sequence[int]) -> dict[int, Attempt]:
+    query = (
+        select(AttemptRow, shown_state(work.now), PartitionRow.name, DeviceRow.name)
+        .join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
+        .join(DeviceRow)
+        .where(AttemptRow.id.in_(ids))
+    )
+    return {
+        row.id: view(Attempt, row, state=state, partition=partition, device=device)
+        for row, state, partition, device in work.session.execute(query)
+    }
+
+
+def attempts_page(work: Work, query: Select[AttemptRow], paging: Paging) -> Page[Attempt]:
+    return page_of(work, query, AttemptRow.id, paging, partial(_show, work))
+
+
+def _show(work: Work, rows: Sequence[AttemptRow]) -> list[Attempt]:
+    shown = attempts_by_id(work, [row.id for row in rows])
+    return [shown[row.id] for row in rows if row.id in shown]

@@ -1,0 +1,121 @@
+"""Taking a new version in. Files are read and written outside the transaction that records it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from blobtool.api.registry import Version
+from blobtool.blob import Blob, as_blob
+from blobtool.release import needs_of
+from service.audit.service import record
+from service.core.context import Context, Work
+from service.core.errors import Conflict, ServiceError
+from service.core.paging import view
+from service.core.store import blob_key
+from service.versions.comparison import warnings_about
+from service.versions.lookup import find_version, latest_version, load_blob
+from service.versions.service import check_label
+from service.versions.tables import ModelRow, VersionRow
+
+
+@dataclass(frozen=True)
+class Description:
+    model: str
+    label: str | None = None
+    notes: str = ""
+    metrics: dict[str, float] = field(default_factory=dict)
+    origin: str = "upload"
+    device: str | None = None
+    steps: int | None = None
+    samples: int | None = None
+
+
+class Added(NamedTuple):
+    version: Version
+    is_new: bool
+
+
+def upload_version(
+    context: Context, actor: str, data: bytes, about: Description, parent: str | None = None
+) -> Added:
+    """A model is packed like the parent that is named, and otherwise with the defaults."""
+    if not data:
+        raise ServiceError("the upload is empty. Send a model or a blob as the body.")
+    with context.reading() as work:
+        if parent:
+            row: VersionRow | None = find_version(work, about.model, parent)
+        else:
+            row = latest_version(work, about.model)
+    before = load_blob(context, row.sha256) if row else None
+    blob = as_blob(data, before if parent else None, limit=context.settings.max_upload_bytes)
+    return add_version(context, actor, blob, before, about)
+
+
+def add_version(
+    context: Context,
+    actor: str,
+    blob: Blob,
+    parent: Blob | None,
+    about: Description,
+    admit: Callable[[Work], None] = lambda work: None,
+) -> Added:
+    """`admit` may refuse a new version. It is asked before the file is stored, and again after."""
+    with context.reading() as work:
+        if not (is_known := _existing(work, blob, about) is not None):
+            check_label(work, about.model, about.label)
+            admit(work)
+    needs = needs_of(blob).to_bytes()
+    warnings = warnings_about(parent, blob) if parent and not is_known else []
+    _keep(context, blob)
+    with context.writing(actor) as work:
+        work.lock()
+        _keep(context, blob)  # A collection may have run since. None can while we hold the lock.
+        if row := _existing(work, blob, about):
+            return Added(view(Version, _described_again(work, row, about)), is_new=False)
+        check_label(work, about.model, about.label)
+        admit(work)
+        row = VersionRow(sha256=blob.sha256, size=len(blob.data), needs=needs, **vars(about))
+        row.parent, row.warnings = parent.sha256 if parent else None, warnings
+        return Added(view(Version, _insert(work, row)), is_new=True)
+
+
+def _keep(context: Context, blob: Blob) -> None:
+    if not context.store.has(blob_key(blob.sha256)):
+        context.store.put(blob_key(blob.sha256), bytes(blob.data))
+
+
+def _existing(work: Work, blob: Blob, about: Description) -> VersionRow | None:
+    same = VersionRow.sha256 == blob.sha256, VersionRow.model == about.model
+    return work.session.scalar(select(VersionRow).where(*same))
+
+
+def _described_again(work: Work, row: VersionRow, about: Description) -> VersionRow:
+    """A second upload fills in what the first left out, and overwrites nothing."""
+    before = row.label, row.notes, row.metrics
+    if about.label and about.label != row.label:
+        if row.label:
+            raise Conflict(
+                f"these bytes are already version {row.number} of {row.model}, labelled "
+                f"{row.label}. Is it the right file? Change that label, or leave yours out."
+            )
+        check_label(work, row.model, about.label)
+        row.label = about.label
+    row.notes = row.notes or about.notes
+    row.metrics = about.metrics | row.metrics
+    if before != (row.label, row.notes, row.metrics):
+        record(work, "version.changed", row.model, sha256=row.sha256)
+    return row
+
+
+def _insert(work: Work, row: VersionRow) -> VersionRow:
+    model = work.session.get(ModelRow, row.model)
+    model = model or work.add(ModelRow(name=row.model, last_number=0, created_at=work.now))
+    model.last_number += 1
+    row.number, row.created_at, row.created_by = model.last_number, work.now, work.actor
+    work.add(row)
+    work.invalidate()
+    detail = {key: getattr(row, key) for key in ("sha256", "number", "label", "origin", "warnings")}
+    record(work, "version.added", row.model, **detail)
+    return row
