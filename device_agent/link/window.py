@@ -141,7 +141,7 @@ class Window:
         if not self.losses or now <= self._started_at:
             return _MOST_FRAMES
         rate = self._sent / (now - self._started_at)
-        return min(_MOST_FRAMES, 2 + 1.25 * rate * self._latency / size)
+        return min(_MOST_FRAMES, 1 + 1.25 * rate * self._latency / size)
 
     def _frame_size(self) -> int:
         """Two frames fill the window, so one is on the line while the other is answered."""
