@@ -22,6 +22,7 @@ from blobtool.errors import BlobtoolError
 from blobtool.runtimes import Runner, random_samples
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+WRONG = "the answer is wrong"
 
 
 def passes(model: bytes, target: str) -> bool:
@@ -42,7 +43,7 @@ def kernel_fault(case: Case, runner: Runner, litert: Runner) -> str | None:
     elif case.types in ("int8", "uint8", "int16"):
         right = right.clip(-8, 8)  # The range of the cases' quantization.
     tolerance = 0.999 if case.types in ("int32", "int64") else 0.13
-    return None if np.allclose(answer, right, 0, tolerance) else "the answer is wrong"
+    return None if np.allclose(answer, right, 0, tolerance) else WRONG
 
 
 def model_fault(model: bytes, runner: Runner) -> str | None:
@@ -72,7 +73,7 @@ def _corpus(folder: Path, target: str, runner: Runner, litert: Runner) -> Iterat
         model = path.read_bytes()
         passed, fault = passes(model, target), model_fault(model, runner)
         if not passed and not fault and _differs_from_litert(model, runner, litert):
-            fault = "the answer is wrong"
+            fault = WRONG
         yield path.relative_to(folder), passed, fault
 
 
@@ -89,15 +90,17 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path, default=CORPUS)
     options = parser.parse_args()
     counts: Counter[tuple[bool, bool]] = Counter()
+    wrong = 0
     with Runner(options.target, timeout=120) as runner, Runner("litert") as litert:
         tools = (options.target, runner, litert)
         rows = _kernels(*tools) if options.kernels else _corpus(options.corpus, *tools)
         for name, passed, fault in rows:
             counts[passed, fault is None] += 1
+            wrong += fault == WRONG
             if passed != (fault is None):
                 print(f"false pass: {name}: {fault}" if passed else f"false alarm: {name}")
     runs = counts[True, True] + counts[False, True]
-    print(f"{options.target} runs {runs} of {counts.total()} models")
+    print(f"{options.target} runs {runs} of {counts.total()} models, and gets {wrong} more wrong")
     print(f"false passes: {counts[True, False]} of the {counts.total() - runs} that it cannot run")
     print(f"false alarms: {counts[False, True]} of the {runs} that it runs")
 
