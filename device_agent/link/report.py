@@ -17,16 +17,21 @@ _TEXTS = {
     **dict(enumerate(["product", "device_id", "runtime", "format", "operators", "accelerator"], 1)),
     **dict(enumerate(["name", "interface", "io", "graph", "quantization"], 32)),
 }
-_HASHES = dict(enumerate(["running", "pending", "spare", "builtin", "dropped", "confirmed"], 37))
-_NUMBERS = {
-    7: (struct.Struct("<6I"), "allow arena release update codec memory"),
-    43: (
-        struct.Struct("<7I4B8I"),
-        "size sequence capacity window staging detail reason source trial updating direct "
-        "address second_address second_size erase_size write_size arena local_size spare_size",
-    ),
+_HEX = {
+    **dict(enumerate(["running", "confirmed", "pending", "spare", "builtin", "dropped"], 37)),
+    **{46: "key_0", 47: "key_1"},
 }
-_METRIC_NAME, _METRIC_VALUE, _PARTITION, _KEY_ID, _KEY_NUMBERS = 8, 9, 32, 44, 45
+_NUMBERS = {
+    7: ("<6I", "allow arena release update codec memory"),
+    43: (
+        "<10I",
+        "address second_address second_size erase_size write_size arena local_size "
+        "floor_0 floor_1 retired",
+    ),
+    44: ("<7IB", "size spare_size sequence capacity window staging detail reason"),
+    45: ("5B", "source spare_slot trial updating direct"),
+}
+_METRIC_NAME, _METRIC_VALUE, _PARTITION = 8, 9, 32
 _ALLOW_UNSIGNED, _ALLOW_READ, _ALLOW_PULL = 1, 2, 4
 
 _Fields = dict[str, Any]
@@ -62,7 +67,7 @@ class Status:
 def parse_report(body: bytes) -> Status:
     try:
         return _status(*_gather(body))
-    except (KeyError, struct.error, ValidationError) as error:
+    except (LookupError, struct.error, ValidationError) as error:
         raise garbled("report") from error
 
 
@@ -80,7 +85,7 @@ def _gather(body: bytes) -> tuple[_Fields, list[_Fields]]:
     current = device
     for tag, value in _split(body):
         if tag == _PARTITION:
-            partitions.append(current := {"floors": {}})
+            partitions.append(current := {})
         _store(current, tag, value)
     return device, partitions
 
@@ -88,20 +93,15 @@ def _gather(body: bytes) -> tuple[_Fields, list[_Fields]]:
 def _store(fields: _Fields, tag: int, value: bytes) -> None:
     if tag in _TEXTS:
         fields[_TEXTS[tag]] = value.decode(errors="replace") or None
-    elif tag in _HASHES:
-        fields[_HASHES[tag]] = value.hex()
+    elif tag in _HEX:
+        fields[_HEX[tag]] = value.hex()
     elif tag in _NUMBERS:
         layout, names = _NUMBERS[tag]
-        fields.update(zip(names.split(), layout.unpack_from(value), strict=True))
+        fields.update(zip(names.split(), struct.unpack_from(layout, value), strict=True))
     elif tag == _METRIC_NAME:
         fields["metric"] = value.decode(errors="replace")
     elif tag == _METRIC_VALUE and math.isfinite(number := struct.unpack_from("<f", value)[0]):
         fields["metrics"][fields["metric"]] = float(f"{number:.7g}")
-    elif tag == _KEY_ID:
-        fields["key"] = value.hex()
-    elif tag == _KEY_NUMBERS:
-        floor, retired = struct.unpack_from("<II", value)
-        fields["floors"][fields["key"]] = None if retired else floor
 
 
 def _status(device: _Fields, partitions: list[_Fields]) -> Status:
@@ -117,7 +117,6 @@ def _status(device: _Fields, partitions: list[_Fields]) -> Status:
 
 
 def _abilities(device: _Fields, partitions: list[_Fields]) -> Abilities:
-    floors = [pair for partition in partitions for pair in partition["floors"].items()]
     versions = {name: device[name] for name in ("release", "update", "codec", "memory")}
     return Abilities(
         product=device["product"],
@@ -127,7 +126,7 @@ def _abilities(device: _Fields, partitions: list[_Fields]) -> Abilities:
         accelerator=device.get("accelerator"),
         arena=device["arena"] or None,
         formats=Formats(link=VERSION, **versions),
-        key_ids=tuple({key: None for key, _ in floors if (key, None) not in floors}),
+        key_ids=tuple(_floors(partitions[0])),
         accepts_unsigned=bool(device["allow"] & _ALLOW_UNSIGNED),
         allows_read=bool(device["allow"] & _ALLOW_READ),
         partitions=tuple(map(_partition, partitions)),
@@ -146,12 +145,17 @@ def _partition(fields: _Fields) -> Partition:
         staging_size=fields["staging"],
         destructive=bool(fields["direct"]) and not two_slots,
         arena=fields["arena"] or None,
-        floors={key: floor for key, floor in fields["floors"].items() if floor is not None},
+        floors=_floors(fields),
         active=fields.get("confirmed" if fields["trial"] else "running"),
         trial=fields.get("running") if fields["trial"] else None,
         updating=bool(fields["updating"]),
         last_failure=_failure(fields) if fields["reason"] else None,
     )
+
+
+def _floors(fields: _Fields) -> dict[str, int]:
+    live = (n for n in range(2) if f"key_{n}" in fields and not fields["retired"] >> n & 1)
+    return {fields[f"key_{n}"]: fields[f"floor_{n}"] for n in live}
 
 
 def _failure(fields: _Fields) -> Failure:

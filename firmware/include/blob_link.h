@@ -12,6 +12,11 @@
 extern "C" {
 #endif
 
+/* Define as 0 to compile out reading, where BLOB_ALLOW_READ and BLOB_ALLOW_PULL are both off. */
+#ifndef BLOB_WITH_READ
+#define BLOB_WITH_READ 1
+#endif
+
 #define BLOB_LINK_VERSION 1
 #define BLOB_LINK_BUFFER_MIN 97
 
@@ -44,12 +49,12 @@ typedef struct {
 /* Its fields are private. */
 typedef struct {
     const blob_link_config *config;
-    blob_input input;  /* what is left of the frame in hand, up to the buffer's end */
-    uint32_t spoke_at;
-    volatile uint16_t head, tail;
-    uint16_t scanned;
-    uint16_t wrapped; /* bytes of the frame in hand that lie at the buffer's start */
     uint8_t holding, tag, begun, status;
+    blob_input input; /* what is left of the frame in hand, up to the buffer's end */
+    uint32_t spoke_at;
+    volatile uint32_t head, tail;
+    uint32_t scanned;
+    uint32_t wrapped; /* bytes of the frame in hand that lie at the buffer's start */
 } blob_link;
 
 /* Call it after blob_init and before the UART's interrupt is on. `config` must outlive the link.

@@ -107,7 +107,7 @@ static blob_status carry_out(blob_link *link, const link_request *request, link_
         tell_progress(out);
         return link->begun ? link->status : LINK_E_NOT_BEGUN;
     case LINK_READ:
-        return send_bytes(out, request);
+        return BLOB_WITH_READ ? send_bytes(out, request) : BLOB_E_FORBIDDEN;
     case LINK_LOCAL:
         return describe_local(out, request);
     default:

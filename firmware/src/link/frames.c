@@ -1,47 +1,44 @@
 /* COBS frames with a CRC-32: in through a ring buffer, and out one run at a time. */
-#include <string.h>
-
 #include "link_private.h"
 
 #define ANSWER 0x80
 #define FULL_RUN 255
 #define CRC_RESIDUE 0x2144DF1Cu /* the CRC of any message followed by its own CRC */
 
-static uint32_t after(const blob_link *link, uint32_t index) {
-    return ++index == link->config->buffer_size ? 0 : index;
+static uint32_t after(uint32_t index, uint32_t ring_size) {
+    return ++index == ring_size ? 0 : index;
 }
 
 uint32_t blob_link_receive(blob_link *link, const uint8_t *bytes, uint32_t size) {
     volatile uint8_t *ring = link->config->buffer;
     uint32_t stored;
     for (stored = 0; stored < size; stored++) {
-        uint32_t head = link->head, next = after(link, head);
+        uint32_t head = link->head, next = after(head, link->config->buffer_size);
         if (next == link->tail) break;
         ring[head] = bytes[stored];
-        link->head = (uint16_t)next;
+        link->head = next;
     }
     return stored;
 }
 
 static uint32_t decode(const blob_link *link, uint8_t *start) {
     volatile uint8_t *ring = link->config->buffer;
+    uint32_t ring_size = link->config->buffer_size;
     uint32_t from = link->tail, to = from, size = 0, crc = 0, left = 0, code = FULL_RUN;
     uint8_t byte;
-    for (; (byte = ring[from]) != 0; from = after(link, from)) {
-        if (left) {
-            left--;
-        } else {
+    for (; (byte = ring[from]) != 0; from = after(from, ring_size)) {
+        if (!left--) {
             uint32_t ended = code;
             code = byte;
             left = code - 1;
             if (ended == FULL_RUN) continue;
             byte = 0;
         }
-        crc = blob_crc32(crc, &byte, 1);
         if (size < LINK_REQUEST_SIZE) start[size] = byte;
         size++;
         ring[to] = byte;
-        to = after(link, to);
+        to = after(to, ring_size);
+        crc = blob_crc32(crc, &byte, 1);
     }
     return !left && crc == CRC_RESIDUE && size >= 2 + LINK_CRC_SIZE ? size - LINK_CRC_SIZE : 0;
 }
@@ -49,18 +46,14 @@ static uint32_t decode(const blob_link *link, uint8_t *start) {
 uint32_t blob_link_unframe(blob_link *link, link_request *request) {
     const volatile uint8_t *ring = link->config->buffer;
     while (link->scanned != link->head) {
+        uint32_t size = 0, ring_size = link->config->buffer_size;
         uint8_t byte = ring[link->scanned];
-        link->scanned = (uint16_t)after(link, link->scanned);
-        if (byte == 0) {
-            uint8_t *start = (uint8_t *)request + sizeof request->padding;
-            uint32_t size = decode(link, start);
-            if (size < LINK_REQUEST_SIZE) memset(start + size, 0, LINK_REQUEST_SIZE - size);
-            if (size && request->command < ANSWER) return size;
-            link->tail = link->scanned;
-        }
+        link->scanned = after(link->scanned, ring_size);
+        if (!byte) size = decode(link, (uint8_t *)request + sizeof request->padding);
+        if (size && request->command < ANSWER) return size;
+        /* No frame fills the buffer without its zero, so that is text or noise. */
+        if (!byte || after(link->scanned, ring_size) == link->tail) link->tail = link->scanned;
     }
-    /* No frame fills the buffer, so this is text or noise. */
-    if (after(link, link->scanned) == link->tail) link->tail = link->scanned;
     return 0;
 }
 

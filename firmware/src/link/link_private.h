@@ -14,7 +14,7 @@ enum { LINK_E_NOT_BEGUN = 254, LINK_E_UNKNOWN = 255 };
 #define LINK_CRC_SIZE 4
 #define LINK_DATA_HEAD 6 /* command, tag and offset */
 
-/* The start of a request. What the host left out is zero. */
+/* The start of a request. Only `command` and `tag` are sure to have been sent. */
 typedef struct {
     uint8_t padding[2];
     uint8_t command, tag;

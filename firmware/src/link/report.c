@@ -1,4 +1,7 @@
 /* The device's report about itself: fields of a tag, a 16-bit size and a value. */
+#include <stddef.h>
+#include <string.h>
+
 #include "link_private.h"
 
 /* Each of these starts a run of consecutive tags. */
@@ -9,12 +12,23 @@ enum {
     METRIC_VALUE = 9,
     PARTITION_TEXTS = 32,
     PARTITION_HASHES = 37,
-    PARTITION_NUMBERS = 43,
-    KEY_ID = 44,
-    KEY_NUMBERS = 45
+    PARTITION_LAYOUT = 43,
+    PARTITION_SIZES = 44,
+    PARTITION_FLAGS = 45,
+    KEY_IDS = 46
 };
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* Runs of blob_report's members go out as they lie, which saves code. This keeps them in place. */
+#define SIZES_SIZE 29 /* active_size to the first byte of reason */
+#define FLAGS_SIZE 5  /* source to direct */
+#define SPAN(first, last) (offsetof(blob_report, last) - offsetof(blob_report, first))
+typedef char report_is_as_sent[offsetof(blob_report, dropped) == 5 * sizeof(void *) &&
+                                       SPAN(active_size, reason) == SIZES_SIZE - 1 &&
+                                       SPAN(source, direct) == FLAGS_SIZE - 1 && BLOB_KEYS == 2
+                                   ? 1
+                                   : -1];
 
 static void field(link_writer *out, uint32_t tag, const void *value, uint32_t size) {
     uint32_t head = tag | size << 8;
@@ -29,19 +43,10 @@ static void fields(link_writer *out, uint32_t tag, const void *const *values, ui
     for (; count; count--, tag++, values++) {
         uint32_t length = size;
         if (!size && *values) {
-            while (((const char *)*values)[length]) length++;
+            /* volatile, or the compiler calls a strlen that is larger than this function */
+            while (((const volatile char *)*values)[length]) length++;
         }
         field(out, tag, *values, length);
-    }
-}
-
-static void report_keys(link_writer *out, const blob_key_report *key) {
-    uint32_t i;
-    for (i = 0; i < BLOB_KEYS; i++, key++) {
-        const uint32_t numbers[] = {key->floor, key->retired};
-        if (!key->id) continue;
-        field(out, KEY_ID, key->id, BLOB_KEY_ID_SIZE);
-        field(out, KEY_NUMBERS, numbers, sizeof numbers);
     }
 }
 
@@ -53,21 +58,22 @@ static void report_partition(link_writer *out, const blob_partition *partition,
                              const blob_report *state) {
     const blob_expects *expects = &partition->expects;
     const blob_area *slots = partition->slots;
+    const blob_key_report *keys = state->keys;
     const void *const texts[] = {partition->name, expects->interface_id, expects->io,
                                  expects->graph, expects->quantization};
-    const void *const hashes[] = {state->active, state->pending, state->target,
-                                  state->builtin, state->dropped, state->confirmed};
-    const uint32_t numbers[] = {
-        state->active_size, state->sequence, state->capacity, state->window, state->staging,
-        state->detail, (uint32_t)state->reason,
-        state->source | (uint32_t)state->trial << 8 | (uint32_t)state->updating << 16 |
-            (uint32_t)state->direct << 24,
-        address_of(&slots[0]), address_of(&slots[1]), slots[1].size, slots->flash->sector_size,
-        slots->flash->write_size, expects->arena, partition->local.size, state->target_size};
+    const uint32_t layout[] = {address_of(&slots[0]), address_of(&slots[1]), slots[1].size,
+                               slots->flash->sector_size, slots->flash->write_size, expects->arena,
+                               partition->local.size, keys[0].floor, keys[1].floor,
+                               keys[0].retired | (uint32_t)keys[1].retired << 1};
+    const void *hashes[6];
+    memcpy(hashes, state, sizeof hashes);
     fields(out, PARTITION_TEXTS, texts, COUNT(texts), 0);
     fields(out, PARTITION_HASHES, hashes, COUNT(hashes), BLOB_HASH_SIZE);
-    field(out, PARTITION_NUMBERS, numbers, sizeof numbers);
-    report_keys(out, state->keys);
+    field(out, PARTITION_LAYOUT, layout, sizeof layout);
+    field(out, PARTITION_SIZES, &state->active_size, SIZES_SIZE);
+    field(out, PARTITION_FLAGS, &state->source, FLAGS_SIZE);
+    field(out, KEY_IDS, keys[0].id, BLOB_KEY_ID_SIZE);
+    field(out, KEY_IDS + 1, keys[1].id, BLOB_KEY_ID_SIZE);
 }
 
 void blob_link_report(link_writer *out) {
