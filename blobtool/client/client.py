@@ -1,0 +1,71 @@
+"""The entry point: one attribute for each kind of resource."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from blobtool.api.access import Event, Identity
+from blobtool.api.common import Page
+from blobtool.api.devices import Fleet
+from blobtool.api.registry import Garbage, ModelInfo
+from blobtool.client.access import Tokens, Webhooks
+from blobtool.client.connection import Connection, route
+from blobtool.client.device_api import DeviceApi
+from blobtool.client.devices import Devices
+from blobtool.client.registry import Releases, Versions
+from blobtool.client.rollouts import Rollouts
+
+
+class Client:
+    """Safe to share between threads. Lists are iterators that fetch pages as they go.
+
+    `ca` is a private authority's certificate, and `certificate` a client certificate with its
+    key. For `patience` seconds, a service that says it is busy is asked again.
+    """
+
+    def __init__(
+        self,
+        server: str,
+        token: str,
+        *,
+        ca: Path | None = None,
+        certificate: Path | None = None,
+        patience: float = 10.0,
+    ) -> None:
+        self._connection = connection = Connection(server, token, ca, certificate, patience)
+        self.server = connection.server
+        self.versions = Versions(connection)
+        self.releases = Releases(connection)
+        self.devices = Devices(connection)
+        self.rollouts = Rollouts(connection)
+        self.tokens = Tokens(connection)
+        self.webhooks = Webhooks(connection)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def device_api(self, name: str | None = None) -> DeviceApi:
+        """Speak as the device whose token this is, or for the named one behind this gateway."""
+        return DeviceApi(self._connection, name)
+
+    def whoami(self) -> Identity:
+        return self._connection.ask(Identity, "GET", route("whoami"))
+
+    def models(self) -> Iterator[ModelInfo]:
+        return self._connection.each(Page[ModelInfo], route("models"))
+
+    def fleet(self) -> Fleet:
+        return self._connection.ask(Fleet, "GET", route("fleet"))
+
+    def audit(self, action: str | None = None, subject: str | None = None) -> Iterator[Event]:
+        """Newest first."""
+        return self._connection.each(Page[Event], route("audit"), action=action, subject=subject)
+
+    def collect_garbage(self, *, dry_run: bool = False) -> Garbage:
+        return self._connection.ask(Garbage, "POST", route("gc"), dry_run=dry_run)
