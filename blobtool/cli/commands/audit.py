@@ -1,0 +1,31 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from blobtool.cli.remote import Answer, Limit, remote
+from blobtool.cli.tables import listing, short
+
+if TYPE_CHECKING:
+    from blobtool.api.access import Event
+    from blobtool.client import Client
+
+
+@remote
+def command(
+    client: "Client",
+    action: Annotated[str | None, typer.Option(help="Such as rollout.halted.")] = None,
+    subject: Annotated[str | None, typer.Option(help="A model, a device or a rollout.")] = None,
+    limit: Limit = 50,
+) -> Answer:
+    """Show who did what in the service, newest first.
+
+    Example: blobtool audit --action rollout.halted
+    """
+    events, headings = client.audit(action, subject), "time, who, action, subject, detail"
+    return listing(events, headings, _row, "There is no such event.", limit)
+
+
+def _row(event: "Event") -> list[object]:
+    given = {key: value for key, value in event.detail.items() if value not in (None, "", [])}
+    detail = {key: short(value) if key == "sha256" else value for key, value in given.items()}
+    return [event.at, event.actor, event.action, event.subject, detail]

@@ -1,0 +1,31 @@
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from blobtool.cli.remote import Answer, remote
+from blobtool.cli.tables import counted, share_of_full, short, table
+
+if TYPE_CHECKING:
+    from blobtool.api.devices import Fleet
+    from blobtool.client import Client
+
+
+@remote
+def command(client: "Client") -> Answer:
+    """Show which versions are in the field, and how many devices are in trouble.
+
+    Example: blobtool fleet
+    """
+    fleet = client.fleet()
+    return Answer(fleet, _lines(fleet))
+
+
+def _lines(fleet: "Fleet") -> Iterator[str]:
+    yield f"{counted(fleet.devices, 'device')}: {fleet.failing:,} failing, {fleet.silent:,} silent"
+    if fleet.versions:
+        rows = (
+            [v.devices, v.model, v.number, v.label, short(v.sha256) or "empty"]
+            for v in fleet.versions
+        )
+        yield from table("devices, model, version, label, hash", rows)
+    if fleet.bytes_full:
+        yield f"Updates took {share_of_full(fleet.bytes_sent, fleet.bytes_full)}."

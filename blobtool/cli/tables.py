@@ -1,0 +1,77 @@
+"""Lists, hashes and times as the service's commands show them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import TypeVar
+
+from blobtool.cli.output import note, printable
+from blobtool.cli.remote import Answer
+
+Item = TypeVar("Item")
+
+
+def listing(
+    items: Iterable[Item],
+    headings: str,
+    row: Callable[[Item], Sequence[object]],
+    if_empty: str,
+    limit: int = 0,
+) -> Answer:
+    """`headings` is one text, with commas between them."""
+    found = list(islice(items, limit + 1 if limit else None))
+    if limit and len(found) > limit:
+        note(f"Only the first {limit:,} are shown. Give --limit 0 for all.")
+        found.pop()
+    return Answer(found, table(headings, map(row, found)) if found else [if_empty])
+
+
+def table(headings: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Columns of whole numbers are set to the right."""
+    from rich.cells import cell_len
+
+    values = list(rows)
+    cells = [headings.split(", "), *([printable(_text(value)) for value in row] for row in values)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    numeric = [any(type(row[at]) is int for row in values) for at in range(len(widths))]
+    for line in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        columns = zip(line, gaps, numeric, strict=True)
+        yield "  ".join(
+            gap + cell if right else cell + gap for cell, gap, right in columns
+        ).rstrip()
+
+
+def facts(pairs: dict[str, object]) -> Iterator[str]:
+    """One line for each that has a value."""
+    shown = {name: value for name, value in pairs.items() if value not in (None, "", [], {})}
+    width = max(map(len, shown), default=0) + 1
+    for name, value in shown.items():
+        yield f"{name + ':':{width}} {_text(value)}"
+
+
+def short(sha256: str | None) -> str | None:
+    return sha256 and sha256[:12]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def share_of_full(sent: int, full: int) -> str:
+    return f"{sent:,} bytes" + (f", {sent / full:.1%} of {full:,} for whole blobs" if full else "")
+
+
+def _text(value: object) -> str:
+    match value:
+        case None:
+            return "-"
+        case int():
+            return f"{value:,}"
+        case datetime():
+            return f"{value.astimezone():%Y-%m-%d %H:%M}"
+        case list():
+            return ", ".join(map(_text, value))
+        case dict():
+            return ", ".join(f"{key}={_text(item)}" for key, item in value.items())
+    return str(value)
