@@ -17,11 +17,11 @@ class Build(NamedTuple):
 
 
 _RECEIVER = ["patch", "release", "receiver"]
-_TWO_SLOTS = ["BLOB_WITH_ONE_SLOT=0", "BLOB_WITH_LOCAL=0"]
+_TWO_SLOTS = ["BLOB_WITH_ONE_SLOT=0", "BLOB_WITH_LOCAL=0", "BLOB_WITH_READ=0"]
 BUILDS = [
     Build("decoder alone", ["patch"], ["DECODER_ONLY"], {"code": 8 * KIB, "ram": 3 * KIB}),
     Build(
-        "least: two slots, no link, resume or kept sectors",
+        "least: without link, resume and kept sectors",
         _RECEIVER,
         [*_TWO_SLOTS, "BLOB_WITH_RESUME=0", "BLOB_WITH_KEEP=0"],
         {},
@@ -32,7 +32,7 @@ BUILDS = [
         [*_TWO_SLOTS, "WITH_LINK"],
         {"code": 16 * KIB, "ram": 5 * KIB, "stack": KIB},
     ),
-    Build("most: with one slot and the local area too", [*_RECEIVER, "link"], ["WITH_LINK"], {}),
+    Build("most: also one slot, local area and read-back", [*_RECEIVER, "link"], ["WITH_LINK"], {}),
 ]
 
 
