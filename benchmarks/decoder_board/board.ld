@@ -1,0 +1,4 @@
+SECTIONS
+{
+    .text 0 : { KEEP(*(.vectors)) *(.text*) *(.rodata*) }
+}
