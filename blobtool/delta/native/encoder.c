@@ -107,10 +107,10 @@ uint32_t bp_wanted_element(bp_run *run)
     const encoder *self = encoder_of(run->state);
     const bp_tensor *tensor = &self->state.tensor;
     const uint8_t *at = self->files.result + self->state.made;
-    uint32_t flip = tensor->field[BP_TYPE] & 1;
+    uint32_t flip = tensor->flip;
     switch (tensor->bits) {
-    case 4: return ((uint32_t)(tensor->nibble ? *at >> 4 : *at & 15) ^ (flip ? 0 : 8)) - 8;
-    case 8: return (uint32_t)(int8_t)(*at ^ flip << 7);
+    case 4: return ((uint32_t)(tensor->nibble ? *at >> 4 : *at & 15) ^ flip ^ 8) - 8;
+    case 8: return (uint32_t)(int8_t)(*at ^ flip);
     case 16: return (uint32_t)(int16_t)(at[0] | at[1] << 8);
     default: return (uint32_t)((int32_t)little_word(at) >> tensor->field[BP_SPARE]);
     }
@@ -165,7 +165,11 @@ void encoder_run(encoder *self, plan values)
     self->plan = values;
     while (!self->fault && (state->phase != BP_OP || self->plan.values != self->plan.end)) {
         uint32_t size;
-        bp_step(&run);
+        if (state->phase == BP_ELEMENT) {
+            bp_step_element(&run);
+        } else {
+            bp_step(&run);
+        }
         size = state->pending_size + state->copy_size;
         if (state->error || size > state->result_size - state->made) {
             self->fault = "the plan breaks the format";

@@ -45,10 +45,21 @@ static void copy(bp_run *run, blob_patch_buffers *buffers)
     buffers->out_size -= size;
 }
 
+/* The word's sign fills the bytes beyond the fourth. */
+static void put_pending(bp_state *state, blob_patch_buffers *buffers)
+{
+    uint32_t pending = state->pending;
+    state->pending = (uint32_t)((int32_t)pending >> 8);
+    state->pending_size--;
+    state->made++;
+    buffers->out_size--;
+    *buffers->out++ = state->last_byte = (uint8_t)pending;
+}
+
 /* A step never waits for input, so it starts only with a full ring or the whole body. */
 static int fill_ring(bp_state *state, blob_patch_buffers *buffers)
 {
-    while (state->taken < state->body_size && state->taken - state->read < BP_LOOKAHEAD) {
+    while (state->taken - state->read < BP_LOOKAHEAD && state->taken < state->body_size) {
         if (!buffers->in_size) {
             return 0;
         }
@@ -66,29 +77,32 @@ blob_patch_status blob_patch_run(blob_patch *patch, const blob_patch_io *io,
     run.state = state;
     run.io = io;
     while (!state->error) {
-        if (state->pending_size | state->copy_size) {
+        if (state->pending_size) {
             if (!buffers->out_size) {
                 return BLOB_PATCH_OUTPUT_FULL;
             }
-            if (state->copy_size) {
-                copy(&run, buffers);
+            put_pending(state, buffers);
+            if (state->pending_size) {
                 continue;
             }
-            buffers->out_size--;
-            *buffers->out++ = state->last_byte = (uint8_t)state->pending;
-            state->pending = (uint32_t)((int32_t)state->pending >> 8);
-            state->pending_size--;
-            state->made++;
+        }
+        if (state->copy_size) {
+            if (!buffers->out_size) {
+                return BLOB_PATCH_OUTPUT_FULL;
+            }
+            copy(&run, buffers);
         } else if (state->made == state->result_size) {
             /* Only one body gives these symbols and ends like this. */
             if (state->read == state->body_size + 3 && !(state->code >> 24)) {
                 return BLOB_PATCH_DONE;
             }
             state->error = BLOB_PATCH_E_DAMAGED;
-        } else if (fill_ring(state, buffers)) {
-            bp_step(&run);
-        } else {
+        } else if (!fill_ring(state, buffers)) {
             return BLOB_PATCH_NEED_INPUT;
+        } else if (state->phase == BP_ELEMENT) {
+            bp_step_element(&run);
+        } else {
+            bp_step(&run);
         }
     }
     return (blob_patch_status)state->error;

@@ -2,20 +2,16 @@
 #include "patch_state.h"
 
 /* The expected change from the base, in 256ths of a unit. */
-static uint32_t expected_change(const bp_state *state, uint32_t slot, uint32_t fixed_base)
+static uint32_t expected_change(const bp_tensor *tensor, uint32_t slot, uint32_t fixed_base)
 {
-    const bp_tensor *tensor = &state->tensor;
     const uint32_t *field = tensor->field, *lag = &field[BP_LAGS];
-    uint32_t sum = tensor->shift[slot], rank = field[BP_RANK];
-    const int8_t *basis = &state->scratch.cells[field[BP_COLUMNS] + tensor->column * rank];
+    uint32_t sum = tensor->shift[slot];
     /* Short lags come first, and reach changes that are still in RAM. */
-    for (; lag < field + BP_FIELDS && lag[0] - 1 < BP_CHUNK; lag += 2) {
-        if (lag[0] <= tensor->column) {
-            sum += tensor->change[(tensor->column - lag[0]) % BP_CHUNK] * lag[1];
+    while (lag[0] - 1 < BP_CHUNK && lag[0] <= tensor->column) {
+        sum += tensor->change[(tensor->column - lag[0]) % BP_CHUNK] * lag[1];
+        if ((lag += 2) == field + BP_FIELDS) {
+            break;
         }
-    }
-    while (rank--) {
-        sum += tensor->factor[rank] * (uint32_t)basis[rank];
     }
     sum = (uint32_t)((int32_t)sum >> 6) + field[BP_OFFSET];
     return sum + (uint32_t)((int64_t)(int32_t)fixed_base * (int32_t)tensor->gain >> 24);
@@ -28,24 +24,14 @@ static void follow_channel(bp_run *run)
     uint32_t channel = tensor->row * field[BP_ROW_STEP] +
                        tensor->column / (field[BP_INNER] + 1) % field[BP_BLOCK];
     if (channel != tensor->channel) {
-        tensor->channel = channel;
-        tensor->ratio = bp_ratio_of(run, channel);
+        bp_select_channel(run, channel);
     }
-}
-
-/* base * ratio in 256ths. A ratio that is out of reach counts as zero. */
-static int64_t scale_integer(const bp_tensor *tensor, uint32_t base)
-{
-    uint32_t down = (uint32_t)(-8 - tensor->ratio.exponent);
-    return down > 63 ? 0 : (int64_t)(int32_t)base * tensor->ratio.mantissa >> down;
 }
 
 /* The shortest way to a value, given that narrow integers wrap. */
 static uint32_t wrap(const bp_tensor *tensor, uint32_t value)
 {
-    uint32_t spare = tensor->bits < 32 ? 32u - tensor->bits : 0;
-    spare += tensor->field[BP_SPARE];
-    return (uint32_t)((int32_t)(value << spare) >> spare);
+    return (uint32_t)((int32_t)(value << tensor->unused_bits) >> tensor->unused_bits);
 }
 
 static uint32_t code_integer(bp_run *run, int64_t mean, int32_t level)
@@ -80,8 +66,8 @@ static uint32_t code_float(bp_run *run, uint32_t base, uint32_t change, int32_t 
 static uint32_t code_is_same(bp_run *run, uint32_t base, int8_t *cell)
 {
     bp_tensor *tensor = &run->state->tensor;
-    uint32_t peak = tensor->bits == 4 ? 7 : 127;
-    uint32_t kind = !base ? 1 : base == peak || base == 0 - peak ? 2 : 0, same;
+    uint32_t size = base >> 31 ? 0 - base : base;
+    uint32_t kind = size ? 2 * (size == tensor->peak) : 1, same;
     if (!(tensor->field[BP_SAME] >> kind & 1)) {
         return 0;
     }
@@ -103,11 +89,9 @@ static void learn(bp_run *run, int8_t *cell)
     }
     tensor->level = bp_clamp_level(tensor->level + surprise / (int32_t)(tensor->row_evidence >> 12));
     if (field[BP_COLUMNS]) {
-        /* Cells are coarse, so their steps are dithered. */
-        int32_t dither = (int32_t)((tensor->row * 2531 + tensor->column * 1697) & 4095);
-        int32_t keep = field[BP_SAME] & BP_SAME_OTHER ? 1 : 0;
+        /* Cells are coarse, so the coder's range dithers their steps. Bit 0 is not a level's. */
         int32_t step = surprise / (int32_t)(tensor->column_evidence >> 12);
-        int32_t moved = *cell + (((step >> keep) + dither) >> 12) * (1 + keep);
+        int32_t moved = *cell + ((step + (int32_t)(run->state->range >> 8 & 8191)) >> 13) * 2;
         if (moved >= -128 && moved <= 127) {
             *cell = (int8_t)moved;
         }
@@ -118,9 +102,7 @@ static void learn(bp_run *run, int8_t *cell)
 static void emit(bp_state *state, uint32_t value)
 {
     bp_tensor *tensor = &state->tensor;
-    if (tensor->field[BP_TYPE] < BP_I16) {
-        value ^= (tensor->field[BP_TYPE] & 1) << (tensor->bits - 1);
-    }
+    value ^= tensor->flip;
     state->pending = value << tensor->field[BP_SPARE];
     state->pending_size = tensor->bits / 8;
     if (tensor->bits == 4) {
@@ -135,29 +117,20 @@ static uint32_t code_element(bp_run *run, uint32_t slot, int8_t *cell)
     bp_tensor *tensor = &run->state->tensor;
     const uint32_t *field = tensor->field;
     uint32_t base = tensor->base[slot], value = base, fixed, change;
-    uint32_t same = field[BP_SAME] & 7 ? code_is_same(run, base, cell) : 0;
-    int32_t level = tensor->level + *cell * 4096;
+    int64_t scaled;
     if (field[BP_BLOCK] != 1) {
         follow_channel(run);
     }
-    if (tensor->exponent_bits) {
-        fixed = bp_float_fixed(tensor, base);
-        if (!same) {
-            value = code_float(run, base, expected_change(run->state, slot, fixed), level);
-        }
-        change = bp_float_fixed(tensor, value) - fixed;
-    } else {
-        int64_t mean = scale_integer(tensor, base);
-        fixed = (uint32_t)mean;
-        if (!same) {
-            value = code_integer(run, mean + (int32_t)expected_change(run->state, slot, fixed),
-                                 level);
-        }
-        change = (value << 8) - fixed;
-    }
-    if (!same) {
+    scaled = (int64_t)(int32_t)base * tensor->fixed_ratio >> 18;
+    fixed = tensor->exponent_bits ? bp_float_fixed(tensor, base) : (uint32_t)scaled;
+    if (!code_is_same(run, base, cell)) {
+        int32_t level = tensor->level + *cell * 4096;
+        change = expected_change(tensor, slot, fixed);
+        value = tensor->exponent_bits ? code_float(run, base, change, level)
+                                      : code_integer(run, scaled + (int32_t)change, level);
         learn(run, cell);
     }
+    change = (tensor->exponent_bits ? bp_float_fixed(tensor, value) : value << 8) - fixed;
     tensor->change[tensor->column % BP_CHUNK] = change - field[BP_OFFSET];
     return value;
 }
@@ -166,7 +139,7 @@ void bp_step_element(bp_run *run)
 {
     bp_state *state = run->state;
     bp_tensor *tensor = &state->tensor;
-    uint32_t slot = tensor->column % (tensor->bits == 64 ? BP_CHUNK / 2 : BP_CHUNK);
+    uint32_t slot = tensor->column & tensor->last_slot;
     uint32_t columns = tensor->field[BP_COLUMNS];
     int8_t no_cell = 0;
     if (!slot) {

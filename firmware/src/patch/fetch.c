@@ -4,7 +4,6 @@
 #include "patch_state.h"
 
 #define FLOAT_ONE 0x3F800000ul
-#define TAP_ONE (1ul << 14)
 
 void bp_read(bp_run *run, uint32_t address, uint8_t *to, uint32_t size)
 {
@@ -40,11 +39,14 @@ uint32_t bp_read_word(bp_run *run, uint32_t address)
     return word_at(bytes);
 }
 
-bp_factor bp_ratio_of(bp_run *run, uint32_t channel)
+/* Integers use the ratio with 26 fraction bits. One of 16 or more may count as zero. */
+void bp_select_channel(bp_run *run, uint32_t channel)
 {
-    const uint32_t *field = run->state->tensor.field;
+    bp_tensor *tensor = &run->state->tensor;
+    const uint32_t *field = tensor->field;
     uint32_t mode = field[BP_RATIO], at = field[BP_SCALE] + 4 * channel;
     uint32_t dividend = mode == BP_RATIO_GIVEN ? field[BP_SCALE] : FLOAT_ONE, divisor = FLOAT_ONE;
+    uint32_t down;
     if (mode == BP_RATIO_SCALES) {
         dividend = bp_read_word(run, at);
         at += field[BP_SCALE_SHIFT];
@@ -53,20 +55,10 @@ bp_factor bp_ratio_of(bp_run *run, uint32_t channel)
         *(mode == BP_RATIO_TIMES ? &dividend : &divisor) =
             bp_read_word(run, run->state->base_size + at);
     }
-    return bp_divide(dividend, divisor);
-}
-
-/* A whole row's ratio in 16384ths, or one where the row has no single ratio between 1/4 and 4. */
-uint32_t bp_tap_ratio_of(bp_run *run, uint32_t row)
-{
-    const uint32_t *field = run->state->tensor.field;
-    if (field[BP_BLOCK] == 1) {
-        bp_factor ratio = bp_ratio_of(run, row * field[BP_ROW_STEP]);
-        if (ratio.exponent >= -31 && ratio.exponent <= -29) {
-            return (uint32_t)(ratio.mantissa >> (-14 - ratio.exponent));
-        }
-    }
-    return TAP_ONE;
+    tensor->channel = channel;
+    tensor->ratio = bp_divide(dividend, divisor);
+    down = (uint32_t)(-26 - tensor->ratio.exponent);
+    tensor->fixed_ratio = down > 31 ? 0 : tensor->ratio.mantissa >> down;
 }
 
 /* Reads `count` elements. Integers come out signed, with unsigned ones moved down by half. */
@@ -74,17 +66,17 @@ static void load(bp_run *run, uint32_t address, uint32_t first, uint32_t count, 
 {
     const bp_tensor *tensor = &run->state->tensor;
     uint8_t bytes[4 * BP_CHUNK + 4];
-    uint32_t size = tensor->bits / 8u, flip = tensor->field[BP_TYPE] & 1, i;
+    uint32_t size = tensor->bits / 8u, flip = tensor->flip, i;
     if (size == 1) {
         bp_read(run, address + first, bytes, count);
-        for (i = 0; i < count; i++) {
-            to[i] = (uint32_t)(int8_t)(bytes[i] ^ flip << 7);
+        while (count--) {
+            to[count] = (uint32_t)(int8_t)(bytes[count] ^ flip);
         }
     } else if (size == 0) {
         bp_read(run, address + first / 2, bytes, (first % 2 + count + 1) / 2);
         for (i = 0, first %= 2; i < count; i++, first++) {
             uint32_t nibble = (uint32_t)bytes[first / 2] >> first % 2 * 4 & 15;
-            to[i] = (flip ? nibble : nibble ^ 8) - 8;
+            to[i] = (nibble ^ flip ^ 8) - 8;
         }
     } else {
         bp_read(run, address + first * size, bytes, count * size);
@@ -113,16 +105,36 @@ static void load_base(bp_run *run, uint32_t row, uint32_t column, uint32_t count
 static void add_tap(bp_run *run, const bp_tap *tap, uint32_t column, uint32_t count)
 {
     bp_tensor *tensor = &run->state->tensor;
-    uint32_t row = tensor->row - tap->rows_back, now[BP_CHUNK], i;
-    const uint32_t *then = tensor->base;
+    uint32_t row = tensor->row - tap->rows_back, now[BP_CHUNK], *then = tensor->base, i;
+    uint32_t offset = tensor->field[BP_OFFSET], weight = tap->weight;
+    /* Where the ratio changes along a row, taps do without it. */
+    int32_t ratio = tensor->field[BP_BLOCK] == 1 ? tap->fixed_ratio : 1l << 26;
     load(run, tensor->start, row * tensor->field[BP_WIDTH] + column, count, now);
-    load_base(run, row, column, count, tensor->base);
-    for (i = 0; i < count; i++) {
-        uint32_t change =
-            tensor->exponent_bits
-                ? bp_float_fixed(tensor, now[i]) - bp_float_fixed(tensor, then[i])
-                : (now[i] << 8) - (uint32_t)((int32_t)(then[i] * tap->ratio) >> 6);
-        tensor->shift[i] += (change - tensor->field[BP_OFFSET]) * tap->weight;
+    load_base(run, row, column, count, then);
+    if (tensor->exponent_bits) {
+        for (i = 0; i < count; i++) {
+            uint32_t change = bp_float_fixed(tensor, now[i]) - bp_float_fixed(tensor, then[i]);
+            tensor->shift[i] += (change - offset) * weight;
+        }
+        return;
+    }
+    while (count--) {
+        uint32_t scaled = (uint32_t)((int64_t)(int32_t)then[count] * ratio >> 18);
+        tensor->shift[count] += ((now[count] << 8) - scaled - offset) * weight;
+    }
+}
+
+static void start_from_basis(bp_state *state, uint32_t count)
+{
+    bp_tensor *tensor = &state->tensor;
+    uint32_t rank = tensor->field[BP_RANK], slot, i;
+    const int8_t *basis = &state->scratch.cells[tensor->field[BP_COLUMNS] + tensor->column * rank];
+    for (slot = 0; slot < count; slot++, basis += rank) {
+        uint32_t sum = 0;
+        for (i = rank; i--;) {
+            sum += tensor->factor[i] * (uint32_t)basis[i];
+        }
+        tensor->shift[slot] = sum;
     }
 }
 
@@ -132,9 +144,8 @@ void bp_fetch_chunk(bp_run *run)
     bp_tensor *tensor = &run->state->tensor;
     const uint32_t *lag = &tensor->field[BP_LAGS];
     uint32_t column = tensor->column, count = tensor->field[BP_WIDTH] - column, i;
-    uint32_t most = tensor->bits == 64 ? BP_CHUNK / 2 : BP_CHUNK;
-    count = count < most ? count : most;
-    memset(tensor->shift, 0, sizeof tensor->shift);
+    count = count > tensor->last_slot ? tensor->last_slot + 1u : count;
+    start_from_basis(run->state, count);
     for (i = 0; i < tensor->taps; i++) {
         add_tap(run, &tensor->tap[i], column, count);
     }
@@ -143,7 +154,7 @@ void bp_fetch_chunk(bp_run *run)
             bp_tap tap;
             tap.rows_back = 0;
             tap.weight = lag[1];
-            tap.ratio = tensor->tap_ratio;
+            tap.fixed_ratio = tensor->fixed_ratio;
             add_tap(run, &tap, column - lag[0], count);
         }
     }

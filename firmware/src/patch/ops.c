@@ -3,6 +3,27 @@
 
 #include "patch_state.h"
 
+/* What holds for nearly every patch, and would cost a small one several bytes to learn. */
+static void set_first_odds(bp_state *state)
+{
+    uint32_t i, node;
+    for (i = 0; i < BP_NUMBER_KINDS; i++) {
+        bp_number_model *model = &state->numbers[i];
+        for (node = 0; node < 32; node++) {
+            model->length[node] = BP_ODDS(2048, 2);
+        }
+        model->is_recent[0] = model->is_recent[1] = model->is_recent[2] = BP_ODDS(640, 2);
+        model->length[1] = model->low[1] = model->low[2] = BP_ODDS(1024, 1);
+        model->sign = i < BP_N_WORD ? BP_ODDS(1, 15) : BP_ODDS(2048, 1);
+    }
+    for (i = 0; i < BP_OPS; i++) {
+        bp_odds *next = state->next_op[i];
+        next[1] = i < BP_JUMP_SECOND ? BP_ODDS(1024, 1) : BP_ODDS(1, 15);  /* a jump? */
+        next[2] = i < BP_JUMP_SECOND ? BP_ODDS(2048, 1) : BP_ODDS(3584, 2); /* copy or tensor? */
+        next[5] = i == BP_COPY ? BP_ODDS(4032, 4) : BP_ODDS(160, 2);        /* a tensor? */
+    }
+}
+
 void bp_reset(bp_state *state, const blob_patch_header *header)
 {
     memset(state, 0, sizeof *state);
@@ -10,6 +31,7 @@ void bp_reset(bp_state *state, const blob_patch_header *header)
     state->base_size = header->base_size;
     state->result_size = header->result_size;
     state->window = header->window;
+    set_first_odds(state);
     bp_reset_templates(state);
 }
 
@@ -80,9 +102,7 @@ static void step_op(bp_run *run)
 void bp_step(bp_run *run)
 {
     bp_state *state = run->state;
-    if (state->phase == BP_ELEMENT) {
-        bp_step_element(run);
-    } else if (state->phase == BP_OP) {
+    if (state->phase == BP_OP) {
         step_op(run);
     } else if (state->phase == BP_START) {
         bp_start(state);

@@ -53,12 +53,13 @@ enum bp_same { BP_SAME_OTHER = 1, BP_SAME_ZERO = 2, BP_SAME_PEAK = 4, BP_SAME_RO
 #define BP_SHAPES 4 /* as a shape itself: residuals are plain numbers */
 
 enum bp_number_kind {
-    BP_N_LENGTH, BP_N_JUMP_LENGTH, BP_N_WORD, BP_N_BASE, BP_N_DISTANCE,
+    BP_N_LENGTH, BP_N_JUMP_LENGTH, BP_N_DISTANCE, BP_N_WORD, BP_N_BASE,
     BP_N_PLACE, BP_N_SETTING, BP_N_RESIDUAL, BP_NUMBER_KINDS
 };
 
 /* An adaptive probability: 12 bits, counted from one half, over 4 bits of age. */
 typedef uint16_t bp_odds;
+#define BP_ODDS(one, age) (((one) ^ 2048) << 4 | (age))
 
 typedef struct {
     uint32_t recent[BP_RECENT];
@@ -70,16 +71,19 @@ typedef struct {
 } bp_factor;
 
 typedef struct {
-    uint32_t rows_back, weight, ratio;
+    uint32_t rows_back, weight;
+    int32_t fixed_ratio;
 } bp_tap;
 
 typedef struct {
-    uint8_t bits, fraction_bits, exponent_bits, taps, history, is_row_same;
+    uint8_t bits, fraction_bits, exponent_bits, unused_bits, last_slot, peak, flip;
+    uint8_t taps, history, is_row_same;
     uint32_t field[BP_FIELDS];
     uint32_t start, source; /* addresses of the tensor and of what predicts it */
     uint32_t row, column, cell, channel;
     bp_factor ratio;
-    uint32_t tap_ratio, gain, nibble;
+    int32_t fixed_ratio;
+    uint32_t gain, nibble;
     int32_t level, mean_level; /* log2 of the expected residual */
     uint32_t row_evidence, column_evidence, evidence, rows_seen;
     int32_t side_level[BP_RANK_MAX + 2];
@@ -129,6 +133,14 @@ static inline uint32_t bp_bit_length(uint32_t value)
 #endif
 }
 
+static inline int32_t bp_clamp_level(int32_t level)
+{
+    if ((uint32_t)level + 9 * BP_ONE > 38 * BP_ONE) {
+        return level < 0 ? -9 * BP_ONE : 29 * BP_ONE;
+    }
+    return level;
+}
+
 /* What the encoder knows. A decoder names these only inside KNOWN, and never links them. */
 uint32_t bp_planned(bp_run *run);
 uint32_t bp_wanted_word(bp_run *run, uint32_t size);
@@ -148,7 +160,6 @@ SHARED uint32_t bp_number(bp_state *state, uint32_t kind, uint32_t known);
 /* residual.c. Codes a value less the floor of its mean, whose fraction is in 256ths. */
 SHARED uint32_t bp_residual(bp_run *run, uint32_t shape, int32_t level, uint32_t fraction,
                             uint32_t known);
-SHARED int32_t bp_clamp_level(int32_t level);
 
 /* floats.c. Values are bit patterns in the tensor's format. */
 SHARED bp_factor bp_divide(uint32_t dividend, uint32_t divisor); /* of two float32 */
@@ -161,8 +172,7 @@ SHARED uint32_t bp_float_near(bp_run *run, uint32_t guess, int32_t level, uint32
 /* fetch.c */
 SHARED void bp_read(bp_run *run, uint32_t address, uint8_t *to, uint32_t size);
 SHARED uint32_t bp_read_word(bp_run *run, uint32_t address);
-SHARED bp_factor bp_ratio_of(bp_run *run, uint32_t channel);
-SHARED uint32_t bp_tap_ratio_of(bp_run *run, uint32_t row);
+SHARED void bp_select_channel(bp_run *run, uint32_t channel);
 SHARED void bp_fetch_chunk(bp_run *run);
 
 /* tensor.c, element.c and ops.c. A step reads a few symbols, and may leave output pending. */

@@ -107,11 +107,6 @@ static uint32_t code_bin(bp_run *run, const uint16_t *table, int32_t level, uint
     return code_bins(run, table, up, bin - z, above, bin, known);
 }
 
-int32_t bp_clamp_level(int32_t level)
-{
-    return level < -9 * BP_ONE ? -9 * BP_ONE : level > 29 * BP_ONE ? 29 * BP_ONE : level;
-}
-
 uint32_t bp_residual(bp_run *run, uint32_t shape, int32_t level, uint32_t fraction, uint32_t known)
 {
     uint32_t raw_bits = 0, first, mirror, bin;

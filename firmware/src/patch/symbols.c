@@ -3,7 +3,8 @@
 
 uint32_t bp_flag(bp_state *state, bp_odds *odds, uint32_t known)
 {
-    static const uint8_t rate[16] = {102, 73, 57, 47, 39, 34, 30, 26, 22, 19, 16, 14, 12, 10, 8, 7};
+    static const uint8_t rate[16] = {128, 85, 64, 51, 43, 37, 32, 28,
+                                     25,  22, 20, 18, 16, 14, 13, 12};
     uint32_t age = *odds & 15u;
     uint32_t one = (uint32_t)(*odds >> 4) ^ 2048;
     uint32_t bit = bp_bit(state, one << 4, known);

@@ -23,7 +23,7 @@ void bp_reset_templates(bp_state *state)
         }
     }
     for (i = BP_TYPE; i < BP_FIELDS; i++) {
-        state->has_changed[i] = (512 ^ 2048) << 4 | 3; /* one in eight */
+        state->has_changed[i] = BP_ODDS(512, 3);
     }
 }
 
@@ -63,17 +63,23 @@ static int are_fields_small(const uint32_t *field)
 /* Fills in what zeros stand for, and checks that the tensor fits the result and the scratch. */
 static int settle_fields(bp_state *state)
 {
-    static const uint8_t formats[BP_TYPES][2] = {{8, 0},  {8, 0},  {4, 0},  {4, 0},  {16, 0},
-                                                 {32, 0}, {64, 0}, {32, 8}, {16, 5}, {16, 8}};
+    static const struct {
+        uint8_t bits, exponent_bits, flip;
+    } formats[BP_TYPES] = {{8, 0, 0},  {8, 0, 128}, {4, 0, 0},  {4, 0, 8},  {16, 0, 0},
+                           {32, 0, 0}, {64, 0, 0},  {32, 8, 0}, {16, 5, 0}, {16, 8, 0}};
     bp_tensor *tensor = &state->tensor;
     uint32_t *field = tensor->field, width = field[BP_WIDTH];
     uint64_t count = (uint64_t)width * field[BP_ROWS], bits;
     if (!are_fields_small(field) || !count || count >> 31) {
         return 0;
     }
-    tensor->bits = formats[field[BP_TYPE]][0];
-    tensor->exponent_bits = formats[field[BP_TYPE]][1];
-    tensor->fraction_bits = (uint8_t)(tensor->bits - 1u - tensor->exponent_bits - field[BP_SPARE]);
+    tensor->bits = formats[field[BP_TYPE]].bits;
+    tensor->exponent_bits = formats[field[BP_TYPE]].exponent_bits;
+    tensor->flip = formats[field[BP_TYPE]].flip;
+    tensor->unused_bits = (uint8_t)((0u - tensor->bits) % 32 + field[BP_SPARE]);
+    tensor->last_slot = tensor->bits == 64 ? BP_CHUNK / 2 - 1 : BP_CHUNK - 1;
+    tensor->peak = tensor->bits == 4 ? 7 : 127;
+    tensor->fraction_bits = (uint8_t)(31 - tensor->unused_bits - tensor->exponent_bits);
     field[BP_BLOCK] = field[BP_BLOCK] ? field[BP_BLOCK] : width;
     field[BP_COLUMNS] = !field[BP_COLUMN_PRIOR] ? 0 : field[BP_COLUMNS] ? field[BP_COLUMNS] : width;
     field[BP_BASE_WIDTH] = field[BP_FROM] == BP_FROM_NOTHING ? 0 : width + field[BP_BASE_WIDTH];
@@ -172,9 +178,6 @@ static void step_row(bp_run *run)
     }
     tensor->level = tensor->mean_level;
     tensor->row_evidence = (uint32_t)BP_ONE << (tensor->rows_seen ? field[BP_ROW_PRIOR] : 1);
-    tensor->channel = tensor->row * field[BP_ROW_STEP];
-    tensor->ratio = bp_ratio_of(run, tensor->channel);
-    tensor->tap_ratio = bp_tap_ratio_of(run, tensor->row);
     if (field[BP_GAIN]) {
         tensor->gain = code_side(run, GAIN_LEVEL) << (24 - field[BP_GAIN]);
     }
@@ -190,7 +193,7 @@ static void step_factor(bp_run *run)
     if (index < tensor->field[BP_RANK]) {
         tensor->factor[index] = code_side(run, index) * tensor->factor_scale[index];
     } else {
-        state->phase = tensor->field[BP_TAPS] && tensor->row ? BP_TAP : BP_ELEMENT;
+        state->phase = BP_TAP;
     }
 }
 
@@ -199,8 +202,9 @@ static void step_tap(bp_run *run)
     bp_state *state = run->state;
     bp_tensor *tensor = &state->tensor;
     bp_tap *tap;
-    if (tensor->taps == BP_ROW_TAPS ||
+    if (!tensor->field[BP_TAPS] || !tensor->row || tensor->taps == BP_ROW_TAPS ||
         !bp_flag(state, &state->tap_count[tensor->taps], KNOWN(bp_planned(run)))) {
+        bp_select_channel(run, tensor->row * tensor->field[BP_ROW_STEP]);
         state->phase = BP_ELEMENT;
         return;
     }
@@ -211,7 +215,8 @@ static void step_tap(bp_run *run)
     if (tap->rows_back > tensor->row) {
         state->error = BLOB_PATCH_E_DAMAGED;
     }
-    tap->ratio = bp_tap_ratio_of(run, tensor->row - tap->rows_back);
+    bp_select_channel(run, (tensor->row - tap->rows_back) * tensor->field[BP_ROW_STEP]);
+    tap->fixed_ratio = tensor->fixed_ratio;
 }
 
 void bp_end_row(bp_state *state)
