@@ -125,10 +125,10 @@ typedef struct {
 
 /* Its fields are private, but a link may read `config`. */
 typedef struct {
-    const blob_config *config;
     blob_job job;
-    uint32_t chunk; /* bytes in each half of the buffer */
-    uint32_t erases;
+    const blob_config *config;
+    uint8_t *output, *spare; /* the buffer's halves: one gathers output, and one is for any use */
+    uint32_t chunk;          /* bytes in each */
     uint8_t key_ids[BLOB_KEYS][BLOB_KEY_ID_SIZE];
     blob_head head;
     union {

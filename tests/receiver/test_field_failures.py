@@ -122,6 +122,7 @@ def test_8_the_host_checks_a_patch_with_the_devices_own_decoder(device):
 def test_9_nothing_precedes_a_blob_so_it_is_aligned(geometry):
     device = Device(geometry)
     device.chip.flash.mapped = ffi.NULL
+    device.boot()
     for slot in device.layout.slots:
         model = device.install(update(None, SMALL[0])).hold()
         address = int(ffi.cast("uintptr_t", model.data))

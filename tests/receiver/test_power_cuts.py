@@ -26,7 +26,7 @@ def test_a_failing_supply_loses_no_record(geometry):
 FLAWS = {
     "appends after a record that may be torn": (
         "confirm",
-        ("records.c", "!p->settled || at % bank == 0", "(tries && !p->settled) || at % bank == 0"),
+        ("records.c", "if (!p->settled ||", "if ((tries && !p->settled) ||"),
     ),
     "believes a record without its CRC": (
         "confirm",
@@ -34,11 +34,11 @@ FLAWS = {
     ),
     "writes over the running model": (
         "confirm",
-        ("models.c", "return !p->confirmed;", "return p->confirmed;"),
+        ("models.c", "p->confirmed == slots + 1) return slots;", "p->confirmed == slots + 1) return slots + 1;"),
     ),
     "does not record a trial": (
         "revert",
-        ("models.c", "[p->pending] = SLOT_TRIAL", "[p->pending] = SLOT_CONFIRMED"),
+        ("models.c", "->index] = SLOT_TRIAL", "->index] = SLOT_CONFIRMED"),
     ),
     "resumes in a sector without erasing it again": (
         "confirm",
@@ -63,5 +63,5 @@ def test_the_harness_catches_a_receiver_that(name):
 
 
 def test_the_harness_catches_a_receiver_that_trusts_a_record_which_read_well_once():
-    flaw = ("records.c", "if (!anchor->magic[0]) p->anchor = p->at;", "p->anchor = p->at;")
+    flaw = ("records.c", "if (!anchor->serial) p->anchor = p->at;", "p->anchor = p->at; *anchor = p->record;")
     assert cut_storm("mx25r6435f", 200_000, lib=library(flaw=flaw)).broken

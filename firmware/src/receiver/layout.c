@@ -4,7 +4,6 @@
 #define AREAS 6
 #define LARGEST_CHUNK 512u
 #define SMALLEST_CHUNK 32u /* a digest must fit */
-#define SMALLEST_SECTOR 128u
 
 static int is_power_of_two(uint32_t n) { return n && !(n & (n - 1)); }
 
@@ -33,8 +32,8 @@ static blob_status check_area(blob_receiver *r, const blob_area *area) {
             flash->write_size > least(sector, LARGEST_CHUNK)) {
             return BLOB_E_GEOMETRY;
         }
-        if ((flash->address | (area->offset + at)) % SMALLEST_SECTOR ||
-            (area->offset + at) % sector || sector > area->size - at) {
+        if (flash->address % SMALLEST_SECTOR ||
+            (area->offset + at) & (sector - 1) || sector > area->size - at) {
             return BLOB_E_ALIGNMENT;
         }
         r->chunk = least(r->chunk, sector);
@@ -43,36 +42,22 @@ static blob_status check_area(blob_receiver *r, const blob_area *area) {
     return BLOB_OK;
 }
 
-/* Two blob_flash structs may describe one chip, so the CPU's addresses are compared too. */
+/* Two blob_flash structs may describe one chip, so this compares the CPU's addresses. */
 static int overlap(const blob_area *a, const blob_area *b) {
-    uintptr_t first, second;
+    uintptr_t apart;
     if (!b->size) return 0;
-    first = (uintptr_t)mapped(a);
-    second = (uintptr_t)mapped(b);
-    return first - second < b->size || second - first < a->size;
+    apart = (uintptr_t)blob_area_mapped(a) - (uintptr_t)blob_area_mapped(b);
+    return apart < b->size || 0 - apart < a->size;
 }
 
-uint32_t blob_bank_size(const blob_area *area) {
-    uint32_t bank = STATE_PAGE, at, sector;
-    for (at = 0; at < area->size; at += sector) {
-        sector = blob_area_sector(area, at);
-        if (sector > bank) bank = sector;
-    }
-    return bank;
-}
-
-/* Whether a sector starts at every multiple of `bank`. */
-static int splits_at(const blob_area *area, uint32_t bank) {
-    uint32_t at;
-    for (at = 0; at < area->size; at += bank) {
-        if ((area->offset + at) % blob_area_sector(area, at)) return 0;
-    }
-    return 1;
+/* Whether a sector starts at every multiple of `step`. */
+static int splits_at(const blob_area *area, uint32_t step) {
+    return !((area->offset | step) & (blob_largest_sector(area) - 1));
 }
 
 static int has_banks(const blob_area *area, uint32_t count) {
-    uint32_t bank = blob_bank_size(area);
-    return area->size / bank >= count && area->size % bank == 0 && splits_at(area, bank);
+    uint32_t bank = bank_size(area);
+    return area->size >= count * bank && !(area->size & (bank - 1)) && splits_at(area, bank);
 }
 
 static blob_status check_partition(const blob_partition *layout) {
@@ -86,31 +71,35 @@ static blob_status check_partition(const blob_partition *layout) {
     if (slots[1].size) return slots[1].size <= BLOB_RELEASE_MAX ? BLOB_E_AREA_SIZE : BLOB_OK;
     if (!BLOB_WITH_ONE_SLOT) return BLOB_E_CONFIG;
     if (layout->staging.size <= sizeof(blob_head) || !has_banks(&layout->scratch, 2) ||
-        !splits_at(slots, blob_bank_size(&layout->scratch))) {
+        !splits_at(slots, bank_size(&layout->scratch))) {
         return BLOB_E_AREA_SIZE;
     }
     return BLOB_OK;
 }
 
-static int is_name(const char *name, size_t limit) { return name && strlen(name) - 1 < limit; }
+/* A name of 1 to `limit` bytes, and not `other`. The C library's string functions are large. */
+static int is_name(const char *name, uint32_t limit, const char *other) {
+    if (!name) return 0;
+    do {
+        if (other && *other++ != *name) other = NULL;
+        if (!*name++) return !other;
+    } while (limit--);
+    return 0;
+}
 
 static blob_status check_fields(const blob_config *config) {
-    const blob_crypto *crypto = config->crypto;
     uint32_t i, j;
-    if (!is_name(config->product, BLOB_PRODUCT_MAX) || !config->partitions || !config->memory ||
-        config->partition_count - 1 > UINT8_MAX || !config->buffer || !crypto ||
-        !crypto->hash_start || !crypto->hash_update || !crypto->hash_finish) {
-        return BLOB_E_CONFIG;
-    }
-    if ((config->keys[0] || config->keys[1]) &&
-        (!crypto->verify || config->allow & BLOB_ALLOW_UNSIGNED)) {
+    if (!is_name(config->product, BLOB_PRODUCT_MAX, "") || config->partition_count - 1 > UINT8_MAX ||
+        !config->partitions || !config->memory || !config->buffer || !config->crypto ||
+        (config->allow & BLOB_ALLOW_UNSIGNED && (config->keys[0] || config->keys[1]))) {
         return BLOB_E_CONFIG;
     }
     for (i = 0; i < config->partition_count; i++) {
-        const char *name = config->partitions[i].name;
-        if (!is_name(name, BLOB_PARTITION_MAX)) return BLOB_E_CONFIG;
-        for (j = 0; j < i; j++) {
-            if (strcmp(name, config->partitions[j].name) == 0) return BLOB_E_CONFIG;
+        for (j = 0; j <= i; j++) {
+            const char *other = j < i ? config->partitions[j].name : "";
+            if (!is_name(config->partitions[i].name, BLOB_PARTITION_MAX, other)) {
+                return BLOB_E_CONFIG;
+            }
         }
     }
     return BLOB_OK;
@@ -131,5 +120,7 @@ blob_status blob_check_layout(blob_receiver *r) {
         }
     }
     for (i = 0; i < config->partition_count; i++) TRY(check_partition(&config->partitions[i]));
+    r->output = (uint8_t *)config->buffer;
+    r->spare = r->output + r->chunk;
     return r->chunk < needed ? BLOB_E_BUFFER : BLOB_OK;
 }

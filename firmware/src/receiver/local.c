@@ -29,14 +29,14 @@ static blob_area half_of(const blob_partition_memory *p, uint32_t number) {
 }
 
 static blob_status flush(blob_receiver *r, const local_writer *writer, uint32_t size) {
-    return blob_area_append(r, &writer->half, writer->size - size, spare_half(r), size);
+    return blob_area_append(r, &writer->half, writer->size - size, r->spare, size);
 }
 
 static blob_status put(blob_receiver *r, local_writer *writer, const void *bytes, uint32_t size) {
     const uint8_t *from = (const uint8_t *)bytes;
     while (size) {
         uint32_t filled = writer->size % r->chunk, piece = least(size, r->chunk - filled);
-        memcpy(spare_half(r) + filled, from, piece);
+        memcpy(r->spare + filled, from, piece);
         writer->size += piece;
         from += piece;
         size -= piece;
@@ -55,8 +55,14 @@ static blob_status read_header(const blob_area *half, local_header *header) {
 }
 
 static blob_status check_half(blob_receiver *r, const blob_area *half, local_header *header) {
+    uint32_t crc = 0, at;
     TRY(read_header(half, header));
-    return blob_area_check(r, half, HEADER_SIZE, header->size, header->content_crc);
+    for (at = 0; at < header->size; at += r->chunk) {
+        uint32_t piece = least(header->size - at, r->chunk);
+        TRY(blob_area_read(half, HEADER_SIZE + at, r->spare, piece));
+        crc = blob_crc32(crc, r->spare, piece);
+    }
+    return crc == header->content_crc ? BLOB_OK : BLOB_E_HASH;
 }
 
 static blob_status write_half(blob_receiver *r, local_writer *writer, local_header *header,
@@ -79,7 +85,7 @@ blob_status blob_local_save(blob_receiver *r, uint32_t partition, const blob_pie
     uint32_t i;
     if (!p) return BLOB_E_RANGE;
     if (!p->layout->local.size) return BLOB_E_NO_LOCAL;
-    if (p->active == BLOB_SOURCE_NONE) return BLOB_E_NO_MODEL;
+    if (!p->active) return BLOB_E_NO_MODEL;
     writer.half = half_of(p, p->record.local_half == 1 ? 2 : 1);
     writer.size = 0;
     memset(&header, 0, sizeof header);
@@ -90,12 +96,12 @@ blob_status blob_local_save(blob_receiver *r, uint32_t partition, const blob_pie
     }
     header.steps = steps;
     header.samples = samples;
-    memcpy(header.base, p->sources[p->active].hash, BLOB_HASH_SIZE);
-    if (!p->settled) TRY(blob_commit(r, p, &p->record, 0));
+    memcpy(header.base, p->active->hash, BLOB_HASH_SIZE);
+    if (!p->settled) TRY(blob_settle(r, p));
     TRY(write_half(r, &writer, &header, pieces, count));
     next = p->record;
     next.local_half = p->record.local_half == 1 ? 2 : 1;
-    return blob_commit(r, p, &next, 0);
+    return blob_commit(r, p, &next);
 }
 
 static blob_status find_half(const blob_partition_memory *p, blob_area *half) {
@@ -112,14 +118,13 @@ blob_status blob_local_open(blob_receiver *r, uint32_t partition, blob_local *lo
     memset(local, 0, sizeof *local);
     TRY(find_half(p, &half));
     TRY(check_half(r, &half, &header));
-    local->data = mapped(&half) + HEADER_SIZE;
+    local->data = blob_area_mapped(&half) + HEADER_SIZE;
     local->size = header.size;
     local->steps = header.steps;
     local->samples = header.samples;
     local->crc = header.content_crc;
     memcpy(local->base, header.base, BLOB_HASH_SIZE);
-    local->fits = p->active != BLOB_SOURCE_NONE &&
-                  memcmp(header.base, p->sources[p->active].hash, BLOB_HASH_SIZE) == 0;
+    local->fits = p->active && memcmp(header.base, p->active->hash, BLOB_HASH_SIZE) == 0;
     return BLOB_OK;
 }
 

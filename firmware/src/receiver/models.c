@@ -6,31 +6,15 @@ blob_partition_memory *blob_partition_at(const blob_receiver *r, uint32_t partit
 }
 
 /* A confirmed model that cannot run now is spared, since other firmware may run it. */
-uint32_t blob_target_slot(const blob_partition_memory *p) {
-    if (has_one_slot(p)) return 0;
-    if (p->confirmed < BLOB_SOURCE_BUILTIN) return !p->confirmed;
-    return p->record.slot_state[0] == SLOT_CONFIRMED;
+blob_source_memory *blob_target(const blob_partition_memory *p) {
+    blob_source_memory *slots = (blob_source_memory *)p->sources;
+    if (has_one_slot(p) || p->confirmed == slots + 1) return slots;
+    return p->confirmed == slots || p->record.slot_state[0] == SLOT_CONFIRMED ? slots + 1 : slots;
 }
 
 void blob_fall_back(blob_partition_memory *p) {
-    p->active = p->confirmed = p->layout->builtin ? BLOB_SOURCE_BUILTIN : BLOB_SOURCE_NONE;
-}
-
-static uint32_t source_size(const blob_partition_memory *p, uint32_t source) {
-    if (source == BLOB_SOURCE_NONE) return 0;
-    return source == BLOB_SOURCE_BUILTIN ? p->layout->builtin_size : p->record.blob_size[source];
-}
-
-blob_status blob_source_read(const blob_partition_memory *p, uint32_t source, uint32_t offset,
-                             uint8_t *to, uint32_t size) {
-    uint32_t end = source_size(p, source);
-    if (source == BLOB_SOURCE_NONE) return BLOB_E_NO_MODEL;
-    if (offset > end || size > end - offset) return BLOB_E_RANGE;
-    if (source != BLOB_SOURCE_BUILTIN) {
-        return blob_area_read(&p->layout->slots[source], offset, to, size);
-    }
-    memcpy(to, p->layout->builtin + offset, size);
-    return BLOB_OK;
+    blob_source_memory *builtin = &p->sources[BLOB_SOURCE_BUILTIN];
+    p->active = p->confirmed = builtin->size ? builtin : NULL;
 }
 
 blob_status blob_read(blob_receiver *r, uint32_t partition, uint32_t offset, uint8_t *to,
@@ -38,44 +22,44 @@ blob_status blob_read(blob_receiver *r, uint32_t partition, uint32_t offset, uin
     const blob_partition_memory *p = blob_partition_at(r, partition);
     if (!p) return BLOB_E_RANGE;
     if (!(r->config->allow & BLOB_ALLOW_READ)) return BLOB_E_FORBIDDEN;
-    return blob_source_read(p, p->active, offset, to, size);
+    return p->active ? blob_source_read(p->active, offset, to, size) : BLOB_E_NO_MODEL;
 }
 
 blob_status blob_hold(blob_receiver *r, uint32_t partition, blob_model *model) {
     blob_partition_memory *p = blob_partition_at(r, partition);
+    blob_source_memory *active;
     memset(model, 0, sizeof *model);
     if (!p) return BLOB_E_RANGE;
-    if (p->active == BLOB_SOURCE_NONE) return BLOB_E_NO_MODEL;
-    if (blob_is_applying(r) && r->job.partition == p && p->active == 0) return BLOB_E_NO_MODEL;
-    model->data = p->active == BLOB_SOURCE_BUILTIN ? p->layout->builtin
-                                                   : mapped(&p->layout->slots[p->active]);
-    model->size = source_size(p, p->active);
-    model->hash = p->sources[p->active].hash;
+    active = p->active;
+    if (!active || (is_applying(r) && r->job.target == active)) return BLOB_E_NO_MODEL;
+    model->data = active->data;
+    model->size = active->size;
+    model->hash = active->hash;
     model->partition = (uint8_t)partition;
-    model->source = p->active;
-    model->trial = p->active != p->confirmed;
-    p->sources[p->active].holds++;
+    model->source = active->index;
+    model->trial = active != p->confirmed;
+    active->holds++;
     return BLOB_OK;
 }
 
 void blob_let_go(blob_receiver *r, blob_model *model) {
-    if (model->size) {
-        uint16_t *holds = &r->config->memory[model->partition].sources[model->source].holds;
-        if (*holds) --*holds;
-    }
+    /* The hash is the first field of its source. */
+    blob_source_memory *source = (blob_source_memory *)(uintptr_t)model->hash;
+    (void)r;
+    if (source && source->holds) source->holds--;
     memset(model, 0, sizeof *model);
 }
 
 /* The record changes in RAM even if the commit fails: the model must not run either way. */
-static blob_status drop(blob_receiver *r, blob_partition_memory *p, uint32_t slot,
-                        blob_status reason, uint32_t detail) {
-    p->record.slot_state[slot] = SLOT_DROPPED;
+static blob_status drop(blob_receiver *r, blob_partition_memory *p, blob_status reason,
+                        uint32_t detail) {
+    p->record.slot_state[(p->pending ? p->pending : p->active)->index] = SLOT_DROPPED;
     p->record.reason = (uint8_t)reason;
     p->record.detail = detail;
     p->active = p->confirmed;
-    p->pending = BLOB_SOURCE_NONE;
+    p->pending = NULL;
     p->fault = 0;
-    return blob_commit(r, p, &p->record, 0);
+    return blob_settle(r, p);
 }
 
 blob_status blob_activate(blob_receiver *r, uint32_t partition) {
@@ -83,19 +67,19 @@ blob_status blob_activate(blob_receiver *r, uint32_t partition) {
     blob_record next;
     blob_status refusal;
     if (!p) return BLOB_E_RANGE;
-    if (p->pending == BLOB_SOURCE_NONE) return BLOB_E_NO_PENDING;
+    if (!p->pending) return BLOB_E_NO_PENDING;
     /* The floor may have risen, or the key been retired, while the model waited. */
-    refusal = blob_check_floor(r, p, &p->sources[p->pending]);
-    if (refusal != BLOB_OK && p->record.journal.stage != PASS_APPLY) {
-        (void)drop(r, p, p->pending, refusal, 0);
+    refusal = blob_check_floor(r, p, p->pending);
+    if (refusal != BLOB_OK && !(has_one_slot(p) && p->record.journal.stage == PASS_APPLY)) {
+        (void)drop(r, p, refusal, 0);
         return refusal;
     }
-    if (has_one_slot(p) && p->pending == STAGED) return blob_start_applying(r, p);
+    if (has_one_slot(p) && p->pending->index == STAGED) return blob_start_applying(r, p);
     next = p->record;
-    next.slot_state[p->pending] = SLOT_TRIAL;
-    TRY(blob_commit(r, p, &next, 0));
+    next.slot_state[p->pending->index] = SLOT_TRIAL;
+    TRY(blob_commit(r, p, &next));
     p->active = p->pending;
-    p->pending = BLOB_SOURCE_NONE;
+    p->pending = NULL;
     if (r->job.phase != PHASE_IDLE && r->job.partition == p) {
         r->job.phase = PHASE_IDLE;
         r->job.outcome = BLOB_E_IN_TRIAL;
@@ -106,13 +90,15 @@ blob_status blob_activate(blob_receiver *r, uint32_t partition) {
 blob_status blob_confirm(blob_receiver *r, uint32_t partition) {
     blob_partition_memory *p = blob_partition_at(r, partition);
     blob_record next;
+    uint8_t *states = next.slot_state;
     if (!p) return BLOB_E_RANGE;
     if (p->active == p->confirmed) return BLOB_E_NO_TRIAL;
     next = p->record;
-    next.slot_state[p->active] = SLOT_CONFIRMED;
-    if (next.slot_state[!p->active] == SLOT_CONFIRMED) next.slot_state[!p->active] = SLOT_PREVIOUS;
-    blob_raise_floor(&next, &p->sources[p->active]);
-    TRY(blob_commit(r, p, &next, 0));
+    if (states[0] == SLOT_CONFIRMED) states[0] = SLOT_PREVIOUS;
+    if (states[1] == SLOT_CONFIRMED) states[1] = SLOT_PREVIOUS;
+    states[p->active->index] = SLOT_CONFIRMED;
+    blob_raise_floor(&next, p->active);
+    TRY(blob_commit(r, p, &next));
     p->confirmed = p->active;
     return BLOB_OK;
 }
@@ -121,6 +107,5 @@ blob_status blob_revert(blob_receiver *r, uint32_t partition, blob_status reason
     blob_partition_memory *p = blob_partition_at(r, partition);
     if (!p) return BLOB_E_RANGE;
     if (p->active == p->confirmed) return BLOB_E_NO_TRIAL;
-    return drop(r, p, p->active, reason > 0 && reason <= UINT8_MAX ? reason : BLOB_E_REJECTED,
-                detail);
+    return drop(r, p, reason > 0 && reason <= UINT8_MAX ? reason : BLOB_E_REJECTED, detail);
 }

@@ -9,7 +9,7 @@
 
 /* The ring holds the bank that is being filled, and the window behind it. */
 uint32_t blob_window(const blob_partition *layout) {
-    uint32_t window = layout->scratch.size - blob_bank_size(&layout->scratch);
+    uint32_t window = layout->scratch.size - bank_size(&layout->scratch);
     while (window & (window - 1)) window &= window - 1;
     return window;
 }
@@ -24,11 +24,12 @@ blob_status blob_choose_staging(blob_receiver *r) {
     const blob_partition_memory *p = r->job.partition;
     const blob_patch_header *patch = &r->head.patch;
     blob_status refusal = BLOB_OK;
-    if (p->confirmed != 0) return BLOB_OK; /* the slot has nothing to lose */
+    if (p->confirmed != r->job.target) return BLOB_OK; /* the slot has nothing to lose */
     if (patch->body_size > p->layout->staging.size - sizeof r->head) refusal = BLOB_E_STAGING;
     if (!patch->window || patch->window > blob_window(p->layout)) refusal = BLOB_E_PROFILE;
     if (refusal == BLOB_OK) r->job.pass = PASS_STAGE;
-    return r->config->allow & BLOB_ALLOW_OVERWRITE && r->job.base != 0 ? BLOB_OK : refusal;
+    if (r->config->allow & BLOB_ALLOW_OVERWRITE && r->job.base != r->job.target) return BLOB_OK;
+    return refusal;
 }
 
 static void rewind_patch(blob_receiver *r, uint8_t pass) {
@@ -36,7 +37,8 @@ static void rewind_patch(blob_receiver *r, uint8_t pass) {
     job->pass = pass;
     job->offset = job->body;
     job->cursor = job->made = job->filled = job->copied = 0;
-    job->bank = blob_bank_size(&job->partition->layout->scratch);
+    job->keepable = least(job->partition->record.blob_size[0], job->release.blob_size);
+    job->bank = bank_size(&job->partition->layout->scratch);
     blob_patch_init(&r->patch.decoder, &r->head.patch);
 }
 
@@ -45,7 +47,7 @@ blob_status blob_start_dry_run(blob_receiver *r) {
     blob_partition_memory *p = r->job.partition;
     if (p->record.journal.salvaged) { /* the ring is about to overwrite that copy */
         p->record.journal.salvaged = 0;
-        TRY(blob_commit(r, p, &p->record, 0));
+        TRY(blob_settle(r, p));
     }
     rewind_patch(r, PASS_DRY);
     return crypto->hash_start(crypto->user) ? BLOB_RELEASE_E_CRYPTO : BLOB_BUSY;
@@ -53,8 +55,8 @@ blob_status blob_start_dry_run(blob_receiver *r) {
 
 blob_status blob_end_dry_run(blob_receiver *r) {
     const blob_crypto *crypto = r->config->crypto;
-    if (crypto->hash_finish(crypto->user, spare_half(r))) return BLOB_RELEASE_E_CRYPTO;
-    if (memcmp(spare_half(r), r->job.release.subject, BLOB_HASH_SIZE)) return BLOB_E_HASH;
+    if (crypto->hash_finish(crypto->user, r->spare)) return BLOB_RELEASE_E_CRYPTO;
+    if (memcmp(r->spare, r->job.release.subject, BLOB_HASH_SIZE)) return BLOB_E_HASH;
     r->job.phase = PHASE_CHECK_STAGED;
     return BLOB_BUSY;
 }
@@ -64,30 +66,28 @@ static blob_status record_staged(blob_receiver *r) {
     blob_record next = p->record;
     uint32_t size = r->head.patch.body_size;
     memset(&next.journal, 0, sizeof next.journal);
-    memcpy(next.journal.staged, spare_half(r), BLOB_TAG_SIZE);
-    TRY(blob_area_check(r, &p->layout->staging, size, sizeof r->head,
-                        blob_crc32(0, &r->head, sizeof r->head)));
+    memcpy(next.journal.staged, r->spare, BLOB_TAG_SIZE);
     next.slot_state[STAGED] = SLOT_PENDING;
     next.blob_size[STAGED] = size;
     next.release_crc[STAGED] = blob_crc32(0, r->head.release, r->job.release.size);
-    TRY(blob_commit(r, p, &next, 0));
+    TRY(blob_commit(r, p, &next));
     blob_note_release(r, &p->sources[STAGED]);
-    p->pending = STAGED;
+    p->pending = &p->sources[STAGED];
     return BLOB_OK;
 }
 
 blob_status blob_start_applying(blob_receiver *r, blob_partition_memory *p) {
     blob_job *job = &r->job;
-    if (blob_is_applying(r)) return BLOB_E_APPLYING;
+    if (is_applying(r)) return BLOB_E_APPLYING;
     if (p->sources[0].holds) return BLOB_E_HELD;
     job->outcome = job->phase == PHASE_IDLE ? BLOB_OK : BLOB_E_INTERRUPTED;
     job->partition = p;
     job->pass = PASS_APPLY;
     job->phase = PHASE_CHECK_STAGED;
-    job->slot = 0;
+    job->target = p->sources;
     job->key = p->sources[STAGED].key;
     job->cursor = 0;
-    p->pending = BLOB_SOURCE_NONE;
+    p->pending = NULL;
     return BLOB_BUSY;
 }
 
@@ -118,12 +118,12 @@ static blob_status enter_journal(blob_receiver *r) {
     rewind_patch(r, PASS_APPLY);
     if (blob_find_base(r) != BLOB_OK) {
         if (journal->stage != PASS_APPLY) return BLOB_E_BASE;
-        job->base = 0; /* what is left of it */
+        job->base = job->target; /* what is left of it */
     }
     if (journal->has_decoder) {
-        if (journal->made > blob_output_size(r) || journal->copied > journal->made ||
+        if (journal->made > output_size(r) || journal->copied > journal->made ||
             journal->taken > r->head.patch.body_size || journal->copied % job->bank ||
-            (journal->made % job->bank && journal->made != blob_output_size(r))) {
+            (journal->made % job->bank && journal->made != output_size(r))) {
             return BLOB_E_HASH;
         }
         TRY(blob_load_decoder(r, p));
@@ -133,8 +133,8 @@ static blob_status enter_journal(blob_receiver *r) {
     }
     journal->stage = PASS_APPLY;
     next.slot_state[0] = SLOT_EMPTY;
-    TRY(blob_commit(r, p, &next, 0));
-    p->sources[0].known = 0;
+    TRY(blob_commit(r, p, &next));
+    job->target->size = 0;
     blob_fall_back(p);
     job->phase = PHASE_DRAIN;
     return BLOB_BUSY;
@@ -144,10 +144,12 @@ static blob_status enter_journal(blob_receiver *r) {
 blob_status blob_check_staged_step(blob_receiver *r) {
     const blob_partition_memory *p = r->job.partition;
     int dry = in_pass(r, PASS_DRY);
-    uint32_t size = dry ? r->head.patch.body_size : p->record.blob_size[STAGED];
-    TRY(blob_area_hash_step(r, &p->layout->staging, size + (uint32_t)sizeof r->head));
+    blob_source_memory staged;
+    staged.area = &p->layout->staging;
+    staged.size = dry ? r->head.patch.body_size : p->record.blob_size[STAGED];
+    staged.size += (uint32_t)sizeof r->head;
+    TRY(blob_hash_step(r, &staged, p->record.journal.staged, dry ? 0 : BLOB_TAG_SIZE));
     if (dry) return record_staged(r);
-    if (memcmp(spare_half(r), p->record.journal.staged, BLOB_TAG_SIZE)) return BLOB_E_HASH;
     return enter_journal(r);
 }
 
@@ -156,7 +158,7 @@ blob_status blob_drain_step(blob_receiver *r) {
     blob_job *job = &r->job;
     blob_partition_memory *p = job->partition;
     const blob_partition *layout = p->layout;
-    uint32_t end = blob_output_size(r), behind = layout->scratch.size - job->bank;
+    uint32_t end = output_size(r), behind = layout->scratch.size - job->bank;
     if (job->made == end ? job->copied >= end : job->made - job->copied <= behind) {
         job->phase = job->made == end ? PHASE_CHECK_RESULT : PHASE_WRITE;
     } else if (blob_is_kept(r, job->copied)) {
@@ -170,7 +172,7 @@ blob_status blob_drain_step(blob_receiver *r) {
         job->copied += job->bank;
         if (job->made < end) { /* after the last bank, nothing overwrites the ring */
             p->record.journal.copied = job->copied;
-            TRY(blob_commit(r, p, &p->record, 0));
+            TRY(blob_settle(r, p));
         }
     }
     return BLOB_BUSY;
@@ -181,17 +183,17 @@ void blob_stop_applying(blob_receiver *r, blob_status failure) {
     blob_partition_memory *p = r->job.partition;
     if (failure == BLOB_E_READ || failure == BLOB_E_WRITE || failure == BLOB_RELEASE_E_CRYPTO) {
         if (++p->tries < TRIES_PER_BOOT) {
-            p->pending = STAGED;
+            p->pending = &p->sources[STAGED];
         } else {
             p->fault = (uint8_t)failure;
-            p->faulty = STAGED;
+            p->faulty = &p->sources[STAGED];
         }
         return;
     }
     memset(&p->record.journal, 0, sizeof p->record.journal);
     p->record.slot_state[STAGED] = SLOT_DROPPED;
     p->record.reason = (uint8_t)failure;
-    (void)blob_commit(r, p, &p->record, 0);
+    (void)blob_settle(r, p);
 }
 
 #endif

@@ -2,41 +2,16 @@
  * The payload (a blob, or a staged patch's body) is followed by the start of the update's head. */
 #include "receiver_internal.h"
 
-static int uses_ring(const blob_receiver *r) {
-    return in_pass(r, PASS_DRY) || in_pass(r, PASS_APPLY);
-}
-
-static const blob_area *slot_of(const blob_receiver *r) {
-    return &r->job.partition->layout->slots[r->job.slot];
-}
-
-const blob_area *blob_destination(const blob_receiver *r) {
-    const blob_partition *layout = r->job.partition->layout;
-    if (in_pass(r, PASS_STAGE)) return &layout->staging;
-    return uses_ring(r) ? &layout->scratch : slot_of(r);
-}
-
-uint32_t blob_payload_size(const blob_receiver *r) {
-    return in_pass(r, PASS_STAGE) ? r->head.patch.body_size : r->head.patch.result_size;
-}
-
-uint32_t blob_output_size(const blob_receiver *r) {
-    if (in_pass(r, PASS_STAGE)) return r->head.patch.body_size + (uint32_t)sizeof r->head;
-    return r->head.patch.result_size + (in_pass(r, PASS_DRY) ? 0u : r->job.release.size);
-}
-
 /* Whether the plan marks all of the sector, or the bank of scratch, that `offset` falls in. */
 int blob_is_kept(const blob_receiver *r, uint32_t offset) {
     const blob_plan *plan = &r->head.plan;
-    const blob_area *area = blob_destination(r);
+    const blob_area *area = destination(r);
     uint32_t size, end, mark;
     if (!BLOB_WITH_KEEP || plan->shift - 1u > 30 || in_pass(r, PASS_STAGE)) return 0;
     size = uses_ring(r) ? r->job.bank : blob_area_sector(area, offset);
     offset -= ((uses_ring(r) ? 0 : area->offset) + offset) & (size - 1);
     end = offset + size;
-    if (end > least(r->head.patch.result_size, r->job.partition->record.blob_size[r->job.slot])) {
-        return 0;
-    }
+    if (end > r->job.keepable) return 0;
     for (mark = offset >> plan->shift; mark <= (end - 1) >> plan->shift; mark++) {
         if (mark / 8 >= sizeof plan->marks || !(plan->marks[mark / 8] >> mark % 8 & 1)) return 0;
     }
@@ -50,8 +25,11 @@ static int is_behind_window(const blob_receiver *r, uint32_t offset) {
 
 static int read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size) {
     const blob_receiver *r = (const blob_receiver *)user;
-    return is_behind_window(r, offset) ||
-           blob_source_read(r->job.partition, r->job.base, offset, to, size);
+    if (is_behind_window(r, offset)) return 1;
+    if (uses_ring(r) && r->job.base == r->job.target) { /* it is no longer a complete blob */
+        return blob_area_read(r->job.base->area, offset, to, size);
+    }
+    return blob_source_read(r->job.base, offset, to, size);
 }
 
 static int read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size) {
@@ -60,13 +38,13 @@ static int read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size) 
     while (size && offset < r->job.made) {
         uint32_t piece = least(size, r->chunk - (offset & (r->chunk - 1)));
         int in_ring = uses_ring(r) && !blob_is_kept(r, offset);
-        TRY(blob_area_read(in_ring ? blob_destination(r) : slot_of(r),
+        TRY(blob_area_read(in_ring ? destination(r) : r->job.target->area,
                            in_ring ? blob_ring_offset(r, offset) : offset, to, piece));
         offset += piece;
         to += piece;
         size -= piece;
     }
-    if (size) memcpy(to, output_half(r) + (offset - r->job.made), size);
+    if (size) memcpy(to, r->output + (offset - r->job.made), size);
     return 0;
 }
 
@@ -83,18 +61,18 @@ static blob_status decode(blob_receiver *r, blob_patch_buffers *buffers) {
 }
 
 /* Makes payload until the buffer is full or the input is used up. */
-static blob_status make_payload(blob_receiver *r, blob_input *input, uint32_t room) {
+static blob_status make_payload(blob_receiver *r, uint32_t room) {
     blob_job *job = &r->job;
     uint32_t left = r->head.patch.body_size - (job->offset - job->body);
-    uint32_t given = least(left, uses_ring(r) ? r->chunk : input->size), taken;
+    uint32_t given = least(left, uses_ring(r) ? r->chunk : job->in_size), taken;
     blob_patch_buffers buffers;
-    buffers.in = uses_ring(r) ? spare_half(r) : input->bytes;
+    buffers.in = uses_ring(r) ? r->spare : job->in;
     buffers.in_size = given;
-    buffers.out = output_half(r) + job->filled;
+    buffers.out = r->output + job->filled;
     buffers.out_size = room;
     if (uses_ring(r)) {
         TRY(blob_area_read(&job->partition->layout->staging, job->offset - job->body,
-                           spare_half(r), given));
+                           r->spare, given));
     }
     if (in_pass(r, PASS_STAGE)) {
         taken = least(given, room);
@@ -115,10 +93,10 @@ static blob_status make_payload(blob_receiver *r, blob_input *input, uint32_t ro
 static blob_status rehearse(blob_receiver *r, int kept) {
     const blob_crypto *crypto = r->config->crypto;
     uint32_t size = r->job.filled;
-    if (crypto->hash_update(crypto->user, output_half(r), size)) return BLOB_RELEASE_E_CRYPTO;
+    if (crypto->hash_update(crypto->user, r->output, size)) return BLOB_RELEASE_E_CRYPTO;
     if (!kept) return BLOB_OK;
-    TRY(blob_area_read(slot_of(r), r->job.made, spare_half(r), size));
-    return memcmp(spare_half(r), output_half(r), size) ? BLOB_E_HASH : BLOB_OK;
+    TRY(blob_area_read(r->job.target->area, r->job.made, r->spare, size));
+    return memcmp(r->spare, r->output, size) ? BLOB_E_HASH : BLOB_OK;
 }
 
 static blob_status flush(blob_receiver *r) {
@@ -127,7 +105,7 @@ static blob_status flush(blob_receiver *r) {
     if (in_pass(r, PASS_DRY)) TRY(rehearse(r, kept));
     if (!kept) {
         uint32_t offset = uses_ring(r) ? blob_ring_offset(r, job->made) : job->made;
-        TRY(blob_area_append(r, blob_destination(r), offset, output_half(r), job->filled));
+        TRY(blob_area_append(r, destination(r), offset, r->output, job->filled));
     }
     job->made += job->filled;
     job->filled = 0;
@@ -149,15 +127,15 @@ static blob_status after_flush(blob_receiver *r, int last) {
     return BLOB_BUSY;
 }
 
-blob_status blob_write_step(blob_receiver *r, blob_input *input) {
+blob_status blob_write_step(blob_receiver *r) {
     blob_job *job = &r->job;
-    uint32_t payload = blob_payload_size(r), end = blob_output_size(r);
+    uint32_t payload = payload_size(r), end = output_size(r);
     uint32_t at = job->made + job->filled, room = r->chunk - job->filled;
     if (at < payload) {
-        TRY(make_payload(r, input, least(room, payload - at)));
+        TRY(make_payload(r, least(room, payload - at)));
     } else {
         room = least(room, end - at);
-        memcpy(output_half(r) + job->filled, (const uint8_t *)&r->head + (at - payload), room);
+        memcpy(r->output + job->filled, (const uint8_t *)&r->head + (at - payload), room);
         job->filled += room;
     }
     if (job->filled < r->chunk && job->made + job->filled < end) return BLOB_BUSY;

@@ -12,13 +12,13 @@
 #endif
 
 #define STATE_PAGE 4096u /* a decoder's state, then records; also the smallest bank */
+#define SMALLEST_SECTOR 128u
 #define RECORD_SIZE 128u
 #define RECORDS_AT 3072u
 
-typedef char blob_formats_are_fixed[sizeof(blob_record) == RECORD_SIZE && sizeof(blob_head) == 460 &&
-                                            sizeof(blob_patch) == RECORDS_AT
-                                        ? 1
-                                        : -1];
+typedef char record_is_as_specified[sizeof(blob_record) == RECORD_SIZE ? 1 : -1];
+typedef char head_is_as_specified[sizeof(blob_head) == 460 ? 1 : -1];
+typedef char decoder_fits_its_page[sizeof(blob_patch) == RECORDS_AT ? 1 : -1];
 
 /* Returns from the calling function unless the status is BLOB_OK. */
 #define TRY(call)                                   \
@@ -53,6 +53,9 @@ enum {
     PHASE_DRAIN
 };
 
+/* journal.has_decoder. The last is never in flash. */
+enum { DECODER_NONE, DECODER_IN_PAGE, DECODER_IN_RAM };
+
 #define STAGED 1 /* with one slot, what is kept about the second slot describes the staged update */
 
 static inline uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
@@ -65,48 +68,71 @@ static inline int in_pass(const blob_receiver *r, uint32_t pass) {
     return BLOB_WITH_ONE_SLOT ? r->job.pass == pass : pass == PASS_DIRECT;
 }
 
-/* The buffer's first half gathers a pass's output. Nothing stays in the second between calls. */
-static inline uint8_t *output_half(const blob_receiver *r) { return (uint8_t *)r->config->buffer; }
-static inline uint8_t *spare_half(const blob_receiver *r) { return output_half(r) + r->chunk; }
+static inline int is_applying(const blob_receiver *r) {
+    return in_pass(r, PASS_APPLY) && r->job.phase != PHASE_IDLE;
+}
 
-static inline const uint8_t *mapped(const blob_area *area) {
-    const blob_flash *flash = area->flash;
-    return flash->mapped ? flash->mapped + area->offset
-                         : (const uint8_t *)(uintptr_t)(flash->address + area->offset);
+static inline int uses_ring(const blob_receiver *r) {
+    return in_pass(r, PASS_DRY) || in_pass(r, PASS_APPLY);
+}
+
+/* Where the pass writes; its payload, a blob or a patch's body; and that with what follows it. */
+static inline const blob_area *destination(const blob_receiver *r) {
+    if (in_pass(r, PASS_DIRECT)) return r->job.target->area;
+    return uses_ring(r) ? &r->job.partition->layout->scratch : &r->job.partition->layout->staging;
+}
+
+static inline uint32_t payload_size(const blob_receiver *r) {
+    return in_pass(r, PASS_STAGE) ? r->head.patch.body_size : r->job.release.blob_size;
+}
+
+static inline uint32_t output_size(const blob_receiver *r) {
+    if (in_pass(r, PASS_STAGE)) return payload_size(r) + (uint32_t)sizeof r->head;
+    return payload_size(r) + (in_pass(r, PASS_DRY) ? 0u : r->job.release.size);
 }
 
 /* areas.c. Offsets count from the area's start. */
+/* memcpy, which a compiler would unroll into longer code for a small, fixed size. */
+void blob_copy(void *to, const void *from, uint32_t size);
 uint32_t blob_crc32(uint32_t crc, const void *bytes, uint32_t size);
+const uint8_t *blob_area_mapped(const blob_area *area);
 uint32_t blob_area_sector(const blob_area *area, uint32_t offset);
+uint32_t blob_largest_sector(const blob_area *area);
 blob_status blob_area_read(const blob_area *area, uint32_t offset, void *to, uint32_t size);
+blob_status blob_source_read(const blob_source_memory *source, uint32_t offset, uint8_t *to,
+                             uint32_t size);
 /* Erases the sectors that start in the range. */
 blob_status blob_area_erase(blob_receiver *r, const blob_area *area, uint32_t offset,
                             uint32_t size);
-/* Programs through the spare half, and pads the end to a whole write unit. */
+/* Programs through the spare half, and pads the end to a whole write unit. Unless `from` is the
+ * spare half, it reads the bytes back. */
 blob_status blob_area_program(blob_receiver *r, const blob_area *area, uint32_t offset,
                               const void *from, uint32_t size);
 /* Both, for writing an area from front to back. */
 blob_status blob_area_append(blob_receiver *r, const blob_area *area, uint32_t offset,
                              const void *from, uint32_t size);
-/* BLOB_E_HASH if the bytes have another CRC. */
-blob_status blob_area_check(blob_receiver *r, const blob_area *area, uint32_t offset,
-                            uint32_t size, uint32_t crc);
 /* These two give BLOB_BUSY until they are done, and count in job.cursor, from 0 and back to 0.
- * The digest is left in the spare half. */
-blob_status blob_area_hash_step(blob_receiver *r, const blob_area *area, uint32_t size);
+ * The digest is left in the spare half. If its first `compared` bytes are not those of `hash`, the
+ * result is BLOB_E_HASH. */
+blob_status blob_hash_step(blob_receiver *r, const blob_source_memory *source,
+                           const uint8_t *hash, uint32_t compared);
 blob_status blob_area_copy_step(blob_receiver *r, const blob_area *from, uint32_t from_offset,
                                 const blob_area *to, uint32_t to_offset, uint32_t size);
 
 /* layout.c */
 blob_status blob_check_layout(blob_receiver *r);
-uint32_t blob_bank_size(const blob_area *area);
+
+static inline uint32_t bank_size(const blob_area *area) {
+    return ((blob_largest_sector(area) - 1) | (STATE_PAGE - 1)) + 1;
+}
 
 /* records.c */
 void blob_load_record(blob_receiver *r, blob_partition_memory *p);
-/* Makes `next` the partition's record, in flash and then in RAM. With `checkpoint`, the decoder's
- * state is saved with it. Before any erase that an older record would mind, commit. */
-blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record *next,
-                        int checkpoint);
+/* Makes `next` the partition's record, in flash and then in RAM. With a journal that says
+ * DECODER_IN_RAM, that state is saved too. Commit before any erase that an older
+ * record would mind. */
+blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record *next);
+blob_status blob_settle(blob_receiver *r, blob_partition_memory *p); /* commits p->record */
 blob_status blob_load_decoder(blob_receiver *r, const blob_partition_memory *p);
 
 /* trust.c. The release is job.release, and its signer job.key. */
@@ -121,28 +147,28 @@ void blob_note_release(const blob_receiver *r, blob_source_memory *source);
 
 /* models.c */
 blob_partition_memory *blob_partition_at(const blob_receiver *r, uint32_t partition);
-uint32_t blob_target_slot(const blob_partition_memory *p);
+blob_source_memory *blob_target(const blob_partition_memory *p);
 void blob_fall_back(blob_partition_memory *p); /* to the built-in model, or to none */
-blob_status blob_source_read(const blob_partition_memory *p, uint32_t source, uint32_t offset,
-                             uint8_t *to, uint32_t size);
 
 /* The phases of an update. Each gives BLOB_BUSY to go on, having set job.phase if it is over. */
-blob_status blob_take_head(blob_receiver *r, blob_input *input);  /* admission.c */
-blob_status blob_find_base(blob_receiver *r);                     /* admission.c */
-blob_status blob_start(blob_receiver *r);                         /* resume.c */
-blob_status blob_salvage_step(blob_receiver *r);                  /* resume.c */
-blob_status blob_write_step(blob_receiver *r, blob_input *input); /* output.c */
-blob_status blob_check_staged_step(blob_receiver *r);             /* one_slot.c */
-blob_status blob_drain_step(blob_receiver *r);                    /* one_slot.c */
+blob_status blob_run_phase(blob_receiver *r);         /* phases.c */
+blob_status blob_take_head(blob_receiver *r);         /* head.c */
+blob_status blob_admit_release(blob_receiver *r);     /* admission.c */
+blob_status blob_admit_patch(blob_receiver *r);       /* admission.c */
+blob_status blob_start(blob_receiver *r);             /* resume.c */
+blob_status blob_salvage_step(blob_receiver *r);      /* resume.c */
+blob_status blob_write_step(blob_receiver *r);        /* output.c */
+blob_status blob_check_staged_step(blob_receiver *r); /* one_slot.c */
+blob_status blob_drain_step(blob_receiver *r);        /* one_slot.c */
+
+/* admission.c */
+blob_status blob_find_base(blob_receiver *r);
 
 /* resume.c */
 blob_status blob_checkpoint(blob_receiver *r);
 blob_status blob_checkpoint_if_due(blob_receiver *r);
 
 /* output.c */
-const blob_area *blob_destination(const blob_receiver *r);
-uint32_t blob_payload_size(const blob_receiver *r);
-uint32_t blob_output_size(const blob_receiver *r); /* the payload and what follows it */
 int blob_is_kept(const blob_receiver *r, uint32_t offset);
 
 /* one_slot.c */
@@ -163,8 +189,5 @@ void blob_stop_applying(blob_receiver *r, blob_status failure);
 #define blob_start_applying(r, p) BLOB_E_CONFIG
 #define blob_stop_applying(r, failure) ((void)0)
 #endif
-
-/* update.c */
-int blob_is_applying(const blob_receiver *r);
 
 #endif

@@ -6,16 +6,22 @@
  */
 #include "receiver_internal.h"
 
+#define MAGIC 0x545342u         /* "BST", and then the version */
 #define CRC_RESIDUE 0x2144DF1Cu /* the CRC of any bytes that end in their own CRC */
 #define SERIAL_LEAP 256u        /* past every torn record that boot could not read */
 #define BANKS_TRIED 3
 #define HAS_CHECKPOINTS (BLOB_WITH_RESUME || BLOB_WITH_ONE_SLOT)
 
-static int outranks(const blob_record *record, const blob_record *best) {
-    return !best->magic[0] || record->serial - best->serial - 1 < 0x7FFFFFFFu;
+static uint32_t page_of(uint32_t at) { return at / STATE_PAGE * STATE_PAGE; }
+
+static int is_first(const blob_partition_memory *p, uint32_t at) {
+    return (at & (p->bank - 1)) == RECORDS_AT;
 }
 
-static uint32_t page_of(uint32_t at) { return at - at % STATE_PAGE; }
+/* The next place that shares no write unit with the record at `at`. */
+static uint32_t after(const blob_partition_memory *p, uint32_t at) {
+    return (at | (p->layout->state.flash->write_size - 1) | (RECORD_SIZE - 1)) + 1;
+}
 
 blob_status blob_load_decoder(blob_receiver *r, const blob_partition_memory *p) {
     TRY(blob_area_read(&p->layout->state, page_of(p->at), &r->patch.decoder, RECORDS_AT));
@@ -27,39 +33,42 @@ blob_status blob_load_decoder(blob_receiver *r, const blob_partition_memory *p) 
 /* Finds the newest sound record, and the newest that is not the first of its bank. */
 static void scan(blob_partition_memory *p, blob_record *anchor) {
     const blob_area *area = &p->layout->state;
-    uint32_t bank = blob_bank_size(area), at;
+    uint32_t at;
+    p->bank = bank_size(area);
     p->at = area->size - RECORD_SIZE;
-    memset(anchor, 0, sizeof *anchor);
+    anchor->serial = 0;
     for (at = 0; at < area->size; at += RECORD_SIZE) {
         blob_record record;
         if (at % STATE_PAGE < RECORDS_AT || blob_area_read(area, at, &record, RECORD_SIZE) ||
-            memcmp(record.magic, "BST", 3) || blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE) {
+            (record.magic & 0xFFFFFFu) != MAGIC ||
+            blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE) {
             continue;
         }
-        if (outranks(&record, &p->record)) {
+        if (record.serial > p->record.serial) {
             p->record = record;
             p->at = at;
         }
-        if (at % bank != RECORDS_AT && outranks(&record, anchor)) {
+        if (!is_first(p, at) && record.serial > anchor->serial) {
             *anchor = record;
             p->anchor = at;
         }
     }
-    if (!anchor->magic[0]) p->anchor = p->at;
+    if (!anchor->serial) p->anchor = p->at;
 }
 
 void blob_load_record(blob_receiver *r, blob_partition_memory *p) {
     blob_record anchor;
     scan(p, &anchor);
-    if (p->record.version > BLOB_STATE_VERSION) {
+    if (p->record.magic >> 24 > BLOB_STATE_VERSION) {
         memset(&p->record, 0, RECORD_SIZE);
-        p->newer = 1;
+        p->newer = p->fault = BLOB_E_STATE_NEWER;
     }
     if (!HAS_CHECKPOINTS || !p->record.journal.has_decoder || p->at == p->anchor) return;
     /* A boot that could not read this lone record may have begun to erase its bank. Either its
      * decoder state goes somewhere sound now, or the record is passed over. */
     if (blob_load_decoder(r, p) == BLOB_OK) {
-        (void)blob_commit(r, p, &p->record, 1);
+        p->record.journal.has_decoder = DECODER_IN_RAM;
+        (void)blob_settle(r, p);
     } else {
         anchor.serial = p->record.serial;
         p->record = anchor;
@@ -73,13 +82,13 @@ static blob_status carry_decoder(blob_receiver *r, const blob_partition_memory *
     const blob_area *area = &p->layout->state;
     uint32_t at;
     for (at = 0; at < RECORDS_AT; at += r->chunk) {
-        if (blob_area_read(area, page_of(p->at) + at, spare_half(r), r->chunk)) {
+        if (blob_area_read(area, page_of(p->at) + at, r->spare, r->chunk)) {
             /* A transfer can start again. An update in place cannot. */
             if (journal->stage == PASS_APPLY) return BLOB_E_READ;
-            journal->has_decoder = journal->stage = 0;
+            journal->has_decoder = DECODER_NONE;
             break;
         }
-        TRY(blob_area_program(r, area, page + at, spare_half(r), r->chunk));
+        TRY(blob_area_program(r, area, page + at, r->spare, r->chunk));
     }
     return BLOB_OK;
 }
@@ -90,53 +99,50 @@ static blob_status open_page(blob_receiver *r, const blob_partition_memory *p, u
     if (!HAS_CHECKPOINTS || !journal->has_decoder) return BLOB_OK;
     if (!checkpoint) return carry_decoder(r, p, page, journal);
     journal->decoder_crc = blob_crc32(0, &r->patch.decoder, RECORDS_AT);
-    TRY(blob_area_program(r, area, page, &r->patch.decoder, RECORDS_AT));
-    return blob_area_check(r, area, page, RECORDS_AT, journal->decoder_crc);
+    return blob_area_program(r, area, page, &r->patch.decoder, RECORDS_AT);
 }
 
 /* The serial rises even if the write fails, since the record may yet be readable. */
 static blob_status put_record(blob_receiver *r, blob_partition_memory *p, uint32_t at,
                               blob_record *next, uint32_t leap) {
-    memcpy(next->magic, "BST", 3);
-    next->version = BLOB_STATE_VERSION;
+    next->magic = MAGIC | (uint32_t)BLOB_STATE_VERSION << 24;
     p->record.serial += leap;
     next->serial = p->record.serial;
     next->crc = blob_crc32(0, next, offsetof(blob_record, crc));
-    TRY(blob_area_program(r, &p->layout->state, at, next, RECORD_SIZE));
-    return blob_area_check(r, &p->layout->state, at, RECORD_SIZE, CRC_RESIDUE);
+    return blob_area_program(r, &p->layout->state, at, next, RECORD_SIZE);
 }
 
 /* Writes the record at `at`, or from there in a new page, or a new bank, as `at` implies. */
 static blob_status write_at(blob_receiver *r, blob_partition_memory *p, uint32_t at,
                             blob_record *next, int checkpoint) {
     const blob_area *area = &p->layout->state;
-    uint32_t bank = blob_bank_size(area), start = at;
-    if (start % bank == 0) TRY(blob_area_erase(r, area, at, bank));
-    if (start % STATE_PAGE == 0) {
+    uint32_t leap = 1;
+    if (!(at & (p->bank - 1))) TRY(blob_area_erase(r, area, at, p->bank));
+    if (at % STATE_PAGE == 0) {
         TRY(open_page(r, p, at, &next->journal, checkpoint));
         at += RECORDS_AT;
     }
-    TRY(put_record(r, p, at, next, 1));
-    if (start % bank == 0) {
-        at += area->flash->write_size > RECORD_SIZE ? area->flash->write_size : RECORD_SIZE;
-        TRY(put_record(r, p, at, next, SERIAL_LEAP));
+    for (;; at = after(p, at), leap = SERIAL_LEAP) {
+        TRY(put_record(r, p, at, next, leap));
+        if (!is_first(p, at)) break;
     }
     p->at = p->anchor = at;
     return BLOB_OK;
 }
 
-blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record *next,
-                        int checkpoint) {
+blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record *next) {
     const blob_area *area = &p->layout->state;
-    uint32_t bank = blob_bank_size(area), tries;
-    uint32_t span = checkpoint ? STATE_PAGE : area->flash->write_size;
-    uint32_t at = (p->at | (span - 1) | (RECORD_SIZE - 1)) + 1, last = p->at;
+    int checkpoint = next->journal.has_decoder == DECODER_IN_RAM;
+    uint32_t bank = p->bank, tries;
+    uint32_t at = after(p, checkpoint ? p->at | (STATE_PAGE - 1) : p->at), last = p->at;
     if (p->newer) return BLOB_E_STATE_NEWER;
+    if (checkpoint) next->journal.has_decoder = DECODER_IN_PAGE;
     for (tries = 0; tries < BANKS_TRIED; tries++) {
-        if (!p->settled || at % bank == 0) {
+        if (!p->settled || !(at & (bank - 1))) {
             do {
-                last = at = (last / bank + 1) * bank % area->size;
-            } while (at / bank == p->at / bank || at / bank == p->anchor / bank);
+                at = (last | (bank - 1)) + 1;
+                last = at = at < area->size ? at : 0;
+            } while ((at ^ p->at) < bank || (at ^ p->anchor) < bank);
         }
         p->settled = write_at(r, p, at, next, checkpoint) == BLOB_OK;
         if (p->settled) {
@@ -145,4 +151,8 @@ blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record 
         }
     }
     return BLOB_E_WRITE;
+}
+
+blob_status blob_settle(blob_receiver *r, blob_partition_memory *p) {
+    return blob_commit(r, p, &p->record);
 }

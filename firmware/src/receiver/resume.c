@@ -5,37 +5,35 @@
 #define PATCH_BYTES_APART 7168u
 #define OUTPUT_BYTES_APART 131072u /* so that a tiny patch for a large blob also gets ahead */
 
+/* Binds a journal to one patch, and through its header one base, and to where it is written. */
 static uint32_t patch_id(const blob_receiver *r) {
-    return blob_crc32(blob_crc32(0, r->head.plan.patch, BLOB_TAG_SIZE), &r->head.patch,
-                      sizeof r->head.patch);
+    uint32_t crc = in_pass(r, PASS_STAGE) ? 2 : r->job.target->index;
+    crc = blob_crc32(crc, r->head.plan.patch, BLOB_TAG_SIZE);
+    return blob_crc32(crc, &r->head.patch, sizeof r->head.patch);
 }
 
 static uint32_t into_sector(const blob_receiver *r, uint32_t offset) {
-    const blob_area *area = blob_destination(r);
+    const blob_area *area = destination(r);
     return (area->offset + offset) & (blob_area_sector(area, offset) - 1);
 }
 
 /* The interrupted sector must be erased again, so its sound start needs somewhere to wait. */
 static int can_resume_at(const blob_receiver *r, uint32_t offset) {
-    uint32_t sector = blob_area_sector(blob_destination(r), offset);
-    if (offset % r->chunk || offset >= blob_payload_size(r)) return 0;
+    uint32_t sector = blob_area_sector(destination(r), offset);
+    if (offset % r->chunk || offset >= payload_size(r)) return 0;
     return !into_sector(r, offset) ||
            (sector > STATE_PAGE && r->job.partition->layout->scratch.size >= sector);
 }
 
-static int restore(blob_receiver *r, const blob_journal *journal) {
-    const blob_job *job = &r->job;
-    return journal->stage == job->pass && journal->slot == job->slot &&
-           journal->patch_id == patch_id(r) && journal->made && can_resume_at(r, journal->made) &&
-           journal->taken <= r->head.patch.body_size &&
-           (in_pass(r, PASS_STAGE) || blob_load_decoder(r, job->partition) == BLOB_OK);
-}
-
 static void open_journal(blob_receiver *r, blob_record *next) {
-    memset(&next->journal, 0, sizeof next->journal);
-    next->journal.stage = r->job.pass;
-    next->journal.slot = r->job.slot;
-    next->journal.patch_id = patch_id(r);
+    blob_journal *journal = &next->journal;
+    uint32_t id = patch_id(r);
+    if (BLOB_WITH_RESUME && journal->patch_id == id && can_resume_at(r, journal->made) &&
+        (in_pass(r, PASS_STAGE) || blob_load_decoder(r, r->job.partition) == BLOB_OK)) {
+        return;
+    }
+    memset(journal, 0, sizeof *journal);
+    journal->patch_id = id;
     if (in_pass(r, PASS_STAGE)) next->turn++;
     blob_patch_init(&r->patch.decoder, &r->head.patch);
 }
@@ -45,24 +43,23 @@ blob_status blob_start(blob_receiver *r) {
     blob_job *job = &r->job;
     blob_partition_memory *p = job->partition;
     blob_record next = p->record;
-    uint32_t written = in_pass(r, PASS_STAGE) ? STAGED : job->slot, slot;
-    if (p->sources[written].holds) return BLOB_E_HELD;
-    if (!BLOB_WITH_RESUME || !restore(r, &next.journal)) open_journal(r, &next);
-    for (slot = 0; slot < 2; slot++) {
-        uint32_t state = next.slot_state[slot];
-        if (slot == written || state == SLOT_PENDING || state == SLOT_DROPPED) {
-            next.slot_state[slot] = SLOT_EMPTY;
-        }
+    blob_source_memory *written = in_pass(r, PASS_STAGE) ? &p->sources[STAGED] : job->target;
+    uint32_t other = !written->index;
+    if (written->holds) return BLOB_E_HELD;
+    open_journal(r, &next);
+    next.journal.stage = job->pass;
+    next.slot_state[written->index] = SLOT_EMPTY;
+    if (next.slot_state[other] == SLOT_PENDING || next.slot_state[other] == SLOT_DROPPED) {
+        next.slot_state[other] = SLOT_EMPTY;
     }
     next.reason = next.trial_boots = 0;
     next.detail = 0;
-    TRY(blob_commit(r, p, &next, 0));
-    for (slot = 0; slot < 2; slot++) {
-        if (next.slot_state[slot] == SLOT_EMPTY) p->sources[slot].known = 0;
-    }
+    TRY(blob_commit(r, p, &next));
+    written->size = 0;
+    if (next.slot_state[other] == SLOT_EMPTY) p->sources[other].size = 0;
     p->fault = p->tries = 0;
-    p->pending = BLOB_SOURCE_NONE;
-    if (p->confirmed == written) blob_fall_back(p);
+    p->pending = NULL;
+    if (has_one_slot(p) && p->confirmed == written) blob_fall_back(p);
     job->made = next.journal.made;
     job->offset += next.journal.taken;
     job->phase = BLOB_WITH_RESUME && into_sector(r, job->made) ? PHASE_SALVAGE : PHASE_WRITE;
@@ -72,7 +69,7 @@ blob_status blob_start(blob_receiver *r) {
 /* Moves the start of the interrupted sector to scratch, and back once the sector is erased. */
 blob_status blob_salvage_step(blob_receiver *r) {
     blob_partition_memory *p = r->job.partition;
-    const blob_area *area = blob_destination(r), *scratch = &p->layout->scratch;
+    const blob_area *area = destination(r), *scratch = &p->layout->scratch;
     uint32_t size = into_sector(r, r->job.made), start = r->job.made - size;
     if (p->record.journal.salvaged) {
         TRY(blob_area_copy_step(r, scratch, 0, area, start, size));
@@ -80,7 +77,7 @@ blob_status blob_salvage_step(blob_receiver *r) {
     } else {
         TRY(blob_area_copy_step(r, area, start, scratch, 0, size));
         p->record.journal.salvaged = 1;
-        TRY(blob_commit(r, p, &p->record, 0));
+        TRY(blob_settle(r, p));
     }
     return BLOB_BUSY;
 }
@@ -88,11 +85,11 @@ blob_status blob_salvage_step(blob_receiver *r) {
 blob_status blob_checkpoint(blob_receiver *r) {
     blob_record next = r->job.partition->record;
     blob_journal *journal = &next.journal;
-    journal->has_decoder = !in_pass(r, PASS_STAGE);
+    journal->has_decoder = in_pass(r, PASS_STAGE) ? DECODER_NONE : DECODER_IN_RAM;
     journal->salvaged = 0;
     journal->made = r->job.made;
     journal->taken = r->job.offset - r->job.body;
-    return blob_commit(r, r->job.partition, &next, journal->has_decoder);
+    return blob_commit(r, r->job.partition, &next);
 }
 
 blob_status blob_checkpoint_if_due(blob_receiver *r) {

@@ -1,25 +1,22 @@
 /* Whose releases the device takes: its keys, their sequence floors, and their retirement. */
 #include "receiver_internal.h"
 
-static int is_for_key(const blob_receiver *r, const blob_floor *floor, uint32_t key) {
-    return memcmp(floor->key_id, r->key_ids[key], BLOB_KEY_ID_SIZE) == 0;
-}
-
-/* New firmware may reorder or replace the keys. A floor follows its key. */
+/* New firmware may reorder or replace the keys. A floor follows its key, and that of a key which
+ * is gone stays until a new key needs its place. */
 void blob_match_floors(const blob_receiver *r, blob_record *record) {
-    blob_floor *floors = record->floors;
+    blob_floor stored[BLOB_KEYS];
     uint32_t key;
+    blob_copy(stored, record->floors, sizeof stored);
     for (key = 0; key < BLOB_KEYS; key++) {
-        if (r->config->keys[key] && is_for_key(r, &floors[!key], key)) {
-            blob_floor first = floors[0];
-            floors[0] = floors[1];
-            floors[1] = first;
-        }
-    }
-    for (key = 0; key < BLOB_KEYS; key++) {
-        if (r->config->keys[key] && !is_for_key(r, &floors[key], key)) {
-            memset(&floors[key], 0, sizeof floors[key]);
-            memcpy(floors[key].key_id, r->key_ids[key], BLOB_KEY_ID_SIZE);
+        blob_floor *floor = &record->floors[key];
+        const uint8_t *id = r->key_ids[key];
+        if (!r->config->keys[key] || memcmp(stored[key].key_id, id, BLOB_KEY_ID_SIZE) == 0) continue;
+        if (memcmp(stored[!key].key_id, id, BLOB_KEY_ID_SIZE) == 0) {
+            blob_copy(floor, &stored[!key], sizeof *floor);
+            if (!r->config->keys[!key]) blob_copy(&record->floors[!key], &stored[key], sizeof *floor);
+        } else {
+            memset(floor, 0, sizeof *floor);
+            blob_copy(floor->key_id, id, BLOB_KEY_ID_SIZE);
         }
     }
 }
@@ -66,12 +63,12 @@ void blob_raise_floor(blob_record *record, const blob_source_memory *source) {
     if (source->key == BLOB_KEYS || source->sequence < floor->sequence) return;
     floor->sequence = source->sequence;
     floor->raised = 1;
-    memcpy(floor->subject, source->hash, BLOB_TAG_SIZE);
+    blob_copy(floor->subject, source->hash, BLOB_TAG_SIZE);
 }
 
 void blob_note_release(const blob_receiver *r, blob_source_memory *source) {
-    memcpy(source->hash, r->job.release.subject, BLOB_HASH_SIZE);
+    blob_copy(source->hash, r->job.release.subject, BLOB_HASH_SIZE);
     source->sequence = r->job.release.sequence;
     source->key = r->job.key;
-    source->known = 1;
+    source->size = r->job.release.blob_size;
 }
