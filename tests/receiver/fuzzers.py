@@ -13,7 +13,13 @@ from tests.support import need_program
 
 TARGETS = ("update", "release", "state")
 _WINDOW = 8192
-_FLAGS = ["-std=c99", "-O1", "-g", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
+_FLAGS = [
+    "-std=c99",
+    "-O1",
+    "-g",
+    "-fsanitize=fuzzer,address,undefined",
+    "-fno-sanitize-recover=all",
+]
 
 
 def build(folder):

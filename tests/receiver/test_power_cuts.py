@@ -34,7 +34,11 @@ FLAWS = {
     ),
     "writes over the running model": (
         "confirm",
-        ("models.c", "p->confirmed == slots + 1) return slots;", "p->confirmed == slots + 1) return slots + 1;"),
+        (
+            "models.c",
+            "p->confirmed == slots + 1) return slots;",
+            "p->confirmed == slots + 1) return slots + 1;",
+        ),
     ),
     "does not record a trial": (
         "revert",
@@ -63,5 +67,9 @@ def test_the_harness_catches_a_receiver_that(name):
 
 
 def test_the_harness_catches_a_receiver_that_trusts_a_record_which_read_well_once():
-    flaw = ("records.c", "if (!anchor->serial) p->anchor = p->at;", "p->anchor = p->at; *anchor = p->record;")
+    flaw = (
+        "records.c",
+        "if (!anchor->serial) p->anchor = p->at;",
+        "p->anchor = p->at; *anchor = p->record;",
+    )
     assert cut_storm("mx25r6435f", 200_000, lib=library(flaw=flaw)).broken
