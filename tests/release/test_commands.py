@@ -50,9 +50,9 @@ def test_keygen_writes_a_pair_and_never_replaces_one():
 
 
 def test_sign_then_verify():
-    signed = report(f"sign v2.tflite --key k.pem {FOR} --arena 9000 -o r")
+    signed = report(f"sign v2.tflite --key k.pem {FOR} --arena 9k -o r")
     assert signed["sha256"] == load_blob("v2.tflite").sha256
-    assert (signed["partition"], signed["needs"]["arena"]) == ("model", 9000)
+    assert (signed["partition"], signed["needs"]["arena"]) == ("model", 9216)
     assert report("verify r --key k.pub --blob v2.tflite") == signed | {"patch_checked": None}
     assert "FULLY_CONNECTED SOFTMAX" in blobtool("verify r --key k.pub").stdout
 

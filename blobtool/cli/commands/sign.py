@@ -8,6 +8,7 @@ import typer
 from blobtool.cli.output import JsonFlag, print_json, printable
 from blobtool.errors import BlobtoolError
 from blobtool.files import read_file, write_file
+from blobtool.text import parse_size
 
 if TYPE_CHECKING:
     from blobtool.release import Release
@@ -28,7 +29,10 @@ def command(
     ],
     partition: Annotated[str, typer.Option(help="The partition's name in the firmware.")] = "model",
     arena: Annotated[
-        int | None, typer.Option(min=1, help="Bytes of working memory that the model needs.")
+        int | None,
+        typer.Option(
+            parser=parse_size, metavar="N", help="The working memory that it needs, like 24k."
+        ),
     ] = None,
     accelerator: Annotated[
         str | None, typer.Option(help="The accelerator that it is compiled for.")
