@@ -85,4 +85,6 @@ def read_table(data: bytes, header: Header) -> list[Entry]:
             raise DamagedBlob(f"tensor {index} lies outside its weights")
         is_trainable = bool(flags & _TRAINABLE)
         entries.append(Entry((subgraph, index), dtype_name(code), Span(start, size), is_trainable))
+    if sum(span.size for span in {entry.data for entry in entries}) > region.size:
+        raise DamagedBlob("its tensors overlap")
     return entries

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from blobtool.model import schema
 from blobtool.model.flatbuffer import DamagedModel, Span, Table
 from blobtool.model.parts import Model
+from blobtool.model.reader import outside_span
 
 
 class Kind(Enum):
@@ -35,10 +36,18 @@ class Link(NamedTuple):
 @dataclass
 class Survey:
     links: list[Link] = field(default_factory=list)
-    occupied: list[Span] = field(default_factory=list)
-    """Everything that is understood, apart from the data of buffers."""
+    values: list[Span] = field(default_factory=list)
+    """All else that is understood, apart from the data of buffers."""
     doubtful: list[Span] = field(default_factory=list)
     """What fields of a newer schema would reach across, if they should be offsets."""
+
+    @property
+    def offsets(self) -> list[Span]:
+        return [Span(link.source, struct.calcsize(link.kind.value)) for link in self.links]
+
+    @property
+    def occupied(self) -> list[Span]:
+        return self.values + self.offsets
 
 
 class Ranges:
@@ -59,15 +68,25 @@ def survey(model: Model) -> Survey:
     walk = _Walk(model)
     root = Table.root(model.data)
     walk.found.links.append(Link(0, root.position, Kind.FORWARD))
-    walk.found.occupied.append(Span(0, 8))
+    walk.found.values.append(Span(4, 4))
     walk.table(root, schema.MODELS[model.format])
     walk.guess(root)
+    _refuse_overlaps(walk.found, model)
     for operator in model.operators():
-        if operator.table.scalar(9, "Q") > 1 and operator.table.scalar(10, "Q"):
-            span = operator.custom_options
+        if span := outside_span(operator.table, 9):
             walk.found.links.append(Link(operator.table.field(9), span.offset, Kind.ABSOLUTE))
-            walk.found.occupied.append(span)
+            walk.found.values.append(span)
     return walk.found
+
+
+def _refuse_overlaps(found: Survey, model: Model) -> None:
+    """Correcting an offset must change nothing else."""
+    outside = [operator.custom_options for operator in model.operators()]
+    values = Ranges([*found.values, *outside, *(buffer.data for buffer in model.buffers)])
+    meanings: dict[int, Link] = {}
+    for link, span in zip(found.links, found.offsets, strict=True):
+        if values.touch(span) or meanings.setdefault(link.source, link) != link:
+            raise DamagedModel(f"the offset at byte {link.source:,} is also part of something else")
 
 
 class _Walk:
@@ -83,42 +102,36 @@ class _Walk:
             return
         self._seen.add((table.position, id(fields)))
         self.found.links.append(Link(table.position, table.vtable, Kind.VTABLE))
-        self.found.occupied.append(Span(table.vtable, 4 + 2 * len(table.slots)))
-        size = 4
+        self.found.values.append(Span(table.vtable, 4 + 2 * len(table.slots)))
         for slot, distance in enumerate(table.slots):
             if distance:
-                size = max(size, distance + self._field(table, slot, fields))
-        table.reader.require(table.position, size, "a table")
-        self.found.occupied.append(Span(table.position, size))
+                self._field(table, slot, fields[slot] if slot < len(fields) else "?")
 
-    def _field(self, table: Table, slot: int, fields: schema.Fields) -> int:
-        """Follow one field, and return its width."""
-        kind = fields[slot] if slot < len(fields) else "?"
+    def _field(self, table: Table, slot: int, kind: schema.Field) -> None:
         position = table.field(slot)
-        if table.slots[slot] < 4:
-            raise DamagedModel(f"the table at byte {table.position:,} overlaps its own field")
         if kind == "?":
             self._unknown.append(position)
-            return 1
-        if isinstance(kind, str) and kind in schema.SCALAR_SIZES:
-            return schema.SCALAR_SIZES[kind]
+        if isinstance(kind, str) and kind not in schema.ELEMENT_SIZES:
+            scalar = Span(position, schema.SCALAR_SIZES.get(kind, 1))
+            table.reader.require(*scalar, "a field")
+            self.found.values.append(scalar)
+            return
         target = self._follow(table, position)
         if isinstance(kind, str):
             span = table.reader.vector(target, schema.ELEMENT_SIZES[kind])
             whole = Span(target, 4 + span.size + (kind == "S"))
             table.reader.require(*whole, "a string")
             if position not in self._buffer_fields:
-                self.found.occupied.append(whole)
+                self.found.values.append(whole)
         elif isinstance(kind, schema.Many):
             span = table.reader.vector(target, 4)
-            self.found.occupied.append(Span(target, 4 + span.size))
+            self.found.values.append(Span(target, 4))
             for element in range(span.offset, span.end, 4):
                 self.table(table.reader.table(self._follow(table, element)), kind.fields)
         elif isinstance(kind, schema.One):
             self.table(table.reader.table(target), kind.fields)
         else:
             self.table(table.reader.table(target), kind.kinds.get(table.scalar(slot - 1, "B"), ""))
-        return 4
 
     def _follow(self, table: Table, position: int) -> int:
         target = table.reader.follow(position)

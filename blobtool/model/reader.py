@@ -79,6 +79,8 @@ def _buffers(root: Table) -> tuple[Buffer, ...]:
         inline = table.vector(0)
         outside = None if inline.size else outside_span(table, 1)
         buffers.append(Buffer(outside or inline, outside is not None, first + 4 * index, table))
+    if sum(span.size for span in {buffer.data for buffer in buffers}) > len(root.reader.data):
+        raise DamagedModel("its buffers overlap")
     return tuple(buffers)
 
 

@@ -11,7 +11,8 @@ string. `?` is unknown, like every slot past the end.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-Fields: TypeAlias = Sequence["str | One | Many | Union"]
+Field: TypeAlias = "str | One | Many | Union"
+Fields: TypeAlias = Sequence[Field]
 
 SCALAR_SIZES = {"b": 1, "-": 1, "i": 4, "q": 8}
 ELEMENT_SIZES = {"B": 1, "S": 1, "H": 2, "I": 4, "Q": 8}

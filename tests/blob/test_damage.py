@@ -4,6 +4,7 @@ import pytest
 
 from blobtool.blob import as_blob
 from blobtool.errors import BlobtoolError
+from blobtool.model import read_model
 from tests.blob import fuzz
 from tests.support import corpus
 
@@ -33,6 +34,14 @@ def test_every_cut_off_file_is_refused(data):
     for size in range(len(data.rstrip(b"\0"))):
         with pytest.raises(BlobtoolError):
             as_blob(data[:size])
+
+
+def test_a_vector_that_covers_an_offset_is_refused():
+    data = bytearray(fuzz.small_model())
+    options = read_model(bytes(data)).subgraphs[0].operators[0].options.vector(0, 4)
+    data[options.offset - 4] = (len(data) - options.offset) // 4
+    with pytest.raises(BlobtoolError, match="also part of something else"):
+        as_blob(bytes(data))
 
 
 def test_a_cut_off_zip_behind_a_model_is_refused():

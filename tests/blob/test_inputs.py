@@ -131,6 +131,7 @@ def nested(depth):
         (array(declaration="char m[9999]").encode(), "m is cut off after"),
         (array().replace("0x1f", "0x1ff").encode(), "'0x1ff'"),
         (array().replace("0x1f,", "0x1f").encode(), "not a number"),
+        (array("junk " + listed()).encode(), "'junk .*element 0"),
         (array().replace("0x1f,", "0x1f,,").encode(), "not a number"),
         ((array() + array(listed(data=example()), "char b[]")).encode(), r"several.*model, b"),
         (zipped({"a": MODEL, "b": example()}), "several models"),

@@ -110,6 +110,13 @@ def test_shared_parts_cannot_multiply_the_work():
         read_model(build(root))
 
 
+def test_overlapping_buffers_cannot_multiply_the_size():
+    root = one_layer()
+    root[4] += [{1: np.uint64(9000 + start), 2: np.uint64(5000)} for start in range(100)]
+    with pytest.raises(DamagedModel, match="overlap"):
+        read_model(build(root).ljust(15000, b"\0"))
+
+
 def test_a_root_offset_past_the_end():
     with pytest.raises(DamagedModel, match="only"):
         read_model(struct.pack("<I", 1 << 30) + example()[4:])

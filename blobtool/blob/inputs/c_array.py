@@ -18,7 +18,8 @@ _NOISE = re.compile(
 _LIST = re.compile(r"\{(?P<items>[^{}]*+)(?P<close>\}?)")
 _STRINGS = re.compile(rf"=\s*+\{{?\s*+((?:{_STRING}\s*+)++)", re.DOTALL)
 _DECLARATOR = re.compile(r"(\w+)\s*\[\s*(\w*)[^\]]*\]")
-_WIDE_TYPE = re.compile(r"\b(?:u?int(16|32|64)_t|(short)|(long\s+long)|(int|long))\b")
+_WIDTHS = {"16_t": 2, "short": 2, "32_t": 4, "int": 4, "long": 4, "64_t": 8, "long long": 8}
+_WIDE_TYPE = re.compile(r"\b(?:u?int)?(16_t|32_t|64_t|short|long long|long|int)\b")
 _NUMBER = re.compile(
     r"(?:\([\w\s:]+\)|static_cast<[\w\s:]+>)?[\s(]*+([-+]?)\s*+"
     r"(?:0x([0-9a-f]{1,16})|0b([01]{1,64})|(0[0-7]{0,22})|([1-9][0-9]{0,19}))[ul]*[\s)]*",
@@ -26,11 +27,15 @@ _NUMBER = re.compile(
 )
 _CHARACTER = re.compile(r"'([^'\\]|\\.\w{0,2})'")
 _CHUNK = 1 << 20
+_FEWEST_ELEMENTS = 32
 
 
 class _Array(NamedTuple):
     name: str
     data: bytes
+    """Up to its flaw, if it has one."""
+    length: int
+    flaw: str = ""
 
 
 class _Unreadable(Exception):
@@ -65,14 +70,16 @@ def array_in_source(source: str) -> bytes | None:
     """The one array that is a model or a blob, or else the longest. None if there is no array."""
     code = _NOISE.sub(lambda found: found["keep"] or " ", source)
     arrays = list(_arrays(code))
-    models = {array.data: array.name for array in arrays if _is_model(array.data)}
+    models = {array.data: array for array in arrays if _is_model(array.data)}
     if len(models) > 1:
-        names = ", ".join(list(models.values())[:5])
+        names = ", ".join(array.name for array in list(models.values())[:5])
         raise BlobtoolError(f"the source holds several models ({names}). Keep one in the file.")
-    longest = max((array.data for array in arrays), key=len, default=b"")
-    if not models and len(longest) < 32:
+    chosen = max(models.values() or arrays, key=lambda array: array.length, default=None)
+    if chosen is None or not (models or chosen.length >= _FEWEST_ELEMENTS):
         return None
-    return next(iter(models), longest)
+    if chosen.flaw:
+        raise BlobtoolError(f"{chosen.name} {chosen.flaw}. Export the array again.")
+    return chosen.data
 
 
 def _is_model(data: bytes) -> bool:
@@ -87,44 +94,36 @@ def _arrays(code: str) -> Iterator[_Array]:
         except _Unreadable:
             continue
         if _is_model(data):
-            yield _Array(_declaration(code, found.start())[0], data)
+            yield _Array(_declaration(code, found.start())[0], data, len(data))
     for found in _LIST.finditer(code):
-        if found.end("items") - found.start("items") > 32:
-            yield from _list(code, *found.span("items"), is_closed=bool(found["close"]))
-    if "{" not in code:  # What `xxd -i < model` writes, to be included between braces.
-        yield from _list(code, 0, len(code), is_closed=True)
+        if found.end("items") - found.start("items") > _FEWEST_ELEMENTS:
+            yield _list(code, *found.span("items"), is_closed=bool(found["close"]))
+    # `xxd -i < model` writes a bare list, to be included between braces.
+    if "{" not in code and re.match(r"\s*(0x\w\w|\d+)\s*,", code):
+        yield _list(code, 0, len(code), is_closed=True)
 
 
 def _declaration(code: str, position: int) -> tuple[str, int, int]:
     """The name, the element size and the stated length of the array that starts here."""
     text = re.split(r"[;}]", code[max(position - 300, 0) : position])[-1]
     text = re.sub(r"\balignas\s*\([^)]*\)", " ", text)
-    name, length = (_DECLARATOR.findall(text) or [("an array", "")])[-1]
+    name, length = (_DECLARATOR.findall(text) or [("the array", "")])[-1]
     wide = None if re.search(r"char|int8|\bu8\b|byte\b", text) else _WIDE_TYPE.search(text)
-    width = (
-        1 if not wide else int(wide[1]) // 8 if wide[1] else 2 if wide[2] else 8 if wide[3] else 4
-    )
+    width = _WIDTHS[wide[1]] if wide else 1
     return name, width, int(length) if length.isdecimal() else 0
 
 
-def _list(code: str, start: int, end: int, is_closed: bool) -> Iterator[_Array]:
+def _list(code: str, start: int, end: int, is_closed: bool) -> _Array:
     name, width, length = _declaration(code, start)
-    data = bytearray()
+    data, flaw = bytearray(), ""
     try:
         _read_elements(code, start, end, _Elements(width), data)
     except _Unreadable as error:
-        if is_closed and _is_model(bytes(data[:12])):
-            raise BlobtoolError(
-                f"element {len(data) // width:,} of {name} is {str(error)[:40]!r}, which is not a "
-                "number that fits. Correct it, or export the array again."
-            ) from None
-        if is_closed:
-            return
-    if _is_model(bytes(data[:12])) and (not is_closed or length * width > len(data)):
-        raise BlobtoolError(
-            f"{name} is cut off after {len(data) // width:,} elements. Export the array again."
-        )
-    yield _Array(name, bytes(data))
+        word = str(error)[:40]
+        flaw = f"has {word!r} as element {len(data) // width:,}, which is not a number that fits"
+    if not is_closed or (not flaw and length * width > len(data)):
+        flaw = f"is cut off after {len(data) // width:,} elements"
+    return _Array(name, bytes(data), code.count(",", start, end) + 1, flaw)
 
 
 def _read_elements(code: str, start: int, end: int, elements: _Elements, data: bytearray) -> None:
