@@ -59,6 +59,8 @@ class FileDevice:
             name=_NAME,
             slot_size=MAX_FILE_SIZE,
             interface=_ANY,
+            graph=_ANY,
+            quantization=_ANY,
             active=blob.sha256 if blob else None,
         )
         abilities = Abilities(

@@ -1,7 +1,5 @@
 """Brings one device to one model."""
 
-import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -9,21 +7,17 @@ from typing import Literal
 from blobtool.blob import Blob
 from blobtool.delta import read_header
 from blobtool.errors import BlobtoolError
-from blobtool.release import Partition, Release
+from blobtool.release import Release
 from blobtool.update import Status as Code
 from blobtool.update import build_update, split_update
 from device_agent.bench import planning
-from device_agent.bench.cache import BlobCache
-from device_agent.bench.devices import Device
 from device_agent.bench.file_port import FileDevice
+from device_agent.bench.holdings import Holdings
 from device_agent.bench.patches import Patches
 from device_agent.bench.payload import Model, Payload, ReadyUpdate
 from device_agent.bench.planning import Choices
-from device_agent.link import LinkError, Refused, Transfer
+from device_agent.link import Refused
 from device_agent.link.outcome import refusal
-
-OnStage = Callable[[str, int, int], None]
-"""Called with what is going on, the bytes done, and the total or 0."""
 
 
 @dataclass
@@ -47,23 +41,20 @@ class Flashed:
 
 
 class Flasher:
-    def __init__(
-        self,
-        device: Device,
-        choices: Choices,
-        cache: BlobCache,
-        patches: Patches | None = None,
-        show: OnStage = lambda *_: None,
-    ) -> None:
-        self._device, self._choices, self._cache, self._show = device, choices, cache, show
-        self._patches = patches or Patches()
-        self.status = device.status()
+    def __init__(self, holdings: Holdings, choices: Choices, patches: Patches) -> None:
+        self._holdings, self._choices, self._patches = holdings, choices, patches
+        self._device, self._place, self._show = holdings.device, holdings.place, holdings.show
+        self._abilities = holdings.status.abilities
+        self._is_file = isinstance(self._device, FileDevice)
+        self._result = Flashed(self._place.name)
 
     def flash(self, payload: Payload) -> Flashed:
-        release = payload.release if isinstance(payload, ReadyUpdate) else self._choices.release
-        name = self._choices.partition or (release.partition if release else None)
-        self._place = self.status.abilities.partition(name)
-        self._result = result = Flashed(self._place.name)
+        result = self._result
+        named = payload.release if isinstance(payload, ReadyUpdate) else self._choices.release
+        if named and named.partition != result.partition and not self._is_file:
+            raise BlobtoolError(
+                f"the release is for the partition {named.partition}. Drop --partition."
+            )
         if isinstance(payload, ReadyUpdate):
             self._flash_update(payload)
         else:
@@ -78,13 +69,13 @@ class Flasher:
         self._result.sha256, self._result.size = update.release.sha256, update.release.size
         if planning.is_in_place(update.release.sha256, self._place):
             return
-        if not self._choices.force and not isinstance(self._device, FileDevice):
-            planning.check_admission(update.release, self.status.abilities)
+        if not self._choices.force and not self._is_file:
+            planning.check_admission(update.release, self._abilities)
         self._send(update.data, update.release)
 
     def _flash_model(self, model: Model) -> None:
         result, choices, place = self._result, self._choices, self._place
-        base = self._find_base(model.plain)
+        base = self._holdings.base_for(model.plain)
         is_signed = choices.release is not None and choices.release.sha256 == model.plain.sha256
         blob = model.plain if is_signed else model.packed_like(base)
         result.sha256, result.size = blob.sha256, len(blob.data)
@@ -93,9 +84,8 @@ class Flasher:
             return
         if place.trial:
             raise refusal(Code.IN_TRIAL)
-        abilities = self.status.abilities
-        result.warnings += planning.check_fit(blob, base, abilities, place, choices.force)
-        release = planning.release_for(blob, abilities, place, choices)
+        result.warnings += planning.check_fit(blob, base, self._abilities, place, choices.force)
+        release = planning.release_for(blob, self._abilities, place, choices)
         self._remember(blob, base)
         if isinstance(self._device, FileDevice):
             result.kind, result.update_size = "full", len(blob.data)
@@ -104,47 +94,30 @@ class Flasher:
             return
         self._send_blob(blob, None if choices.full else base, release)
 
-    def _find_base(self, like: Blob) -> Blob | None:
-        if isinstance(self._device, FileDevice):
-            return self._device.blob()
-        if (active := self._place.active) is None:
-            return None
-        if active == like.sha256:
-            return like
-        data = self._cache.get(active)
-        if data is None and self.status.abilities.allows_read and not self._place.trial:
-            with contextlib.suppress(LinkError):
-                reader = self._device.reader(self._place.name)
-                if planning.is_worth_reading(like, self._place, reader.guess(like.data)):
-                    data = reader.read(partial(self._show, "reading"))
-        with contextlib.suppress(BlobtoolError):
-            return Blob.parse(data) if data else None
-        return None
-
     def _send_blob(self, blob: Blob, base: Blob | None, release: Release) -> None:
         self._show("comparing" if base else "compressing", 0, 0)
-        base, patch = self._patch(blob, base)
-        spare = self._cache.get(self._place.spare) if self._place.spare else None
+        patch = self._patch(blob, base)
+        spare = self._holdings.cache.get(self._place.spare) if self._place.spare else None
         update = build_update(release.to_bytes(), patch, target=spare, result=blob.data)
         try:
             self._send(update, release)
         except Refused as refused:
-            if base is None or refused.code not in (Code.BASE, Code.HASH, Code.READ):
+            if self._result.kind == "full" or refused.code not in (Code.BASE, Code.HASH, Code.READ):
                 raise
             self._result.warnings.append(f"sent a full image, because {refused}")
             self._send_blob(blob, None, release)
 
-    def _patch(self, blob: Blob, base: Blob | None) -> tuple[Blob | None, bytes]:
-        place, profile = self._place, self.status.abilities.profile(self._place.name)
+    def _patch(self, blob: Blob, base: Blob | None) -> bytes:
+        place, profile = self._place, self._abilities.profile(self._place.name)
         patch = self._patches.get(base, blob, profile)
         if planning.can_take(place, read_header(patch)):
-            return base, patch
+            return patch
         if not place.destructive:
             raise planning.too_large_to_stage(place, len(patch), is_delta=base is not None)
         self._result.warnings.append(
             "the update is too large to stage, so the device has no model until it has all of it."
         )
-        return None, self._patches.get(None, blob, profile) if base else patch
+        return self._patches.get(None, blob, profile)
 
     def _send(self, update: bytes, release: Release) -> None:
         result = self._result
@@ -154,7 +127,7 @@ class Flasher:
             result.base = read_header(split_update(update)[1]).base
             result.kind = "delta" if result.base else "full"
         if not self._choices.dry_run:
-            sent: Transfer = self._device.send(update, partial(self._show, "sending"))
+            sent = self._device.send(update, partial(self._show, "sending"))
             result.resumed_from, result.erases = sent.resumed_from, sent.erases
 
     def _remember(self, blob: Blob, base: Blob | None) -> None:
@@ -162,26 +135,9 @@ class Flasher:
         if self._choices.dry_run:
             return
         try:
-            for known in filter(None, (base, blob)):
-                self._cache.put(known.data)
-            if (before := self._place.active) and before != blob.sha256:
-                self._cache.note_previous(self.history_key(self._place.name, blob.sha256), before)
+            self._holdings.remember(blob, base)
         except BlobtoolError as error:
             self._result.warnings.append(f"the next update may be larger: {error}")
-
-    def read_back(self, place: Partition, sha256: str) -> bytes | None:
-        """The running or the spare model, if the device has it and lets it be read."""
-        if isinstance(self._device, FileDevice) or not self.status.abilities.allows_read:
-            return None
-        if sha256 not in (place.active, place.spare):
-            return None
-        reader = self._device.reader(place.name, spare=sha256 != place.active)
-        reader.guess(self._cache.get(place.active or "") or b"")
-        return reader.read(partial(self._show, "reading"))
-
-    def history_key(self, partition: str, sha256: str) -> tuple[str, ...]:
-        file = str(self._device.path.resolve()) if isinstance(self._device, FileDevice) else ""
-        return self.status.abilities.product, self.status.device_id or file, partition, sha256
 
     def _await_verdict(self, sha256: str) -> str:
         self._show("confirming", 0, 0)

@@ -13,27 +13,29 @@ from blobtool.errors import BlobtoolError
 from device_agent.bench.cache import BlobCache
 from device_agent.bench.devices import Connection
 from device_agent.bench.flashing import Flashed, Flasher
+from device_agent.bench.holdings import Holdings, OnStage
 from device_agent.bench.patches import Patches
 from device_agent.bench.payload import Payload
 from device_agent.bench.planning import Choices
-from device_agent.cli.progress import Show, progress_bars
+from device_agent.cli.progress import progress_bars
 
 _INTERRUPTED = 130
 
-Results = dict[str, Flashed | BlobtoolError]
+Result = Flashed | BlobtoolError
+Results = dict[str, Result]
 
 
 def flash_all(
-    connections: Sequence[Connection], choices: Choices, payload: Callable[[Flasher], Payload]
+    connections: Sequence[Connection], choices: Choices, payload: Callable[[Holdings], Payload]
 ) -> Results:
     cache, patches = BlobCache(), Patches()
 
-    def flash(connection: Connection, show: Show) -> Flashed | BlobtoolError:
+    def flash(connection: Connection, show: OnStage) -> Result:
         started = time.monotonic()
         try:
             with connection.open() as device:
-                flasher = Flasher(device, choices, cache, patches, show)
-                result = flasher.flash(payload(flasher))
+                holdings = Holdings(device, choices.partition, cache, show)
+                result = Flasher(holdings, choices, patches).flash(payload(holdings))
                 result.seconds = round(time.monotonic() - started, 3)
         except BlobtoolError as error:
             return error
@@ -50,10 +52,12 @@ def flash_all(
 
 
 def _start(
-    work: Callable[[Connection, Show], Flashed | BlobtoolError], connection: Connection, show: Show
-) -> "Future[Flashed | BlobtoolError]":
+    work: Callable[[Connection, OnStage], Result],
+    connection: Connection,
+    show: OnStage,
+) -> Future[Result]:
     """On a daemon thread, unlike an executor's, so that Ctrl-C need not wait for it."""
-    future: Future[Flashed | BlobtoolError] = Future()
+    future: Future[Result] = Future()
 
     def run() -> None:
         try:
@@ -65,7 +69,7 @@ def _start(
     return future
 
 
-def _finish(job: "Future[Flashed | BlobtoolError]") -> Flashed | BlobtoolError:
+def _finish(job: Future[Result]) -> Result:
     while True:
         try:
             return job.result(0.2)  # On Windows, Ctrl-C does not break an endless wait.
@@ -93,7 +97,7 @@ def report(results: Results, as_json: bool) -> bool:
     return succeeded
 
 
-def _document(port: str, result: Flashed | BlobtoolError) -> dict[str, object]:
+def _document(port: str, result: Result) -> dict[str, object]:
     return {"port": port} | (
         asdict(result) if isinstance(result, Flashed) else {"error": str(result)}
     )
@@ -111,7 +115,8 @@ def _sentence(result: Flashed) -> str:
     if planned:
         return f"Would put {name} by {what}: {result.update_size:,} bytes, {share}."
     resumed = f", resuming at byte {result.resumed_from:,}" * bool(result.resumed_from)
+    erases = f" and {result.erases} erase{'s' * (result.erases > 1)}" * bool(result.erases)
     return (
         f"Put {name} by {what}: {result.update_size:,} bytes, {share}{resumed}. "
-        f"{result.erases} erases, {result.seconds:.1f} s, {result.state}."
+        f"{result.state.capitalize()} after {result.seconds:.1f} s{erases}."
     )

@@ -7,11 +7,9 @@ from functools import partial
 
 from blobtool.cli.output import printable
 
-Show = Callable[[str, int, int], None]
-
 
 @contextlib.contextmanager
-def progress_bars(ports: Sequence[str]) -> Iterator[list[Show]]:
+def progress_bars(ports: Sequence[str]) -> Iterator[list[Callable[[str, int, int], None]]]:
     """Yields for each port a function of the stage, the bytes done, and the total or 0."""
     if not sys.stderr.isatty():
         yield [lambda *_: None for _ in ports]

@@ -26,7 +26,8 @@ def outcome_of(place: Partition, sha256: str) -> Outcome:
         return Outcome("confirmed")
     if place.updating and place.slots == 1:
         return Outcome("pending")  # It is being copied into the slot.
-    return Outcome("reverted", place.last_failure)
+    failure = place.last_failure
+    return Outcome("reverted", failure if failure and failure.sha256 in (None, sha256) else None)
 
 
 def refusal(code: int) -> Refused:

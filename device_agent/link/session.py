@@ -80,7 +80,7 @@ class Session:
         """Wait until the model is confirmed or dropped. After `timeout`, say where it stands."""
         deadline, pause = self.now() + timeout, _FIRST_PAUSE
         while True:
-            place = self.status().abilities.partition(partition)
+            place = self._status_by(deadline).abilities.partition(partition)
             outcome = outcome_of(place, sha256)
             if outcome.state in ("confirmed", "reverted") or self.now() >= deadline:
                 return outcome
@@ -112,6 +112,15 @@ class Session:
         self, partition: str | None = None, progress: OnProgress | None = None
     ) -> LocalData | None:
         return self._source(self.status(), partition, Area.LOCAL).pull(progress)
+
+    def _status_by(self, deadline: float) -> Status:
+        """A device may be silent, or off the bus, for as long as it tests a model or restarts."""
+        patience = self._channel.patience
+        self._channel.patience = max(patience, deadline - self.now())
+        try:
+            return self.status()
+        finally:
+            self._channel.patience = patience
 
     def _source(self, status: Status, partition: str | None, area: Area) -> Source:
         return Source(self._channel, status.index_of(partition), area, self._limits.lockstep)

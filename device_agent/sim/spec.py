@@ -40,7 +40,7 @@ class PartitionSpec:
     builtin: bytes | None = None
     interface: str | None = ANY
     io: str | None = None
-    graph: str | None = None
+    graph: str | None = ANY
     quantization: str | None = ANY
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -68,8 +69,10 @@ def command(
             raise BlobtoolError(
                 f"{file} is sent as it is, so drop --key, --release, --product and --full."
             )
+        named = payload.release if isinstance(payload, ReadyUpdate) else choices.release
+        chosen = replace(choices, partition=named.partition) if named and not partition else choices
         connections = options.connections(port, baud, dtr, timeout)
-        return report(flash_all(connections, choices, lambda _: payload), as_json)
+        return report(flash_all(connections, chosen, lambda _: payload), as_json)
 
     if watch:
         from device_agent.bench.watch import saves

@@ -32,7 +32,6 @@ def command(
         raise typer.BadParameter("--sequence needs --key.")
 
     from blobtool.release import load_private_key
-    from device_agent.bench.cache import BlobCache
     from device_agent.bench.planning import Choices
     from device_agent.bench.rollback import earlier_model
     from device_agent.cli.flash_run import flash_all, report
@@ -42,7 +41,7 @@ def command(
     results = flash_all(
         options.connections(port, baud, dtr, timeout),
         choices,
-        lambda flasher: earlier_model(flasher, BlobCache(), partition, to),
+        lambda holdings: earlier_model(holdings, to),
     )
     if not report(results, as_json):
         raise typer.Exit(1)

@@ -291,3 +291,19 @@ def test_several_ports_at_once_and_one_failure_stops_no_other(attach, tmp_path):
 )
 def test_wrong_usage_exits_2(options):
     assert agent("flash", V1, "--port", "x", *options).returncode == 2
+
+
+def test_weights_only_blobs_take_deltas_too(attach, save):
+    device, port = attach()
+    old = pack(V1.read_bytes(), PackOptions(weights_only=True))
+    agent_json("flash", save(old.data), *port)
+    assert agent_json("flash", V2, *port)["kind"] == "delta"
+    assert device.model() == as_blob(V2.read_bytes(), old).data
+
+
+def test_an_update_goes_to_the_partition_that_its_release_names(attach, save):
+    device, port = attach(partitions=(PartitionSpec("a", 1 << 16), PartitionSpec("b", 1 << 16)))
+    update = save(update_to(example(V1), partition="b"))
+    assert_refused(agent("flash", update, *port, "--partition", "a"), "partition b")
+    agent_json("flash", update, *port)
+    assert (device.model("a"), device.model("b")) == (None, example(V1).data)

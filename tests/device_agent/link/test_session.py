@@ -202,3 +202,26 @@ def test_a_malformed_report_is_a_message_and_never_a_crash():
         except BlobtoolError:
             refused += 1
     assert 300 < refused < 1400
+
+
+def test_a_long_restart_while_waiting_for_the_verdict_is_waited_out():
+    device = holding(OLD)
+    device.stop_at = "pending"
+    session = Session(device.connect(USB))
+    session.send(update_to(NEW))
+    device.restart_after, device.stop_at = 20, "confirmed"
+    device.cut_power_after(0)
+    assert session.wait(None, NEW.sha256, timeout=60).state == "confirmed"
+    assert session.now() > 20
+
+
+def test_one_slot_reports_a_copy_that_is_under_way_and_finishes_it():
+    old, new = noise(60_000), changed(noise(60_000), 100, 100)
+    device = holding(old, slots=1, timed=True)
+    session = Session(device.connect(USB))
+    session.send(update_to(new, old, window=4096))
+    assert session.wait(None, new.sha256, timeout=0.2).state == "pending"
+    with pytest.raises(Refused, match="finishing an earlier update"):
+        session.send(update_to(OLD, window=4096))
+    assert session.wait(None, new.sha256).state == "confirmed"
+    assert device.model() == new.data
