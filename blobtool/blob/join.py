@@ -11,6 +11,7 @@ from blobtool.layouts import plan_layouts
 from blobtool.model import Model, Span, graph_hash, read_model, with_buffers
 from blobtool.model.flatbuffer import Bytes
 from blobtool.model.parts import Place
+from blobtool.model.roles import lacking_data
 
 
 def join_weights(blob: Blob, graph: bytes) -> bytes:
@@ -49,7 +50,8 @@ def join_wof(wof: bytes, graph: bytes) -> bytes:
             )
         values[tensor.place] = Span(position, size).of(wof)
     joined = _filled(model, values)
-    _require_complete(read_model(joined))
+    if lacking := lacking_data(read_model(joined)):
+        raise _other_graph(f"neither file has the data of tensor {lacking[0].index}")
     return joined
 
 
@@ -65,17 +67,6 @@ def _filled(model: Model, values: Mapping[Place, Bytes]) -> bytes:
             raise _other_graph("it lacks weights that are not given")
         model = read_model(b"".join(original_pieces(model, header, buffers)))
     return with_buffers(model, buffers)
-
-
-def _require_complete(model: Model) -> None:
-    graph = model.subgraphs[0]
-    known = {-1, *graph.inputs, *(index for op in graph.operators for index in op.outputs)}
-    # A custom operator may take scratch tensors, which nothing makes.
-    needed = {index for op in graph.operators if not op.is_custom for index in op.inputs}
-    for index in sorted(needed - known):
-        tensor = graph.tensors[index]
-        if tensor.dense_size and not tensor.data.size and not tensor.is_variable:
-            raise _other_graph(f"neither file has the data of tensor {index}")
 
 
 def _with_scales(data: bytes, blob: Blob) -> bytes:

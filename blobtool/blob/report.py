@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 from blobtool.blob.manifest import Manifest, PortInfo, QuantizationInfo, TensorInfo
 
@@ -85,24 +84,12 @@ def _value(value: object) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
 
 
-def document_lines(document: Mapping[str, Any]) -> Iterator[str]:
-    """Plain values as a list of facts, then each list of objects as a table."""
-    tables = {
-        name: rows
-        for name, rows in document.items()
-        if isinstance(rows, list) and rows and isinstance(rows[0], dict)
-    }
-    facts = ((name, value) for name, value in document.items() if name not in tables)
-    yield from _columns([name.replace("_", " "), _text(_cell(value))] for name, value in facts)
-    for rows in tables.values():
-        titles = list(rows[0])
-        yield from _table(titles, ([_cell(row.get(title)) for title in titles] for row in rows))
-
-
-def _cell(value: object) -> _Cell:
-    if value is None:
-        return "none"
-    return value if isinstance(value, str) or type(value) is int else _value(value)
+def document_lines(document: Mapping[str, object]) -> Iterator[str]:
+    """A flat document as a list of facts."""
+    yield from _columns(
+        [name.replace("_", " "), f"{value:,}" if type(value) is int else str(value or "none")]
+        for name, value in document.items()
+    )
 
 
 def _text(cell: _Cell) -> str:

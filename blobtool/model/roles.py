@@ -48,6 +48,16 @@ def _is_plain_integer(tensor: Tensor) -> bool:
     return tensor.data.size > 0 and tensor.dtype in ("int32", "int64") and not is_quantized
 
 
+def lacking_data(model: Model) -> list[Tensor]:
+    """The main graph's tensors that are read, but neither stored, fed in nor computed."""
+    graph = model.subgraphs[0]
+    known = {-1, *graph.inputs, *(index for op in graph.operators for index in op.outputs)}
+    # A custom operator may take scratch tensors, which nothing makes.
+    needed = {index for op in graph.operators if not op.is_custom for index in op.inputs}
+    tensors = (graph.tensors[index] for index in sorted(needed - known))
+    return [t for t in tensors if t.dense_size and not t.data.size and not t.is_variable]
+
+
 def trainable(model: Model) -> frozenset[Place] | None:
     """The weights of the operators that a circle+ lists as trainable. None if it has no list."""
     settings = model.metadata_bytes(TRAINING_METADATA)

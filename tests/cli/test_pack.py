@@ -12,6 +12,7 @@ from blobtool.blob import Manifest, load_blob, pack
 from blobtool.cli.frame import build_app
 from blobtool.delta import diff
 from blobtool.errors import BlobtoolError
+from blobtool.release import release_of
 from tests.model.tables import build, example, one_layer, tensors_of
 from tests.support import ROOT, assert_refused, need_module, run
 
@@ -84,6 +85,27 @@ def test_inspect_shows_a_patch(here):
     (here / "p").write_bytes(diff(pack(OLD), pack(NEW)))
     assert pack(NEW).sha256 in tool("inspect p").stdout
     assert pack(OLD).sha256 in json.loads(tool("inspect p --json").stdout).values()
+
+
+def test_inspect_shows_a_release_and_the_patch_behind_it(here):
+    release = release_of(pack(NEW), "lamp", "model").to_bytes()
+    (here / "r").write_bytes(release)
+    (here / "u").write_bytes(release + diff(None, pack(NEW)))
+    assert "not checked" in tool("inspect r").stdout
+    assert json.loads(tool("inspect u --json").stdout)["patch"]["result"] == pack(NEW).sha256
+
+
+def test_patches_and_releases_are_no_models(here):
+    (here / "patch").write_bytes(diff(None, pack(NEW)))
+    (here / "release").write_bytes(release_of(pack(NEW), "lamp", "model").to_bytes())
+    for name in "patch", "release":
+        with pytest.raises(BlobtoolError, match=f"this is a {name}"):
+            tool(f"pack {name} -o x.blob")
+
+
+def test_a_graph_without_weights_is_pointed_out(here):
+    (here / "m").write_bytes(build(one_layer(data=b"")))
+    assert "tensor 1 (w) has no data" in tool("pack m -o x.blob").stderr
 
 
 def test_names_cannot_steer_the_terminal(here):

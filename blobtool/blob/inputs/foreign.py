@@ -21,6 +21,8 @@ _BINARY = [
     (rb"\x93NUMPY", _NUMPY),
     (rb"....ET\d\d", "an ExecuTorch program, which is not parsed. Use `blobtool pack --raw`"),
     (rb"EDL\d", "an ESP-DL model, which is not parsed. Use `blobtool pack --raw`"),
+    (rb"\xb7P", "a patch, not a model. `blobtool apply OLD PATCH` makes the blob from it"),
+    (rb"BREL", "a release or an update, not a model. Give the blob that it names"),
     (rb"GGUF", f"a GGUF model. Give a .tflite or .circle file, {_RAW}"),
     (rb'....\0\0\0\0\{"', f"a safetensors file, which has no graph. Export a .tflite, {_RAW}"),
     (rb"\x7fELF", f"a program or object file. Give the model that was compiled into it, {_RAW}"),

@@ -78,7 +78,7 @@ def command(
         if path.exists() and model.exists() and path.samefile(model):
             raise BlobtoolError(f"{path} would be overwritten. Give another name after -o.")
     write_files(results)
-    _warn_of_idle_options(blob)
+    _warn_of_surprises(blob)
     print(manifest if json else _summary(blob, list(results)), end="")
 
 
@@ -123,7 +123,14 @@ def _results(blob: "Blob", source: bytes, manifest: str, output: Path) -> dict[P
     return files
 
 
-def _warn_of_idle_options(blob: "Blob") -> None:
+def _warn_of_surprises(blob: "Blob") -> None:
+    from blobtool.model.roles import lacking_data
+
+    if blob.model and (lacking := lacking_data(blob.model)):
+        warn(
+            f"tensor {lacking[0].index} ({lacking[0].name}) has no data. If this is the graph of a "
+            ".wof, give that instead, and this file as --graph."
+        )
     if blob.options.sector and not blob.trainable:
         warn("--sector has no effect: no tensor is trainable. See `blobtool train-config`.")
     used = {tensor.layout for tensor in blob.table}
