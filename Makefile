@@ -33,5 +33,6 @@ $(BIN)/uv:
 
 .PRECIOUS: .venv/%.installed
 .venv/%.installed: pyproject.toml setup.py $(NATIVE) | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package blobtool -e '.[$*]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+		--reinstall-package blobtool -e '.[$*]'
 	@touch $@

@@ -42,7 +42,12 @@ def emulate(program: Path, base: bytes, patch: bytes) -> Run:
     machine = "-M mps2-an386,memory-backend=ram -display none -monitor none -serial none -nic none"
     backend = f"memory-backend-file,id=ram,size=16M,share=on,mem-path={ram}"
     options = [*machine.split(), "-icount", "shift=0", "-no-reboot", "-object", backend]
-    subprocess.run(["qemu-system-arm", *options, "-kernel", program], check=True, capture_output=True, timeout=240)
+    subprocess.run(
+        ["qemu-system-arm", *options, "-kernel", program],
+        check=True,
+        capture_output=True,
+        timeout=240,
+    )
     memory = ram.read_bytes()
     status, ticks, copied = struct.unpack_from("<iII", memory, 4)
     if status:
@@ -68,7 +73,10 @@ def main() -> int:
             count = max(len(new.data) - run.copied, 1)
             print(f"{pair.name:26}{run.instructions:14,}{count:15,}{spent / count:18.0f}")
             instructions, changed = instructions + spent, changed + count
-            copy_instructions, copied = copy_instructions + copy.instructions, copied + len(old.data)
+            copy_instructions, copied = (
+                copy_instructions + copy.instructions,
+                copied + len(old.data),
+            )
     print(f"per changed byte: {instructions / changed:.0f} (budget {PER_CHANGED_BYTE})")
     print(f"per copied byte: {copy_instructions / copied:.1f} (budget {PER_COPIED_BYTE})")
     return instructions > PER_CHANGED_BYTE * changed or copy_instructions > PER_COPIED_BYTE * copied

@@ -10,11 +10,14 @@ from blobtool.blob import Blob
 from blobtool.delta.choice import choose
 from blobtool.delta.encoder import Encoder, Stretch
 from blobtool.delta.matching import match_tensors
+from blobtool.delta.opaque import opaque_tasks
 from blobtool.delta.tasks import Task, tensor_tasks
+from blobtool.model import Span
 
 _DENSE_TENSOR = 256
 """Larger tensors are searched for copies only at intervals, as those are rare and long."""
 _INDEX_ENTRIES = 1 << 21
+_OPAQUE = 4096
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,27 @@ def encode_body(old: Blob | None, new: Blob, window: int) -> Body:
     encoder = Encoder(base, new.data, window, searched)
     matches = match_tensors(old, new) if old else {}
     with np.errstate(all="ignore"):
-        bits = _encode_tasks(encoder, tensor_tasks(old, new, matches), _single_scales(new))
+        if new.options.raw:
+            tasks = opaque_tasks(encoder, Span(0, len(new.data)), 0, -1, _stride(len(base)))
+        else:
+            tasks = _opened(encoder, tensor_tasks(old, new, matches))
+        bits = _encode_tasks(encoder, tasks, _single_scales(new))
     encoder.put_bytes(len(new.data))
     return Body(encoder.finish(), matches, bits)
+
+
+def _opened(encoder: Encoder, tasks: list[Task]) -> list[Task]:
+    """A long row of bytes without a scale is some other tool's format, whose parts may move."""
+    opened = []
+    for task in tasks:
+        new = task.new
+        if new.kind.bits == 8 and new.rows == 1 and not new.scales and new.width > _OPAQUE:
+            shift = task.old.offset - new.offset if task.old else 0
+            stride = _sparse_stride(len(encoder.base))
+            opened += opaque_tasks(encoder, Span(new.offset, new.width), shift, task.owner, stride)
+        else:
+            opened.append(task)
+    return opened
 
 
 def _encode_tasks(
@@ -52,8 +73,7 @@ def _encode_tasks(
 
 
 def _single_scales(blob: Blob) -> dict[float, int]:
-    tensors = blob.model.tensors() if blob.model else blob.tensors
-    spans = [t.quantization.scale for t in tensors if t.quantization]
+    spans = [tensor.quantization.scale for tensor in blob.quantized if tensor.quantization]
     singles = sorted((span for span in spans if span.size == 4), reverse=True)
     return {float(np.frombuffer(span.of(blob.data), "<f4")[0]): span.offset for span in singles}
 
@@ -61,8 +81,7 @@ def _single_scales(blob: Blob) -> dict[float, int]:
 def _stretches(blob: Blob, address: int) -> Iterator[Stretch]:
     large = sorted({t.data for t in blob.tensors if t.data.size > _DENSE_TENSOR})
     rest = len(blob.data) - sum(span.size for span in large)
-    stride = max(rest, 0) // _INDEX_ENTRIES + 1
-    sparse = max(64, len(blob.data) // _INDEX_ENTRIES)
+    stride, sparse = _stride(max(rest, 0)), _sparse_stride(len(blob.data))
     at = 0
     for span in large:
         if span.offset >= at:
@@ -70,3 +89,11 @@ def _stretches(blob: Blob, address: int) -> Iterator[Stretch]:
             at = span.offset + span.size
             yield address + span.offset, address + at, sparse
     yield address + at, address + len(blob.data), stride
+
+
+def _stride(size: int) -> int:
+    return size // _INDEX_ENTRIES + 1
+
+
+def _sparse_stride(size: int) -> int:
+    return max(64, _stride(size))

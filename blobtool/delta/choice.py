@@ -27,15 +27,23 @@ def choose(encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> 
     grid = task.new
     guesses = [_skip_same_rows(g, task) for g in Guesser(encoder, task, single_scales).guesses()]
     rows = _sample_rows(guesses[0].coding, _SAMPLE)
-    guess = min(guesses, key=lambda guess: _cost(encoder, guess.coding, rows))
-    coding = guess.coding
-    if coding.settings.origin != From.RESULT and grid.rows > 1:
-        predicted = with_predictors(guess, grid, encoder.window)
-        more = _sample_rows(coding, 8 * _SAMPLE)
-        if predicted and encoder.try_tensor(predicted, more) < encoder.try_tensor(coding, more):
-            coding = predicted
-    coding = _Tuner(encoder, task, coding).tuned()
+    ranked = sorted((_cost(encoder, g.coding, rows), index) for index, g in enumerate(guesses))
+    if grid.rows > 1:
+        codings = [_predicted(encoder, task, guesses[ranked[0][1]])]
+    else:
+        # Tuning can halve a short vector's cost, so the runner-up gets its chance.
+        codings = [guesses[index].coding for bits, index in ranked[:2] if bits <= 2 * ranked[0][0]]
+    tuned = [_Tuner(encoder, task, coding).tuned() for coding in codings]
+    coding = min(tuned, key=lambda result: result[0])[1]
     return None if _are_bytes_cheaper(encoder, task, coding) else coding
+
+
+def _predicted(encoder: Encoder, task: Task, guess: Guess) -> Coding:
+    predicted = with_predictors(guess, task.new, encoder.window)
+    if not predicted:
+        return guess.coding
+    rows = _sample_rows(guess.coding, 8 * _SAMPLE)
+    return min(guess.coding, predicted, key=lambda coding: encoder.try_tensor(coding, rows))
 
 
 def _cost(encoder: Encoder, coding: Coding, rows: int) -> float:
@@ -96,15 +104,15 @@ class _Tuner:
         self._rows = _sample_rows(coding, _SAMPLE)
         self._bits = _cost(encoder, coding, self._rows)
 
-    def tuned(self) -> Coding:
+    def tuned(self) -> tuple[float, Coding]:
         if self._coding.settings.origin == From.RESULT:
-            return self._coding
+            return self._bits, self._coding
         for changes in self._switches():
             self._improves(changes)
         if self._coding.settings.shape != PLAIN_NUMBERS:
             for name, choices in _CHOICES.items():
                 self._walk(name, choices)
-        return self._coding
+        return self._bits, self._coding
 
     def _improves(self, changes: Mapping[str, int]) -> bool:
         coding = self._coding.but(**changes)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from blobtool.layouts import TAGS
+from blobtool.layouts.reorder import stored_axes
 from blobtool.model import Span, Tensor
 
 Reals = NDArray[np.float64]
@@ -107,7 +109,8 @@ class Grid:
         row_step, block, inner = self.channels
         rows = np.arange(self.rows if row_step else 1)[:, None] * row_step
         columns = np.arange(self.width if block > 1 else 1) // inner % block
-        scales = np.frombuffer(self.scales.of(self.data), "<f4")[rows + columns]
+        # A blocked layout pads its channels, with weights that are zero under any scale.
+        scales = np.frombuffer(self.scales.of(self.data), "<f4").take(rows + columns, mode="clip")
         is_usable = np.isfinite(scales) & (np.abs(scales) > 1e-37)
         return np.where(is_usable, scales, 1).astype(np.float64)
 
@@ -126,23 +129,30 @@ def tensor_grid(data: bytes, tensor: Tensor) -> Grid:
     shape, axes = _arrangement(tensor)
     if dtype not in KINDS or math.prod(shape) != grid.count or min(shape, default=1) < 1:
         return grid
-    return _with_scales(_in_rows(grid, shape), tensor, shape, axes)
+    return _with_scales(_in_rows(grid, shape, axes == (len(shape) - 1,)), tensor, shape, axes)
 
 
 def _arrangement(tensor: Tensor) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The extents in memory order, and which of them count channels."""
-    if tensor.layout:
+    shape = tensor.shape
+    if not tensor.layout:
+        axis = tensor.quantization.axis if tensor.quantization else 0
+        return shape, (min(max(axis, 0), len(shape) - 1),)
+    if tensor.layout not in TAGS or len(shape) not in (2, 4):
         return (), ()
-    axis = tensor.quantization.axis if tensor.quantization else 0
-    return tensor.shape, (min(max(axis, 0), len(tensor.shape) - 1),)
+    extents = dict(zip("oi" if len(shape) == 2 else "ohwi", shape, strict=True))
+    if len(shape) == 4 and shape[0] == 1:  # Depthwise: a group for each channel.
+        extents |= {"g": shape[3], "i": 1}
+    axes = [axis for axis in stored_axes(tensor.layout, extents) if axis[0] > 1]
+    channels = tuple(index for index, (_, letter) in enumerate(axes) if letter in "go")
+    return tuple(size for size, _ in axes), channels
 
 
-def _in_rows(grid: Grid, shape: tuple[int, ...]) -> Grid:
+def _in_rows(grid: Grid, shape: tuple[int, ...], are_channels_last: bool) -> Grid:
     """A row is one output channel's weights, or one kernel position's if channels come last."""
     if len(shape) < 2:
         return grid
-    width = shape[-1] if shape[0] == 1 or shape[0] * shape[1] < 50 < shape[-1] else 0
-    width = width or grid.count // shape[0]
+    width = shape[-1] if shape[0] == 1 or are_channels_last else grid.count // shape[0]
     if width * grid.kind.bits % 8:
         return grid
     period = shape[-1] if width > shape[-1] else 0
@@ -159,15 +169,18 @@ def _with_scales(grid: Grid, tensor: Tensor, shape: tuple[int, ...], axes: tuple
         if tensor.dtype in ("uint8", "uint4"):
             zero -= 1 << (grid.kind.bits - 1)
         return replace(grid, scales=quantization.scale, zero=zero if abs(zero) < 2**15 else 0)
-    if not shape or count != math.prod(shape[axis] for axis in axes):
+    stored = math.prod(shape[axis] for axis in axes)
+    if not shape or not axes or count > stored or (count < stored and not tensor.layout):
         return grid
-    inner = math.prod(shape[axes[-1] + 1 :])
+    block, inner = shape[axes[-1]], math.prod(shape[axes[-1] + 1 :])
     if axes == (0,) and len(shape) > 1:
         width, channels = inner, Channels(row_step=1)
-    elif grid.width % (inner * count) == 0:
-        width, channels = grid.width, Channels(0, count, inner)
+    elif len(axes) == 2 and axes[0] == 0:
+        width, channels = grid.count // shape[0], Channels(block, block, inner)
+    elif len(axes) == 1:
+        width, channels = inner * block, Channels(0, block, inner)
     else:
-        width, channels = inner * count, Channels(0, count, inner)
+        return grid
     if width * grid.kind.bits % 8:
         return grid
     rows = grid.count // width

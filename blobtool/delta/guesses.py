@@ -87,7 +87,8 @@ class Guesser:
             return self._in_float_units(self._coding(self._task.template, None), None)
         sample = self._values.ravel()[:: self._values.size // 1024 + 1]
         middle = round(float(np.median(sample)))
-        if abs(middle) < np.abs(sample - middle).mean() / 6 or abs(middle) >= 2**22:
+        least = np.abs(sample - middle).mean() * (0.1 + 5 / math.sqrt(sample.size))
+        if not least < abs(middle) < 2**22:
             middle = 0
         coding = self._coding(self._task.template, None, offset=middle * 256)
         return _with_level(coding, self._values - middle, None)
@@ -98,24 +99,27 @@ class Guesser:
         if ratios is not None and (ratios != 1).any():
             assert old.scales and new.scales
             offset = round(256 * (new.zero - old.zero * float(ratios.flat[0]))) % 2**32
-            settings = {"offset": _signed(offset), **self._ratio_settings(old, ratios)}
-            if settings.get("ratio"):
-                used = ratios if settings["ratio"] == Ratio.SCALES else np.median(ratios)
-                change = self._values - before * used - settings["offset"] / 256
-                yield _with_level(self._coding(template, old, **settings), change, before * used)
+            for settings, used in self._ratio_choices(old, ratios):
+                coding = self._coding(template, old, offset=_signed(offset), **settings)
+                scaled = before * used
+                yield _with_level(coding, self._values - scaled - _signed(offset) / 256, scaled)
         yield _with_level(self._coding(template, old), self._values - before, before)
 
-    def _ratio_settings(self, old: Grid, ratios: Reals) -> dict[str, int]:
+    def _ratio_choices(self, old: Grid, ratios: Reals) -> Iterator[tuple[dict[str, int], Reals]]:
+        """Each channel's own ratio while the scales can be read, and one ratio for all."""
         new = self._new
         assert old.scales and new.scales
+        is_written = new.scales.offset + 4 * _channel_count(new) <= new.offset
         lowest = min(old.scales.offset, new.scales.offset)
-        if new.scales.offset + new.scales.size <= new.offset and self._encoder.can_read(
-            lowest, new.end
-        ):
+        is_readable = is_written and self._encoder.can_read(lowest, new.end)
+        if is_readable:
             shift = new.scales.offset - old.scales.offset
             place = {"ratio": Ratio.SCALES, "scale": old.scales.offset, "scale_shift": shift}
-            return place | _channel_settings(new)
-        return _given_ratio(float(np.median(ratios)))
+            yield place | _channel_settings(new), ratios
+        moved = ratios[np.abs(ratios - 1) > _CLOSE]
+        if moved.size and (not is_readable or new.rows == 1):
+            middle = np.median(moved, keepdims=True)
+            yield _given_ratio(float(middle[0])), middle
 
     def _from_old_floats(self, old: Grid, before: Reals) -> Iterator[Guess]:
         template = self._task.template
@@ -192,11 +196,15 @@ def _ratios(old: Grid, new: Grid) -> Reals | None:
     """Old scale ÷ new scale for each element, if the old tensor has a scale for each."""
     if not old.scales or not new.scales or old.channels.row_step != new.channels.row_step:
         return None
-    needed = 4 * ((new.rows - 1) * new.channels.row_step + new.channels.block)
-    if old.scales.offset + needed > len(old.data) or old.scales.size < needed // 2:
+    if old.scales.offset + 4 * _channel_count(new) > len(old.data):
         return None
-    scales = old.scales._replace(size=needed)
-    return replace(new, data=old.data, scales=scales).scale_values() / new.scale_values()
+    if min(old.scales.size, new.scales.size) < 4 or 2 * old.channels.block < new.channels.block:
+        return None
+    return replace(new, data=old.data, scales=old.scales).scale_values() / new.scale_values()
+
+
+def _channel_count(grid: Grid) -> int:
+    return (grid.rows - 1) * grid.channels.row_step + grid.channels.block
 
 
 def _channel_settings(grid: Grid) -> dict[str, int]:

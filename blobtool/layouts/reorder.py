@@ -26,21 +26,29 @@ def reorder(data: Bytes, extents: Extents, element_size: int, source: str, targe
     return after.stored(before.logical(elements)).tobytes()
 
 
+def stored_axes(tag: str, extents: Extents) -> list[tuple[int, str]]:
+    """The size and dimension of each axis in memory, slowest first."""
+    outer, blocks = parse_tag(tag)
+    sizes = _sizes(tag, extents)
+    unit = {d: math.prod(size for size, own in blocks if own == d) for d in _LETTERS}
+    outer += "".join(letter for letter in _LETTERS if letter not in outer)
+    return [*((-(-sizes[d] // unit[d]), d) for d in outer), *blocks]
+
+
+def _sizes(tag: str, extents: Extents) -> dict[str, int]:
+    sizes = {letter: extents.get(letter, 1) for letter in _LETTERS}
+    return sizes if "g" in parse_tag(tag).outer else sizes | {"g": 1, "o": sizes["g"] * sizes["o"]}
+
+
 class _Arrangement:
     """A layout is a transposition of the tensor, once each dimension is split into its blocks."""
 
     def __init__(self, tag: str, extents: Extents) -> None:
-        outer, blocks = parse_tag(tag)
-        sizes = {letter: extents.get(letter, 1) for letter in _LETTERS}
-        if "g" not in outer:
-            sizes |= {"g": 1, "o": sizes["g"] * sizes["o"]}
-        unit = {d: math.prod(size for size, own in blocks if own == d) for d in _LETTERS}
-        outer += "".join(letter for letter in _LETTERS if letter not in outer)
-        axes = [*((-(-sizes[d] // unit[d]), d) for d in outer), *blocks]
+        axes = stored_axes(tag, extents)
         self.stored_shape = [size for size, _ in axes]
         self._by_dimension = sorted(range(len(axes)), key=lambda a: _LETTERS.index(axes[a][1]))
-        self._shape = [sizes[letter] for letter in _LETTERS]
-        self._padded = [sizes[letter] + -sizes[letter] % unit[letter] for letter in _LETTERS]
+        self._shape = list(_sizes(tag, extents).values())
+        self._padded = [math.prod(size for size, own in axes if own == d) for d in _LETTERS]
         self._used = tuple(slice(size) for size in self._shape)
 
     def logical(self, stored: NDArray[Any]) -> NDArray[Any]:

@@ -128,13 +128,21 @@ uint32_t bp_wanted_steps(bp_run *run)
     return self->plan.steps[index];
 }
 
-static int read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size)
+/* How many places below the last one of exponent `floor` a value's leading bit is; 0 for a zero. */
+uint32_t bp_wanted_depth(const bp_tensor *tensor, uint32_t value, int32_t floor)
+{
+    bp_factor parts = unpack(tensor, value);
+    uint32_t length = bp_bit_length((uint32_t)parts.mantissa);
+    return length ? (uint32_t)(floor - parts.exponent) + 1 - length : 0;
+}
+
+int pair_read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size)
 {
     memcpy(to, ((const pair *)user)->base + offset, size);
     return 0;
 }
 
-static int read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size)
+int pair_read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size)
 {
     memcpy(to, ((const pair *)user)->result + offset, size);
     return 0;
@@ -160,7 +168,7 @@ void encoder_init(encoder *self, pair files, uint32_t window)
 void encoder_run(encoder *self, plan values)
 {
     bp_state *state = &self->state;
-    blob_patch_io io = {read_base, read_result, &self->files};
+    blob_patch_io io = {pair_read_base, pair_read_result, &self->files};
     bp_run run = {state, &io, 0, 0};
     self->plan = values;
     while (!self->fault && (state->phase != BP_OP || self->plan.values != self->plan.end)) {

@@ -40,6 +40,10 @@ static inline uint32_t little_word(const uint8_t *at)
     return at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24;
 }
 
+/* Callbacks for blob_patch_io, with a pair as `user`. */
+int pair_read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size);
+int pair_read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size);
+
 void encoder_init(encoder *self, pair files, uint32_t window);
 void encoder_run(encoder *self, plan values);
 double encoder_bits(const encoder *self);

@@ -172,25 +172,13 @@ static PyObject *read_header(PyObject *module, PyObject *arguments)
                          (Py_ssize_t)32, header.result, (Py_ssize_t)32);
 }
 
-static int read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size)
-{
-    memcpy(to, ((const pair *)user)->base + offset, size);
-    return 0;
-}
-
-static int read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size)
-{
-    memcpy(to, ((const pair *)user)->result + offset, size);
-    return 0;
-}
-
 /* The result's pages are touched only as they are made, so a damaged size costs no memory. */
 static PyObject *decode_into(const Py_buffer *base, const Py_buffer *patch)
 {
     blob_patch_header header;
     blob_patch decoder;
     pair files = {base->buf, NULL, 0, 0};
-    blob_patch_io io = {read_base, read_result, &files};
+    blob_patch_io io = {pair_read_base, pair_read_result, &files};
     blob_patch_buffers buffers;
     PyObject *result;
     blob_patch_status status = blob_patch_read_header(&header, patch->buf, (uint32_t)patch->len);

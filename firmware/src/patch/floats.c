@@ -147,13 +147,6 @@ static uint32_t bin_of(const bp_tensor *tensor, uint32_t value, int32_t floor)
     return value & sign_bit(tensor) ? ~bin : bin;
 }
 
-/* The exponent field at which a value's leading bit would be the last place; 0 for a zero. */
-static int32_t leading_place(const bp_tensor *tensor, uint32_t value)
-{
-    bp_factor parts = unpack(tensor, value);
-    return parts.exponent + (int32_t)bp_bit_length((uint32_t)parts.mantissa) - 1;
-}
-
 /* Codes the bin under the residuals' distribution, then the place in the bin as raw bits. */
 uint32_t bp_float_near(bp_run *run, uint32_t guess, int32_t level, uint32_t known)
 {
@@ -172,10 +165,8 @@ uint32_t bp_float_near(bp_run *run, uint32_t guess, int32_t level, uint32_t know
         bin = ~bin;
     }
     if (!bin && floor > 1) {
-        uint32_t down = bp_number(run->state, BP_N_RESIDUAL,
-                                  KNOWN(leading_place(tensor, known)
-                                            ? (uint32_t)(floor - leading_place(tensor, known))
-                                            : 0));
+        uint32_t down =
+            bp_number(run->state, BP_N_RESIDUAL, KNOWN(bp_wanted_depth(tensor, known, floor)));
         if (down == 0 || down >= (uint32_t)floor) {
             return sign;
         }

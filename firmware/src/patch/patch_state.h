@@ -146,6 +146,7 @@ uint32_t bp_planned(bp_run *run);
 uint32_t bp_wanted_word(bp_run *run, uint32_t size);
 uint32_t bp_wanted_element(bp_run *run);
 uint32_t bp_wanted_steps(bp_run *run);
+uint32_t bp_wanted_depth(const bp_tensor *tensor, uint32_t value, int32_t floor);
 
 /* range_decoder.c. `one` is the probability of a 1, from 1 to BP_ONE - 1. */
 SHARED void bp_start(bp_state *state);

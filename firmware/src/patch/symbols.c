@@ -53,14 +53,16 @@ uint32_t bp_number(bp_state *state, uint32_t kind, uint32_t known)
     if (rank < BP_RECENT) {
         value = model->recent[rank];
     } else {
-        rank--;
         value = code_magnitude(state, model, KNOWN(known >> 31 ? 0 - known : known));
         if (value && bp_flag(state, &model->sign, KNOWN(known >> 31))) {
             value = 0 - value;
         }
     }
-    for (; rank; rank--) {
-        model->recent[rank] = model->recent[rank - 1];
+    if (rank > 1) {
+        model->recent[2] = model->recent[1];
+    }
+    if (rank > 0) {
+        model->recent[1] = model->recent[0];
     }
     model->recent[0] = value;
     return value;
