@@ -84,7 +84,8 @@ typedef struct {
     uint8_t retired;
 } blob_key_report;
 
-/* Hashes point into the receiver's memory and are NULL where there is no such model. */
+/* Hashes point into the receiver's memory and are NULL where there is no such model.
+ * The link sends the members as they lie, so new ones go at the end. */
 typedef struct {
     const uint8_t *active;    /* what blob_hold gives */
     const uint8_t *confirmed; /* the same, but in a trial what a revert goes back to */

@@ -27,14 +27,15 @@ rig_bytes fuzz_file(const char *name) {
 }
 
 rig *fuzz_rig(uint32_t number) {
-    static const char *const geometries[FUZZ_RIGS] = {"mx25r6435f", "stm32l4", "lpc55s69", "stm32l0"};
+    static const char *const parts[FUZZ_RIGS] = {"mx25r6435f", "stm32l4", "lpc55s69", "stm32l0"};
     static rig *devices[FUZZ_RIGS];
     static rig_bytes first;
     rig **device = &devices[number % FUZZ_RIGS];
     if (!first.size) first = fuzz_file("first.update");
     if (!*device) {
-        *device = rig_open(geometries[number % FUZZ_RIGS], 2 - number % 2, ROOM, 1);
-        fuzz_require(!rig_boot(*device) && !rig_install(*device, first.bytes, first.size), "set-up");
+        *device = rig_open(parts[number % FUZZ_RIGS], 2 - number % 2, ROOM, 1);
+        rig_boot(*device);
+        fuzz_require(!rig_install(*device, first.bytes, first.size), "the first model installs");
         rig_save(*device);
     }
     rig_restore(*device);

@@ -23,8 +23,8 @@ static void edit(rig *device, uint8_t *record, const uint8_t *how) {
 }
 
 static void forge(rig *device, const uint8_t *edits, size_t size) {
-    uint8_t *record = device->chip.cells + device->partitions->state.offset + device->config.memory->at;
-    uint32_t crc;
+    uint32_t at = device->partitions->state.offset + device->config.memory->at, crc;
+    uint8_t *record = device->chip.cells + at;
     for (; size >= 4; size -= 4, edits += 4) edit(device, record, edits);
     crc = blob_crc32(0, record, offsetof(blob_record, crc));
     memcpy(record + offsetof(blob_record, crc), &crc, sizeof crc);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#define MOST_CUTS 5           /* in one telling of a story */
-#define RESEND_LIMIT 12288u   /* 16 KiB, less what a link has in flight */
+#define MOST_CUTS 5 /* in one telling of a story */
+#define RESEND_LIMIT 12288u /* 16 KiB, less what a link has in flight */
 #define LOCAL_SIZE 700u
 #define MOST_ROUNDS 8
 
@@ -44,10 +44,10 @@ static void fill_local(uint8_t *bytes, uint32_t steps) {
 static int save_local(witness *w, uint32_t size) {
     uint8_t bytes[LOCAL_SIZE];
     blob_piece piece = {bytes, size};
+    blob_status status;
     fill_local(bytes, ++w->saving);
-    if (!expect(w, !blob_local_save(w->device->receiver, 0, &piece, 1, w->saving, 0), "a save works")) {
-        return 0;
-    }
+    status = blob_local_save(w->device->receiver, 0, &piece, 1, w->saving, 0);
+    if (!expect(w, status == BLOB_OK, "a save works")) return 0;
     w->saved = w->saving;
     return 1;
 }
@@ -164,7 +164,8 @@ static void check_chip(witness *w) {
 static uint32_t next_cut(witness *w) {
     static const uint32_t reaches[] = {4, 4, 20, 60};
     uint32_t kind = draw(w, 6);
-    return kind < 4 ? 1 + draw(w, reaches[kind]) : kind == 4 ? 1 + draw(w, w->tally->operations) : 0;
+    if (kind == 5) return 0;
+    return 1 + draw(w, kind < 4 ? reaches[kind] : w->tally->operations);
 }
 
 static void tell(witness w, uint32_t first_cut) {

@@ -40,13 +40,13 @@ def examples():
     return (load_blob(ROOT / f"examples/digits-int8-v{n}.tflite") for n in (1, 2))
 
 
-def _stage(geometry, name, lib):
+def _stage(geometry, name, lib, blobs):
     """A device at the start of the story, and the story."""
     slots = STORIES[name][0]
     sector = Device(geometry, lib=lib).chip.flash.sector_size
     unit = max(sector, 20_480)
-    spare, old, new = (version(n, unit) for n in range(3))
-    device = Device(geometry, slots, room=unit * 5 // 2, lib=lib).trust(KEY)
+    spare, old, new = blobs or (version(n, unit) for n in range(3))
+    device = Device(geometry, slots, room=max(unit * 5 // 2, len(new.data)), lib=lib).trust(KEY)
     story = ffi.new("cut_story *", {"old_floor": 2, "next_floor": 3})
     if name == "revert":
         old, new = examples()
@@ -67,9 +67,12 @@ def _stage(geometry, name, lib):
     return device, story
 
 
-def cut_through(geometry, name, *, cuts=None, seed=0, lib=None):
-    """Cut first in every operation, or in about `cuts` of them, evenly spread."""
-    device, story = _stage(geometry, name, lib)
+def cut_through(geometry, name, *, cuts=None, seed=0, lib=None, blobs=None):
+    """Cut first in every operation, or in about `cuts` of them, evenly spread.
+
+    `blobs` are three versions, to use in place of made-up ones.
+    """
+    device, story = _stage(geometry, name, lib, blobs)
     counted = ffi.new("cut_tally *")
     device.lib.cut_through(device.c, story, cuts or 0, seed, counted)
     return _tally(counted)

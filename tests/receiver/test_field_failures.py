@@ -1,4 +1,4 @@
-"""Twelve failures that other updaters had in the field. docs/design/receiver.md links to each."""
+"""Twelve failures that other updaters had in the field. docs/design/receiver.md lists them."""
 
 import random
 

@@ -2,8 +2,12 @@
 
 import pytest
 
-from tests.receiver.rig import GEOMETRIES, library
+from blobtool.blob import load_blob
+from blobtool.update import Status
+from tests.receiver.rig import GEOMETRIES, Device, library
 from tests.receiver.stories import STORIES, cut_storm, cut_through
+from tests.receiver.updates import KEY, OTHER_KEY, release, update, version
+from tests.support import corpus
 
 
 @pytest.mark.parametrize("story", STORIES)
@@ -20,6 +24,33 @@ def test_no_cut_loses_the_device(geometry, story):
 def test_a_failing_supply_loses_no_record(geometry):
     tally = cut_storm(geometry, 1500)
     assert (tally.broken, tally.cuts) == (None, 1500)
+
+
+@pytest.mark.parametrize("story", ["confirm", "in-place"])
+def test_a_real_fine_tune_resumes_in_the_middle_of_its_tensors(story):
+    old, new = (load_blob(corpus(f"pairs/resnet-int8-full/{n}.tflite")) for n in ("old", "new"))
+    tally = cut_through("mx25r6435f", story, cuts=20, blobs=(old, old, new))
+    assert tally.broken is None, f"after a cut in operation {tally.broken_at}"
+    assert tally.most_resent > 4096
+
+
+@pytest.mark.parametrize("action", ["clear", "retire-key"])
+def test_a_release_without_a_patch_takes_effect_whole_or_not_at_all(action):
+    model = version(1, 1024)
+    device = Device("stm32l4").trust(KEY, OTHER_KEY).install(update(None, model, 1, KEY))
+    sent = release(None, 2, KEY, action=action, retired_key=OTHER_KEY.public.id)
+    after = (2, 0, None) if action == "clear" else (2, 1, model.data)
+    device.lib.rig_save(device.c)
+    seen = set()
+    for seed in range(200):
+        device.lib.rig_restore(device.c)
+        device.boot()
+        device.chip.cut_in, device.chip.random = 1 + seed % 4, seed
+        assert device.send(sent) == Status.WRITE
+        device.boot()
+        report = device.report()
+        seen.add((report.keys[0].floor, report.keys[1].retired, device.model()))
+    assert seen == {(1, 0, model.data), after}
 
 
 # What a careless receiver would do: the story, and the file with its right and wrong text.

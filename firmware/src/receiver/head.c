@@ -1,4 +1,4 @@
-/* Gathers what comes before a patch's body: the release, the plan if any, and the patch's header. */
+/* Gathers what comes before a patch's body: the release, any plan, and the patch's header. */
 #include "receiver_internal.h"
 
 #define PLAN_PREFIX offsetof(blob_plan, patch)

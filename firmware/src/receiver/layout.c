@@ -89,8 +89,9 @@ static int is_name(const char *name, uint32_t limit, const char *other) {
 
 static blob_status check_fields(const blob_config *config) {
     uint32_t i, j;
-    if (!is_name(config->product, BLOB_PRODUCT_MAX, "") || config->partition_count - 1 > UINT8_MAX ||
-        !config->partitions || !config->memory || !config->buffer || !config->crypto ||
+    if (!is_name(config->product, BLOB_PRODUCT_MAX, "") || !config->partitions ||
+        config->partition_count - 1 > UINT8_MAX || !config->memory || !config->buffer ||
+        !config->crypto ||
         (config->allow & BLOB_ALLOW_UNSIGNED && (config->keys[0] || config->keys[1]))) {
         return BLOB_E_CONFIG;
     }

@@ -23,11 +23,14 @@ static uint32_t after(const blob_partition_memory *p, uint32_t at) {
     return (at | (p->layout->state.flash->write_size - 1) | (RECORD_SIZE - 1)) + 1;
 }
 
+/* Firmware with another codec must not take up this one's state. */
+static uint32_t decoder_crc(const blob_receiver *r) {
+    return blob_crc32(BLOB_PATCH_CODEC, &r->patch.decoder, RECORDS_AT);
+}
+
 blob_status blob_load_decoder(blob_receiver *r, const blob_partition_memory *p) {
     TRY(blob_area_read(&p->layout->state, page_of(p->at), &r->patch.decoder, RECORDS_AT));
-    return blob_crc32(0, &r->patch.decoder, RECORDS_AT) == p->record.journal.decoder_crc
-               ? BLOB_OK
-               : BLOB_E_HASH;
+    return decoder_crc(r) == p->record.journal.decoder_crc ? BLOB_OK : BLOB_E_HASH;
 }
 
 /* Finds the newest sound record, and the newest that is not the first of its bank. */
@@ -98,7 +101,7 @@ static blob_status open_page(blob_receiver *r, const blob_partition_memory *p, u
     const blob_area *area = &p->layout->state;
     if (!HAS_CHECKPOINTS || !journal->has_decoder) return BLOB_OK;
     if (!checkpoint) return carry_decoder(r, p, page, journal);
-    journal->decoder_crc = blob_crc32(0, &r->patch.decoder, RECORDS_AT);
+    journal->decoder_crc = decoder_crc(r);
     return blob_area_program(r, area, page, &r->patch.decoder, RECORDS_AT);
 }
 

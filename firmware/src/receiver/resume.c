@@ -3,7 +3,8 @@
 
 /* With a 4 KiB sector to finish and 4 KiB lost in flight, a host resends under 16 KiB. */
 #define PATCH_BYTES_APART 7168u
-#define OUTPUT_BYTES_APART 131072u /* so that a tiny patch for a large blob also gets ahead */
+/* So that a tiny patch for a large blob also gets ahead, unless kept sectors make it quick. */
+#define OUTPUT_BYTES_APART 131072u
 
 /* Binds a journal to one patch, and through its header one base, and to where it is written. */
 static uint32_t patch_id(const blob_receiver *r) {
@@ -96,6 +97,6 @@ blob_status blob_checkpoint_if_due(blob_receiver *r) {
     const blob_job *job = &r->job;
     const blob_journal *last = &job->partition->record.journal;
     int due = job->offset - job->body - last->taken >= PATCH_BYTES_APART ||
-              job->made - last->made >= OUTPUT_BYTES_APART;
+              (!r->head.plan.shift && job->made - last->made >= OUTPUT_BYTES_APART);
     return due && can_resume_at(r, job->made) ? blob_checkpoint(r) : BLOB_OK;
 }

@@ -4,16 +4,17 @@
 /* New firmware may reorder or replace the keys. A floor follows its key, and that of a key which
  * is gone stays until a new key needs its place. */
 void blob_match_floors(const blob_receiver *r, blob_record *record) {
+    const uint8_t *const *keys = r->config->keys;
     blob_floor stored[BLOB_KEYS];
     uint32_t key;
     blob_copy(stored, record->floors, sizeof stored);
     for (key = 0; key < BLOB_KEYS; key++) {
         blob_floor *floor = &record->floors[key];
         const uint8_t *id = r->key_ids[key];
-        if (!r->config->keys[key] || memcmp(stored[key].key_id, id, BLOB_KEY_ID_SIZE) == 0) continue;
+        if (!keys[key] || memcmp(stored[key].key_id, id, BLOB_KEY_ID_SIZE) == 0) continue;
         if (memcmp(stored[!key].key_id, id, BLOB_KEY_ID_SIZE) == 0) {
             blob_copy(floor, &stored[!key], sizeof *floor);
-            if (!r->config->keys[!key]) blob_copy(&record->floors[!key], &stored[key], sizeof *floor);
+            if (!keys[!key]) blob_copy(&record->floors[!key], &stored[key], sizeof *floor);
         } else {
             memset(floor, 0, sizeof *floor);
             blob_copy(floor->key_id, id, BLOB_KEY_ID_SIZE);
