@@ -28,7 +28,16 @@ class Run(NamedTuple):
 
 def build(folder: Path) -> Path:
     program, firmware = folder / "decoder.elf", firmware_folder()
-    flags = "-std=c99 -Wall -Wextra -Werror -mcpu=cortex-m4 -mthumb -Os -nostartfiles".split()
+    flags = [
+        "-std=c99",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-mcpu=cortex-m4",
+        "-mthumb",
+        "-Os",
+        "-nostartfiles",
+    ]
     sources = [_BOARD / "main.c", *sorted(firmware.glob("src/patch/*.c"))]
     paths = ["-I", firmware / "include", "-T", _BOARD / "board.ld", "-o", program]
     subprocess.run(["arm-none-eabi-gcc", *flags, *paths, *sources], check=True)
