@@ -41,7 +41,7 @@ def _compute(context: Context, row: DeltaRow) -> bytes:
     old = None if row.base == NO_BASE else load_blob(context, row.base)
     new = load_blob(context, row.result)
     if new.sha256 != row.result or (old and old.sha256 != row.base):
-        raise BlobtoolError("a stored blob is damaged. Restore it from a backup.")
+        raise BlobtoolError("a stored blob is damaged. Push that version again.")
     patch = diff(old, new, Profile(codec=row.codec, memory=row.memory, window=row.window))
     seconds = round(time.perf_counter() - started, 3)
     log("patch made", base=row.base, result=row.result, size=len(patch), seconds=seconds)

@@ -23,6 +23,8 @@ FIXED_COLUMNS = "name", "tags", "product", "gateway", "active", "last_seen", "re
 _NAME_HEADINGS = "name", "devicename", "device", "deviceid", "id", "serial", "serialnumber"
 _ATTRIBUTE = "attribute:"
 _SEPARATORS = ",;\t|"
+_END = "\ufffe"
+"""Not a character. It follows the last line, and ends up inside a cell whose quote is open."""
 _HEADER_WITHIN = 30
 _MAX_COLUMNS = 200
 _FORMULA = re.compile(r"'*[=+\-@]")
@@ -53,15 +55,17 @@ class Sheet:
         return [device for _, device in found.values()]
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        reader = _reader(self._lines[self._start :], self._separator)
+        reader = _reader([*self._lines[self._start :], _END], self._separator)
         line = self._start + 1
         try:
             for number, cells in enumerate(reader):
-                if number and any(map(str.strip, cells)):
+                if cells and cells[-1].endswith("\n" + _END):
+                    raise csv.Error
+                if number and cells != [_END] and any(map(str.strip, cells)):
                     yield line, [_plain(cell) for cell in cells]
                 line = self._start + reader.line_num + 1
         except csv.Error as error:
-            raise _wrong(line, "a cell is too long. Is a closing quote missing") from error
+            raise _wrong(line, "a quote is opened and never closed. Close it") from error
 
     def _device(self, line: int, cells: list[str]) -> NewDevice:
         values = dict.fromkeys(self._columns, "")

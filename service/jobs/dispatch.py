@@ -82,7 +82,7 @@ def _hand_over(context: Context, queue: Queue, name: str, rows: dict[str, int]) 
             same = update(table).where(
                 table.id == row_id, table.job == job, table.state == "pending"
             )
-            same = same.values(job=next_job, due_at=look_again)
+            same = same.where(table.due_at <= work.now).values(job=next_job, due_at=look_again)
             if work.session.scalar(same.returning(table.id)) and (not run or next_job != job):
                 fresh.append((row_id, next_job))
     for row_id, job in fresh:

@@ -18,6 +18,8 @@ from service.versions.lookup import find_by_hash
 
 def upload_release(work: Work, data: bytes) -> ReleaseInfo:
     release = Release.parse(data)
+    if release.to_bytes() != data:
+        raise ServiceError("other bytes follow the release. Upload the release alone.")
     work.invalidate()
     _check_upload(work, release)
     row = _with_sequence(work, release)

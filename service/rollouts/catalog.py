@@ -1,12 +1,14 @@
 """What a process remembers about rollouts, so that an idle poll needs only the device's row."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from sqlalchemy import select
 
 from blobtool.api.rollouts import RolloutPlan
+from blobtool.check import check_device
 from blobtool.release import Abilities, Needs, Release
 from service.core.context import Context, Work
 from service.core.tables import InstanceRow
@@ -17,11 +19,12 @@ from service.releases.choice import choose_release
 from service.releases.service import last_sequence, published_releases
 from service.rollouts.goals import Goal, Live, Place, goal_of
 from service.rollouts.tables import RolloutRow
-from service.versions.lookup import version_with_hash
+from service.versions.lookup import load_blob, version_with_hash
 from service.versions.tables import VersionRow
 
 NOT_REPORTED = "it has not reported its abilities yet"
 _MAX_CHOICES = 100_000
+_MAX_CHECKS = 1000
 PLACE_COLUMNS = DeviceRow.build_id, *(getattr(PartitionRow, name) for name in Place._fields[1:])
 
 
@@ -76,7 +79,23 @@ class Catalog:
         unsigned = Release(abilities.product, place.name, 0, sha256, version.size, needs)
         published = published_releases(work, sha256)
         last_signed = last_sequence(work, replace(unsigned, key_id=self._key_id))
-        return choose_release(unsigned, abilities, published, self._key_id, last_signed)
+        choice = choose_release(unsigned, abilities, published, self._key_id, last_signed)
+        if isinstance(choice, str) or not (abilities.runtime and abilities.operators):
+            return choice
+        build = self.build(work, place).model_dump_json()
+        return work.context.part(_kernel_check)(sha256, build, place.name) or choice
+
+
+def _kernel_check(context: Context) -> Callable[[str, str, str], str]:
+    """A receiver accepts an operator even if its kernel lacks the model's types. This does not."""
+
+    @lru_cache(_MAX_CHECKS)
+    def errors(sha256: str, build: str, partition: str) -> str:
+        abilities = Abilities.model_validate_json(build)
+        report = check_device(load_blob(context, sha256), abilities, partition)
+        return "; ".join(finding.message for finding in report.errors)
+
+    return errors
 
 
 class Catalogs:

@@ -4,14 +4,14 @@ from fastapi import Query, Request, Response
 from pydantic import Field, TypeAdapter, ValidationError
 
 from blobtool.api.common import Line, Metrics, Name, Page, Sha256, Text, VersionRef
-from blobtool.api.registry import ModelInfo, Version, VersionChange
+from blobtool.api.registry import ModelInfo, Version, VersionChange, VersionComparison
 from blobtool.blob import manifest_of
 from service.core.errors import ServiceError
 from service.core.store import blob_key
 from service.http.downloads import Download, download_route, serve
 from service.http.routing import BINARY, Call, Paged, allow, new_router
 from service.http.uploads import with_upload
-from service.versions import intake, service
+from service.versions import comparison, intake, service
 from service.versions.lookup import find_by_hash, find_version, load_blob
 
 router = new_router("registry")
@@ -97,6 +97,11 @@ def get_manifest(call: Call, name: Name, ref: VersionRef) -> dict[str, Any]:
         sha256 = find_version(work, name, ref).sha256
     with call.context.heavy:
         return manifest_of(load_blob(call.context, sha256)).model_dump(mode="json")
+
+
+@router.get("/v1/models/{name}/compare/{old}/{new}", openapi_extra=allow("viewer"))
+def compare_versions(call: Call, name: Name, old: VersionRef, new: VersionRef) -> VersionComparison:
+    return comparison.compare_versions(call.context, name, old, new)
 
 
 @download_route(router, "/v1/blobs/{sha256}", allow("viewer"))

@@ -68,10 +68,12 @@ def add_version(
             admit(work)
     needs = needs_of(blob).to_bytes()
     warnings = warnings_about(parent, blob) if parent and not is_known else []
-    _keep(context, blob)
+    key = blob_key(blob.sha256)
+    context.store.put(key, blob.data)  # Also if it is known, which repairs a damaged file.
     with context.writing(actor) as work:
         work.lock()
-        _keep(context, blob)  # A collection may have run since. None can while we hold the lock.
+        if not context.store.has(key):  # A collection came in between. None can under the lock.
+            context.store.put(key, blob.data)
         if row := _existing(work, blob, about):
             return Added(view(Version, _described_again(work, row, about)), is_new=False)
         check_label(work, about.model, about.label)
@@ -79,11 +81,6 @@ def add_version(
         row = VersionRow(sha256=blob.sha256, size=len(blob.data), needs=needs, **vars(about))
         row.parent, row.warnings = parent.sha256 if parent else None, warnings
         return Added(view(Version, _insert(work, row)), is_new=True)
-
-
-def _keep(context: Context, blob: Blob) -> None:
-    if not context.store.has(blob_key(blob.sha256)):
-        context.store.put(blob_key(blob.sha256), bytes(blob.data))
 
 
 def _existing(work: Work, blob: Blob, about: Description) -> VersionRow | None:
