@@ -24,7 +24,7 @@ def new_backend(request):
     if request.param == "sqlite-disk":
         return dict
     database, store = request.getfixturevalue("postgres"), request.getfixturevalue("seaweed")
-    return lambda: database.new_database() | store.new_store()
+    return lambda: database.new_schema() | store.new_store()
 
 
 @pytest.fixture

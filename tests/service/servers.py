@@ -112,6 +112,12 @@ class Postgres(Server):
         self.execute(f"CREATE DATABASE {name}")
         return {"database_url": self.url(name)}
 
+    def new_schema(self):
+        """As good as an empty database for most tests, and far cheaper to make and remove."""
+        name = f"test_{secrets.token_hex(6)}"
+        self.execute(f"CREATE SCHEMA {name}")
+        return {"database_url": self.url(f"postgres?options=-csearch_path%3D{name}")}
+
 
 class Seaweed(Server):
     ACCESS_KEY, SECRET_KEY = "test", "test-secret"
