@@ -27,8 +27,9 @@ def with_metadata(data: bytes, name: str, value: bytes) -> bytes:
 
 
 def with_buffers(model: Model, values: Mapping[int, Bytes]) -> bytes:
-    """A plain model with other data in some buffers, which are given by index."""
-    if any(model.buffers[index].data.size != len(value) for index, value in values.items()):
+    """A plain model with other data in some buffers, which are given by index and may be new."""
+    sizes = {index: buffer.data.size for index, buffer in enumerate(model.buffers)}
+    if any(sizes.get(index) != len(value) for index, value in values.items()):
         return _rebuilt(model, values, None)
     changed = bytearray(model.data)
     for index, value in values.items():
