@@ -2,23 +2,42 @@
 
     python -m benchmarks.power_cuts [--all] [--seed N] [GEOMETRY ...]
 
-By default it samples 200 first cuts for each story. `--all` cuts in every operation. Up to four
-more cuts follow each first one, during recovery. It exits 1 if any promise is broken.
+By default it samples 50 first cuts for each story. `--all` cuts in every operation, and goes
+round again with other random bits until the story has had 2,000 cuts. Up to four more cuts follow
+each first one, during recovery. It exits 1 if any promise is broken.
 """
 
 import argparse
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tests.receiver.rig import GEOMETRIES
 from tests.receiver.stories import STORIES, Tally, cut_storm, cut_through
 
+_LEAST_CUTS = 2000
 _ROW = "{:<16} {:<10} {:>10} {:>8} {:>12} {:>12}  {}"
+
+
+def thorough(geometry: str, story: str, seed: int) -> Tally:
+    total = cut_through(geometry, story, seed=seed)
+    while total.cuts < _LEAST_CUTS and not total.broken:
+        more = cut_through(geometry, story, seed=seed + total.cuts)
+        total = replace(
+            more,
+            cuts=total.cuts + more.cuts,
+            cuts_in_recovery=total.cuts_in_recovery + more.cuts_in_recovery,
+            most_resent=max(total.most_resent, more.most_resent),
+        )
+    return total
 
 
 def tallies(geometry: str, everywhere: bool, seed: int) -> Iterator[tuple[str, Tally]]:
     for story in STORIES:
-        yield story, cut_through(geometry, story, cuts=None if everywhere else 200, seed=seed)
+        if everywhere:
+            yield story, thorough(geometry, story, seed)
+        else:
+            yield story, cut_through(geometry, story, cuts=50, seed=seed)
     yield "storm", cut_storm(geometry, 3000 if everywhere else 200, seed=seed)
 
 

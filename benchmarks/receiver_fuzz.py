@@ -1,4 +1,4 @@
-"""Fuzzes updates, releases and stored state under AddressSanitizer and UBSan. Needs clang.
+"""Fuzzes updates, releases, stored state and link frames under the sanitizers. Needs clang.
 
     python -m benchmarks.receiver_fuzz [--seconds N]
 

@@ -1,5 +1,6 @@
 """The log of state records: wear, worn and unreadable sectors, and newer formats."""
 
+import itertools
 import struct
 import zlib
 
@@ -7,7 +8,7 @@ import pytest
 
 from blobtool.update import Status
 from tests.receiver.rig import Device
-from tests.receiver.updates import update, version
+from tests.receiver.updates import update, update_for, version
 
 SMALL = [version(n, 1024) for n in range(2)]
 
@@ -61,3 +62,26 @@ def test_state_of_a_newer_format_is_named_and_left_alone(device):
     device.build_in(SMALL[0])
     assert (device.model(), device.report().reason) == (SMALL[0].data, Status.STATE_NEWER)
     assert device.refuses(update(None, SMALL[1])) == Status.STATE_NEWER
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+def test_flash_that_drops_out_for_a_moment_needs_no_restart(slots):
+    """The chip loses power in each operation in turn, while the processor runs on."""
+    old, new = version(1, 8400), version(2, 8400)
+    device = Device("stm32l4", slots, room=20_000).install(update(None, old))
+    sent = update_for(device, old, new)
+    device.lib.rig_save(device.c)
+    for cut in itertools.count(1):
+        device.lib.rig_restore(device.c)
+        device.boot()
+        device.chip.cut_in = device.chip.random = cut
+        if device.lib.rig_install(device.c, sent, len(sent)) == Status.OK:
+            break
+        device.chip.off = 0
+        if not device.report().trial:
+            assert device.report().pending or device.send(sent) == Status.OK
+            assert device.activate() == Status.OK
+        assert device.call("confirm", 0) == Status.OK
+        device.boot()
+        assert (device.model(), device.report().trial) == (new.data, 0)
+    assert cut > 70
