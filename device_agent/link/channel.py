@@ -2,12 +2,12 @@
 
 import itertools
 import random
-from collections import deque
 from collections.abc import Iterator, Sequence
 
 from device_agent.link import messages
+from device_agent.link.batch import Batch
 from device_agent.link.diagnosis import explain_silence
-from device_agent.link.errors import NoAnswer
+from device_agent.link.errors import LinkError, NoAnswer
 from device_agent.link.framing import DELIMITER, FrameReader, frame
 from device_agent.link.messages import Answer, Command
 from device_agent.link.window import frame_time
@@ -15,6 +15,7 @@ from device_agent.transports import PortError, PortLost, Transport
 
 _SHORTEST_WAIT = 0.2
 _LONGEST_WAIT = 1.0
+_MOST_MISSES = 100
 _MOST_BUSY = 1800.0
 """Seconds. Rewriting the largest slot on the slowest flash takes minutes, not this long."""
 
@@ -68,32 +69,26 @@ class Channel:
         self, command: Command, bodies: Sequence[bytes], depth: int = 1
     ) -> Iterator[tuple[int, Answer]]:
         """Yield each body's index and answer, in any order, with `depth` requests under way."""
-        unsent = deque(range(len(bodies)))
-        unanswered = set(unsent)
-        asked: dict[int, int] = {}
-        under_way: deque[int] = deque()
+        batch, misses = Batch(len(bodies), depth), 0
         wait = max(_SHORTEST_WAIT, 4 * self.latency)
         self.expect()
-        while unanswered:
-            while unsent and len(under_way) < depth:
-                if (index := unsent.popleft()) in unanswered:
-                    under_way.append(self._request(command, bodies[index]))
-                    asked[under_way[-1]] = index
+        while not batch.is_done:
+            for tag, index in batch.to_ask(self.tags):
+                self._request(command, tag, bodies[index])
             before = self.bytes_received
-            arrived = self._collect(command, wait)
-            if not arrived:
-                unsent.appendleft(asked[under_way.popleft()])
+            answers = self._collect(command, wait)
+            misses = 0 if answers else misses + 1
+            if not answers:
+                batch.on_timeout()
             if self.bytes_received == before:
                 wait = max(wait, min(2 * wait, _LONGEST_WAIT))
-            for answer in (answer for answer in arrived if answer.tag in asked):
-                took = self.transport.now() - self._asked_at[answer.tag]
-                self.latency = min(self.latency or took, took)
-                # Answers come in order, so the requests before this one were lost.
-                while answer.tag in under_way:
-                    unsent.appendleft(asked[under_way.popleft()])
-                if (index := asked[answer.tag]) in unanswered:
-                    unanswered.remove(index)
-                    yield index, answer
+            elif misses and self._greeted:
+                self._after_damage(misses)
+            for answer in answers:
+                if (answered := batch.on_answer(answer.tag)) is not None:
+                    took = self.transport.now() - self._asked_at[answer.tag]
+                    self.latency = min(self.latency or took, took)
+                    yield answered, answer
 
     def pause(self, seconds: float) -> None:
         self.expect()
@@ -101,11 +96,18 @@ class Channel:
         while self.transport.now() < until:
             self.receive(until)
 
-    def _request(self, command: Command, body: bytes) -> int:
-        tag = next(self.tags)
+    def _request(self, command: Command, tag: int, body: bytes = b"") -> None:
         self._asked_at[tag] = self.transport.now()
         self.write(DELIMITER + frame(messages.request(command, tag, body)))
-        return tag
+
+    def _after_damage(self, misses: int) -> None:
+        """A short answer gets through where long ones do not, and shows that the device lives."""
+        if misses > _MOST_MISSES and self.transport.now() < self._heard_at + self.patience / 2:
+            raise LinkError(
+                f"the line to {self.transport.name} damages every long answer. "
+                "Check the cable, or lower the baud rate."
+            )
+        self._request(Command.POLL, next(self.tags))
 
     def _collect(self, command: Command, wait: float) -> list[Answer]:
         """Wait for answers, and a little longer while bytes keep coming on a slow line."""

@@ -15,6 +15,8 @@ OnProgress = Callable[[int, int], None]
 
 _STALL = 60.0
 """Seconds for which a device may answer without taking a byte or saying that it is busy."""
+_STALL_HALTS = 20
+"""In lockstep, each lost frame costs a halt."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def transfer(
         return Transfer(begun.status, 0, False, 0, 0)
     window = Window(update, limits, channel.tags, now(), channel.latency)
     moved_at = now()
-    while now() < moved_at + _STALL:
+    while now() < moved_at + _STALL + _STALL_HALTS * limits.halt:
         if frames := window.to_send(now()):
             channel.write(frames)
         for answer in channel.receive(window.wake_at()):

@@ -61,13 +61,15 @@ class Window:
         self._round_trip: float | None = None
         self._latency = latency
         self._probes = 0
+        self._answers = 0
+        self._silent = False
         self._started_at = self._heard_at = self._sent_at = now
 
     def to_send(self, now: float) -> bytes:
         """All that may go on the line now."""
         if now >= self._drained_at():
             self._unanswered.clear()
-            self._probes = 0
+            self._probes, self._silent = 0, True
             return self._probe(now)
         frames = bytearray()
         while data := self._data(now):
@@ -91,7 +93,8 @@ class Window:
         while (sent := self._unanswered.popleft()).tag != tag:
             pass
         self._time_round_trip(now - sent.sent_at)
-        self._probes = 0
+        self._probes, self._silent = 0, False
+        self._answers += 1
         self.wanted = wanted
         if wanted > sent.end and sent.attempt == self._attempt:
             self.resumed_from = self.resumed_from or wanted
@@ -130,6 +133,8 @@ class Window:
         return self._limits.window - sum(sent.size for sent in self._unanswered)
 
     def _has_room(self, size: int, now: float) -> bool:
+        if self._silent:
+            return False
         if self._limits.lockstep:
             return not self._unanswered
         if len(self._unanswered) >= self._most_frames(size, now):
@@ -139,7 +144,7 @@ class Window:
     def _most_frames(self, size: int, now: float) -> float:
         """What follows a lost frame is sent again, so a lossy line gets just enough to fill it."""
         if not self.losses or now <= self._started_at:
-            return _MOST_FRAMES
+            return min(_MOST_FRAMES, 2 + self._answers)  # Until the line has proved itself.
         rate = self._sent / (now - self._started_at)
         return min(_MOST_FRAMES, 1 + 1.25 * rate * self._latency / size)
 
@@ -164,6 +169,9 @@ class Window:
         return max(self._heard_at, self._sent_at) + max(wait, _SHORTEST_WAIT) * 2.0**self._probes
 
     def _drained_at(self) -> float:
-        """A device that is silent for longer than it can halt has emptied its buffer."""
-        longest = self._limits.halt + frame_time(self._latency) + _FIRST_WAIT
-        return max(self._heard_at, self._sent_at) + longest
+        """A device that is silent for longer than it can halt has emptied its buffer.
+
+        In case it has not, it gets only probes until it answers one.
+        """
+        work = 2 * self._latency if self._silent else self._limits.halt + frame_time(self._latency)
+        return max(self._heard_at, self._sent_at) + work + _FIRST_WAIT

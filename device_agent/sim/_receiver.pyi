@@ -6,7 +6,7 @@ _Area = tuple[int, int]
 _Expects = tuple[str | None, str | None, str | None, str | None]
 
 def geometries() -> dict[str, tuple[int, int, int]]:
-    """By name: the sector size, the erased value, and microseconds for an erase."""
+    """By name: the sector size, the erased value, and microseconds to erase and fill a sector."""
 
 class Device:
     def __init__(

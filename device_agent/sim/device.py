@@ -157,7 +157,7 @@ class SimDevice:
         allow_read = not spec.keys if spec.allow_read is None else spec.allow_read
         allowed = (not spec.keys, allow_read, spec.allow_pull, spec.allow_overwrite)
         operators = None if spec.operators is None else " ".join(spec.operators)
-        halt_ms = _HALT_MS + spec.timed * geometry_of(spec).erase_microseconds // 1000
+        halt_ms = _HALT_MS + int(1000 * spec.timed * geometry_of(spec).longest_step)
         return _receiver.Device(
             self._services,
             self.flash,

@@ -20,7 +20,13 @@ _SCRATCH_BANKS = 4
 class Geometry(NamedTuple):
     sector_size: int
     erased: int
-    erase_microseconds: int
+    rewrite_microseconds: int
+
+    @property
+    def longest_step(self) -> float:
+        """Seconds. One step of the receiver rewrites at most a few banks."""
+        sectors = max(1, _SMALLEST_BANK // self.sector_size)
+        return 3 * sectors * self.rewrite_microseconds / 1e6
 
 
 GEOMETRIES = {name: Geometry(*facts) for name, facts in geometries().items()}

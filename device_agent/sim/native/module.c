@@ -184,7 +184,9 @@ static PyObject *geometries(PyObject *module, PyObject *unused) {
     (void)module;
     (void)unused;
     for (part = nor_geometries; all && part->name; part++) {
-        PyObject *facts = Py_BuildValue("IBI", part->sector_size, part->erased, part->erase_us);
+        uint32_t rewrite_us =
+            part->erase_us + part->sector_size / part->program_size * part->program_us;
+        PyObject *facts = Py_BuildValue("IBI", part->sector_size, part->erased, rewrite_us);
         if (!facts || PyDict_SetItemString(all, part->name, facts) != 0) Py_CLEAR(all);
         Py_XDECREF(facts);
     }

@@ -1,5 +1,6 @@
 """The window against the real C link, on a simulated line whose clock takes no real time."""
 
+import random
 from dataclasses import replace
 
 import pytest
@@ -189,3 +190,34 @@ def test_long_work_is_not_taken_for_silence():
     device = SimDevice(DeviceSpec(timed=True))
     port, _, _ = send(device, pack(bytes(900_000), PackOptions(raw=True)))
     assert port.now() > 10
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_mixture_of_line_flash_and_mishap_ends_well(seed):
+    pick = random.Random(seed).choice
+    slots, blob = pick([1, 2, 2]), noise(15_000)
+    device = small_device(
+        slots=slots,
+        geometry=pick(list(GEOMETRIES)),
+        buffer_size=pick([97, 300, 768, 4096, 20_000]),
+        timed=pick([True, True, False]),
+        halts=pick([True, False, False]),
+    )
+    device.install(update_to(noise(3000, 1)))
+    baud, latency = pick([9600, 115200, 3_000_000, None]), pick([0, 0.016, 0.2])
+    port = device.connect(LineSettings(baud, latency, pick([0, 1e-4, 1e-3, 3e-3]), seed, seed % 2))
+    session = Session(port)
+    port.unplug_after(pick([2000, 9000, 10**9]), seconds=1)
+    device.cut_power_after(pick([5, 30, 10**6]), seed)
+    session.send(update_to(blob, window=4096 * (slots == 1)))
+    assert port.rig.overrun == 0
+    assert session.wait(None, blob.sha256, timeout=200).state == "confirmed"
+    assert session.read() == blob.data
+
+
+def test_a_line_that_damages_every_long_answer_ends_in_a_message():
+    port = small_device().connect(USB)
+    write = port.rig._up.put
+    port.rig._up.put = lambda data, now: write(data[:30], now)
+    with pytest.raises(LinkError, match="damages every long answer"):
+        Session(port).status()
