@@ -1,13 +1,16 @@
 """Opening a data folder, and what the first start adds to it."""
 
+from pathlib import Path
+
 from sqlalchemy import select
+from sqlalchemy.exc import DatabaseError
 
 from blobtool.api.access import NewToken
 from blobtool.errors import BlobtoolError
 from blobtool.files import write_file
 from blobtool.release import PrivateKey, load_private_key, load_public_key
 from service.core.context import Context, Work
-from service.core.database import Database
+from service.core.database import Database, outage_of
 from service.core.logs import log
 from service.core.schema import migrate
 from service.core.settings import PREFIX, Settings
@@ -35,10 +38,13 @@ def open_context(settings: Settings) -> Context:
     """Enough for a worker, which needs neither a token nor the signing key."""
     context = connect(settings)
     context.store.check()
-    with context.writing() as work:
-        migrate(work.session.connection())
-        first = context.database.insert(InstanceRow).values(id=1, generation=0)
-        work.session.execute(first.on_conflict_do_nothing())
+    try:
+        with context.writing() as work:
+            migrate(work.session.connection())
+            first = context.database.insert(InstanceRow).values(id=1, generation=0)
+            work.session.execute(first.on_conflict_do_nothing())
+    except DatabaseError as error:  # A damaged file, or a user who may not create tables.
+        raise outage_of(error) from error
     return context
 
 
@@ -49,7 +55,8 @@ def open_service(settings: Settings) -> Context:
     with context.writing() as work:
         work.lock()
         _settle_key(work)
-        _ensure_admin(work)
+        if work.session.scalar(select(TokenRow.id).limit(1)) is None:
+            log("admin token written", path=str(write_admin_token(work)))
     return context
 
 
@@ -88,10 +95,9 @@ def _own_key(settings: Settings, known_id: str | None) -> PrivateKey:
     return key
 
 
-def _ensure_admin(work: Work) -> None:
+def write_admin_token(work: Work) -> Path:
     """The file is written before the commit, so a crash cannot leave a token that nobody has."""
-    if work.session.scalar(select(TokenRow.id).where(TokenRow.role == "admin").limit(1)) is None:
-        token = issue_token(work, NewToken(name="admin", role="admin")).token
-        path = work.context.settings.data / ADMIN_TOKEN_FILE
-        write_file(path, f"{token}\n".encode(), private=True)
-        log("admin token written", path=str(path))
+    token = issue_token(work, NewToken(name="admin", role="admin")).token
+    path = work.context.settings.data / ADMIN_TOKEN_FILE
+    write_file(path, f"{token}\n".encode(), private=True)
+    return path

@@ -12,6 +12,7 @@ from blobtool.files import read_file
 from service.backup.layout import FORMAT, INDEX, KEY, Index, encode_row, table_entry, tables_of
 from service.core.context import Context
 from service.core.schema import revision_of
+from service.core.tables import InstanceRow
 from service.garbage.service import keys_in_use
 
 _BATCH = 2000
@@ -45,10 +46,11 @@ def _write(context: Context, archive: ZipFile) -> Index:
         connection = work.session.connection(execution_options=options)
         rows = {t.name: _write_table(connection, t, archive) for t in tables_of(connection)}
         revision, files = str(revision_of(connection)), sorted(keys_in_use(work))
+        is_signing = work.session.scalar(select(InstanceRow.key_id)) is not None
+    if is_signing:  # Without it, no device would take a release from the restored service.
+        archive.writestr(KEY, read_file(context.settings.key_file))
     for key in files:
         archive.writestr(key, context.store.get(key))
-    if context.settings.signing == "service" and context.settings.key_file.exists():
-        archive.writestr(KEY, read_file(context.settings.key_file))
     index = Index(format=FORMAT, revision=revision, rows=rows, files=files)
     archive.writestr(INDEX, index.model_dump_json())
     return index

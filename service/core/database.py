@@ -1,8 +1,9 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url, text
@@ -23,7 +24,7 @@ from service.core.settings import Settings
 from service.core.tables import Table
 
 _OUTAGES = OperationalError, InterfaceError, InternalError, PoolTimeout
-_PRAGMAS = "busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"
+_PRAGMAS = "busy_timeout=30000", "synchronous=FULL", "foreign_keys=ON"
 
 
 class Database:
@@ -68,14 +69,14 @@ class Database:
                     session.execute(text(sqlite_begin))
                 yield session
         except _OUTAGES as error:
-            raise _outage(error) from error
+            raise outage_of(error) from error
 
     def insert(self, table: type[Table]) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)
 
 
-def _outage(error: SQLAlchemyError) -> Unavailable:
+def outage_of(error: SQLAlchemyError) -> Unavailable:
     cause = str(getattr(error, "orig", "every connection is busy")).partition("\n")[0]
     return Unavailable(f"the database failed: {cause}. Check it and its disk, then try again.")
 
@@ -99,3 +100,6 @@ def _prepare_sqlite(connection: Any, _record: object) -> None:
     connection.isolation_level = None  # Transactions begin where we say, not at the first write.
     for pragma in _PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
+    # Turning a new file to WAL fails at once if another process is doing it, and then that stands.
+    with suppress(sqlite3.OperationalError):
+        connection.execute("PRAGMA journal_mode=WAL")

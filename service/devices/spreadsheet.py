@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from blobtool.api.devices import NewDevice
+from blobtool.cli.output import printable
 from blobtool.text import decode_text
 from service.core.errors import ServiceError
 
@@ -162,7 +163,7 @@ def _plain(cell: str) -> str:
 
 
 def _wrong(line: int, problem: str) -> ServiceError:
-    return ServiceError(f"line {line}: {problem}. Nothing was imported.")
+    return ServiceError(f"line {line}: {printable(problem)}. Nothing was imported.")
 
 
 def heading_of(key: str) -> str:

@@ -7,7 +7,7 @@ from service.audit.service import record
 from service.core.context import Context, Work
 from service.core.store import StoredFile, blob_key, patch_key
 from service.deltas.tables import DeltaRow
-from service.devices.tables import DeviceRow, PartitionRow
+from service.devices.tables import BuildRow, DeviceRow, PartitionRow
 from service.rollouts.rules import UNFINISHED
 from service.rollouts.tables import RolloutRow
 from service.updates.steps import OPEN
@@ -22,7 +22,7 @@ def collect_garbage(context: Context, actor: str, dry_run: bool = False) -> Garb
     with context.writing(actor) as work:
         work.lock()
         versions, kept = _unneeded_versions(work)
-        deltas = _delete(work, versions)
+        deltas = _delete(work, versions) + _forget_lost_patches(work, files)
         unused = _unused(work, files)
         garbage = Garbage(
             versions=[row.sha256 for row in versions],
@@ -36,6 +36,8 @@ def collect_garbage(context: Context, actor: str, dry_run: bool = False) -> Garb
             work.session.rollback()
             return garbage
         work.invalidate()
+        used = select(DeviceRow.build_id).where(DeviceRow.build_id.is_not(None)).distinct()
+        work.session.execute(delete(BuildRow).where(BuildRow.id.not_in(used)))
         record(
             work, "garbage.collected", "store", **garbage.model_dump(exclude={"kept", "dry_run"})
         )
@@ -82,6 +84,19 @@ def _delete(work: Work, versions: list[VersionRow]) -> int:
     gone = {row.sha256 for row in versions} - set(work.session.scalars(select(VersionRow.sha256)))
     loose = delete(DeltaRow).where(or_(DeltaRow.base.in_(gone), DeltaRow.result.in_(gone)))
     return len(work.session.scalars(loose.returning(DeltaRow.id)).all())
+
+
+def _forget_lost_patches(work: Work, files: list[StoredFile]) -> int:
+    """A patch whose file somebody removed is then made again when it is next wanted."""
+    listed = {file.key for file in files}
+    ready = work.session.scalars(select(DeltaRow).where(DeltaRow.state == "ready"))
+    keys = {row: patch_key(str(row.digest)) for row in ready}
+    lost = [
+        row for row, key in keys.items() if key not in listed and not work.context.store.has(key)
+    ]
+    for row in lost:
+        work.session.delete(row)
+    return len(lost)
 
 
 def keys_in_use(work: Work) -> set[str]:

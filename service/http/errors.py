@@ -1,7 +1,7 @@
 """Turns every failure into the one error shape."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -10,12 +10,24 @@ from sqlalchemy.exc import IntegrityError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from blobtool.api.common import DeviceName, Key, Line, Name, Sha256, Tag
 from blobtool.cli.output import printable
 from blobtool.errors import BlobtoolError
 from service.core.errors import Conflict, ServiceError, Unavailable
 from service.core.logs import log_failure
 
 _CODES = {404: "not_found", 405: "method_not_allowed", 416: "bad_range", 500: "internal"}
+_PATTERNS = {
+    get_args(kind)[1].pattern: words
+    for kind, words in [
+        (Sha256, "give a whole SHA-256, as 64 lower-case hex digits"),
+        (Name, "use letters, digits and . _ + -, and start with a letter or a digit"),
+        (DeviceName, "give a name without / that starts with no dot and has no space at an end"),
+        (Tag, "give a tag without = , ; or |"),
+        (Key, "give a key without ="),
+        (Line, "give one line of text"),
+    ]
+}
 _HANDLED = BlobtoolError, RequestValidationError, HTTPException, IntegrityError, ClientDisconnect
 
 
@@ -60,6 +72,8 @@ def _in_words(problem: Mapping[str, Any]) -> str:
     place = ".".join(map(str, problem["loc"][1:] or problem["loc"]))[:100]
     if problem["type"] == "extra_forbidden":
         return f"{place}: there is no such key, so check its spelling"
+    if words := _PATTERNS.get(problem.get("ctx", {}).get("pattern")):
+        return f"{place}: {words}"
     return f"{place}: {problem['msg'].removeprefix('Value error, ')}"
 
 

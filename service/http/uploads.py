@@ -4,9 +4,10 @@ import tempfile
 from collections.abc import Callable
 from typing import TypeVar
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import Request
-from starlette.concurrency import run_in_threadpool
 
+from service.core.context import Context
 from service.core.errors import ServiceError, Unavailable
 from service.http.routing import context_of, limited_body
 
@@ -29,8 +30,13 @@ async def with_upload(request: Request, limit: int, use: Callable[[bytes], Resul
         with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(context.settings.data)) as spool:
             async for chunk in limited_body(request, limit):
                 spool.write(chunk)
-            return await run_in_threadpool(finish)
+            return await to_thread.run_sync(finish, limiter=context.part(_upload_threads))
     except OSError as error:
         raise Unavailable(
             f"the service cannot hold the upload: {error.strerror}. Check its free space."
         ) from error
+
+
+def _upload_threads(_context: Context) -> CapacityLimiter:
+    """Their own, so that a crowd of uploads cannot take the threads that polls need."""
+    return CapacityLimiter(2)

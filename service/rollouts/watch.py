@@ -106,7 +106,7 @@ def move(work: Work, row: RolloutRow, position: Position, events: list[str]) -> 
 
 
 def _due(work: Work) -> list[int]:
-    """Those that may move, those whose devices have answered lately, and the rest now and then."""
+    """Those that may advance or have news. The rest are due at times, older ones less often."""
     margin = 2 * work.context.settings.tick_seconds + 1
     answered = select(AttemptRow.id).where(
         AttemptRow.rollout == RolloutRow.id, AttemptRow.updated_at > RolloutRow.counted_at - margin
@@ -117,7 +117,7 @@ def _due(work: Work) -> list[int]:
         or_(
             RolloutRow.state.in_(["running", "awaiting_approval"]),
             RolloutRow.count_after == 0,
-            RolloutRow.count_after < work.now - _IDLE_SECONDS * (1 + newer * newer),
+            RolloutRow.count_after < work.now - _IDLE_SECONDS * (1 + newer),
             answered.exists(),
         ),
     )

@@ -2,7 +2,7 @@
 
 import json
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from blobtool.api.rollouts import HaltRules
 from service.core.context import Work
@@ -12,6 +12,9 @@ from service.releases.tables import ReleaseRow
 from service.rollouts.catalog import catalog_of
 from service.updates import steps
 from service.updates.tables import AttemptRow, UpdateRow
+
+_PIN_FALLS = 2
+"""How often a pin is offered again to a device that keeps leaving it, before it gives up."""
 
 
 def last_attempt(work: Work, partition: PartitionRow) -> AttemptRow | None:
@@ -80,7 +83,8 @@ def observe_active(work: Work, partition: PartitionRow, active: str | None) -> N
         return  # Its one slot is being rewritten.
     cancel(work, partition)
     partition.trial = None
-    if last and last.state == "confirmed" and last.cause != "outside" and last.old == active:
+    is_back = last and active and last.old == active and last.cause != "outside"
+    if last and is_back and last.state == "confirmed":
         _fall_back(work, partition, last)
     elif active and (before or last):
         change = AttemptRow(cause="outside", old=before, new=active, state="confirmed")
@@ -93,7 +97,12 @@ def _fall_back(work: Work, partition: PartitionRow, confirmed: AttemptRow) -> No
     facts = "cause", "rollout", "old", "new", "retries_left"
     fallen = AttemptRow(state="reverted", **{name: getattr(confirmed, name) for name in facts})
     fallen.error = "it went back to its earlier model after confirming this one"
-    fallen.retry = "delta" if confirmed.retries_left else None
+    falls = select(func.count()).where(
+        AttemptRow.error == fallen.error, AttemptRow.new == fallen.new
+    )
+    falls = falls.where(AttemptRow.partition_id == partition.id)
+    insists = fallen.cause == "pin" and work.session.scalars(falls).one() < _PIN_FALLS
+    fallen.retry = "delta" if insists or confirmed.retries_left else None
     confirmed.counts = False
     append(work, partition, fallen)
 

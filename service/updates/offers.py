@@ -42,6 +42,8 @@ def _attempt_for(
     work: Work, catalog: Catalog, device: DeviceRow, partition: PartitionRow
 ) -> AttemptRow | None:
     place, last = place_of(device, partition), attempts.last_attempt(work, partition)
+    if last and last.state in steps.OPEN and not work.session.get(UpdateRow, last.update_id):
+        attempts.cancel(work, partition)  # Its patch was lost from the store, and then collected.
     if last and last.state in steps.OPEN and _is_half_written(work, catalog, place, partition):
         return last
     goal = catalog.goal(work, place, device.labels)

@@ -52,7 +52,7 @@ def _observe(work: Work, row: PartitionRow, partition: Partition) -> None:
     if last and last.new in (partition.trial, partition.pending):
         attempts.advance(work, row, last, "trial")
         trial = trial or (last.new if last.state == "trial" else None)
-    elif last and last.state == "trial":
+    elif last and last.state == "trial" and not partition.updating:
         failure = partition.last_failure
         words = failure.message if failure and failure.sha256 in (None, last.new) else ""
         attempts.advance(work, row, last, "reverted", words or "it dropped the model on trial")
@@ -79,7 +79,15 @@ def take_readings(work: Work, device: DeviceRow, readings: Readings) -> None:
     """Keep the newest value of each metric, for the versions that it runs, tries and last ran."""
     holding = (row.name for row in device.partitions if readings.sha256 in (row.active, row.trial))
     partition = partition_of(device, readings.partition or next(holding, None))
-    relevant = {partition.active, partition.trial, partition.previous, readings.sha256} - {None}
+    last = attempts.last_attempt(work, partition)
+    relevant = {
+        partition.active,
+        partition.trial,
+        partition.previous,
+        last.new if last else None,
+    } - {None}
+    if readings.sha256 not in relevant:
+        return
     mine = ReadingRow.partition_id == partition.id
     work.session.execute(delete(ReadingRow).where(mine, ReadingRow.sha256.not_in(relevant)))
     same = mine, ReadingRow.sha256 == readings.sha256

@@ -14,7 +14,7 @@ def command(
     data: DataFolder = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Fill a new service from a backup. Its tokens work as before.
+    """Fill a new service from a backup. Its tokens work as before, and DIR/admin.token is new.
 
     The database and the store may be of other kinds than those that were saved.
 
@@ -22,7 +22,10 @@ def command(
     """
     from service.backup.restoring import restore_backup
     from service.core.settings import load_settings
-    from service.startup import connect
+    from service.startup import connect, write_admin_token
 
     with closing(connect(load_settings(data=data))) as context:
-        report_backup("Restored", backup, restore_backup(context, backup), as_json)
+        index = restore_backup(context, backup)
+        with context.writing("console") as work:
+            write_admin_token(work)
+    report_backup("Restored", backup, index, as_json)

@@ -66,3 +66,9 @@ def test_the_manual_has_every_setting_and_route(start):
     documented = set(re.findall(r"`([A-Z]+) (/[^` ]*)`", docs["api"]))
     paths = start().app.openapi()["paths"]
     assert {(method.upper(), path) for path in paths for method in paths[path]} <= documented
+
+
+def test_a_damaged_database_is_one_line(tmp_path):
+    (tmp_path / "service.db").write_bytes(b"not a database" * 100)
+    with pytest.raises(BlobtoolError, match="file is not a database"):
+        open_context(Settings(data=tmp_path))

@@ -50,3 +50,15 @@ def test_a_blob_that_another_model_has_stays(service):
     retire(service, 1)
     assert service.post("/v1/gc")["files"] == 0
     assert service.send("GET", f"/v1/blobs/{sha(1)}").content == blob(1).data
+
+
+def test_a_patch_that_was_lost_from_the_store_is_made_again(service):
+    service.push(1, 2)
+    device = service.device()
+    service.pin(device, 2)
+    offer = device.poll()
+    (patch,) = (file.key for file in service.context.store.listing() if "patches" in file.key)
+    service.context.store.delete(patch)
+    refused(device.api.send("GET", offer["url"]), 503, patch)
+    assert service.post("/v1/gc")["deltas"] == 1
+    assert device.update()["kind"] == "delta"

@@ -125,10 +125,23 @@ def test_a_status_stands_in_for_lost_reports(service, offered):
 def test_falling_back_after_confirming_is_a_revert_that_a_late_copy_cannot_hide(service, offered):
     device, offer = offered
     device.report(offer, "confirmed")
+    for _ in range(2):
+        again = device.api.get("/v1/d/poll", active=sha(1))["update"]
+        device.report(again, "confirmed")
     assert device.api.get("/v1/d/poll", active=sha(1))["update"] is None
     device.report(offer, "confirmed")
     assert partition(service)["active"] == sha(1)
     assert device.history()[-1] == ("pin", None, "reverted")
+
+
+def test_a_device_that_was_wiped_gets_its_model_again(service):
+    service.push(2)
+    device = service.device(runs=None)
+    service.roll_out()
+    for _ in range(2):
+        assert device.update()["kind"] == "full"
+        device.model, device.floor = None, 0
+        device.send_status()
 
 
 def test_a_change_at_the_bench_replaces_the_offer(service, offered):
