@@ -57,11 +57,17 @@ class Attendant:
             wait = self._after(error)
         # Opening a serial port restarts many boards. A socket is left free for other tools.
         if "://" in self.device.port:
-            self._hang_up()
+            self.hang_up()
         self.due_at = time.monotonic() + wait
 
+    def hang_up(self) -> None:
+        if self._session:
+            self._session.close()
+        self._session = None
+
     def close(self) -> None:
-        self._hang_up()
+        """The board is gone, and may turn up on another port under the same name."""
+        self.hang_up()
         self._uplink.release_name(self.device, self._name)
 
     def _attend(self, visit: Visit) -> float:
@@ -129,8 +135,3 @@ class Attendant:
         self._failures, self._complaint = self._failures + 1, str(error)
         asked = error.retry_after if isinstance(error, Unavailable) else 0.0
         return pacing.after_failure(self._failures, asked, self._chance)
-
-    def _hang_up(self) -> None:
-        if self._session:
-            self._session.close()
-        self._session = None

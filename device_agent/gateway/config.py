@@ -4,12 +4,20 @@ import glob
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from blobtool.api.common import Attributes, DeviceName, Line, Tags
 
+
+def _no_truth_value(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a number")
+    return value
+
+
+_NUMBER = BeforeValidator(_no_truth_value)
 Baud = Annotated[int, Field(ge=1200, le=100_000_000)]
-Seconds = Annotated[float, Field(ge=0.1, le=86400)]
+Seconds = Annotated[float, Field(ge=0.1, le=86400), _NUMBER]
 
 
 class _Settings(BaseModel):
@@ -48,8 +56,8 @@ class GatewayConfig(_Settings):
     certificate: Path | None = None
     state: Path | None = None
     """The folder for downloads and for reports that are not delivered yet."""
-    cache_size: Annotated[int, Field(ge=0, le=2**50)] = 256 << 20
-    concurrency: Annotated[int, Field(ge=1, le=256)] = 16
+    cache_size: Annotated[int, Field(ge=0, le=2**50), _NUMBER] = 256 << 20
+    concurrency: Annotated[int, Field(ge=1, le=256), _NUMBER] = 16
     """How many devices are served at once."""
     upload_trained: bool = True
     tags: Tags = []

@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,7 @@ def build_config(settings: Mapping[str, Any], source: str) -> GatewayConfig:
 
 
 def _parse(text: str) -> Table:
+    text = re.sub(r"(?m)^```\w*$", "", text)
     try:
         return tomllib.loads(_with_literal_paths(text))
     except tomllib.TOMLDecodeError:
@@ -108,7 +110,9 @@ def _device(written: object, number: int) -> Table:
 
 
 def _text(value: object) -> object:
-    """Only what has one spelling: 1.10 would silently become 1.1."""
+    """Accents as in an imported CSV. No fraction is text: 1.10 would silently become 1.1."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)
     return str(value).lower() if isinstance(value, int) else value
 
 
@@ -127,7 +131,7 @@ def _with_known_keys(written: Table, known: Collection[str], place: str) -> Tabl
 
 def _tags(value: object) -> object:
     if isinstance(value, str):
-        return [tag for tag in value.split(",") if tag.strip()]
+        value = [tag for tag in value.split(",") if tag.strip()]
     return [_text(tag) for tag in value] if isinstance(value, list) else value
 
 

@@ -6,7 +6,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -105,7 +105,8 @@ class Gateway:
     def _finish(self, attendant: Attendant) -> Visit:
         visit = Visit(attendant.device.port, attendant.device.name)
         deadline = time.monotonic() + _PATCH_SECONDS
-        with closing(attendant):
+        with ExitStack() as stack:
+            stack.callback(attendant.hang_up)
             while not self._stop.is_set() and time.monotonic() < deadline:
                 attendant.visit(visit)
                 if not attendant.is_waiting:
@@ -133,7 +134,7 @@ class Gateway:
                 if attendant.due_at <= now and port not in taken:
                     busy[pool.submit(attendant.visit, Visit(port))] = port
             self._stop.wait(_TICK)
-            for finished in wait(busy, 0, FIRST_COMPLETED).done:
+            for finished in [future for future in busy if future.done()]:
                 del busy[finished]
                 finished.result()
 

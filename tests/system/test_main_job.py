@@ -1,6 +1,6 @@
-"""Real models go from the command line, through the service and a pty, into flash."""
+"""Real models go from the commands, through the service and a pty, into flash."""
 
-import json
+import shlex
 import sys
 
 import numpy as np
@@ -10,8 +10,9 @@ from blobtool.blob import load_blob
 from blobtool.runtimes import Runner, random_samples
 from device_agent.sim import DeviceSpec
 from device_agent.sim.spec import lay_out
-from tests.support import corpus, need_module, run
-from tests.system.processes import Api, Process, clean_environment
+from tests.client.live import VARIABLES, as_json
+from tests.support import corpus, need_module
+from tests.system.processes import Api, Process
 
 PAIRS = {
     "kws": ("pairs/kws-int8-full/old.tflite", "pairs/kws-int8-full/new.tflite"),
@@ -22,7 +23,7 @@ BEST_GENERAL_PURPOSE_KWS_PATCH = 11_975
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pty")
-def test_three_real_updates_arrive_exactly_and_run_in_stock_runtimes(tmp_path):
+def test_three_real_updates_arrive_exactly_and_run_in_stock_runtimes(tmp_path, monkeypatch):
     need_module("tflite_micro")
     need_module("onert")
     files = {name: [corpus(path) for path in pair] for name, pair in PAIRS.items()}
@@ -39,13 +40,14 @@ def test_three_real_updates_arrive_exactly_and_run_in_stock_runtimes(tmp_path):
         sim("resnet") as b,
         sim("boston") as c,
     ):
-        shell = clean_environment(BLOBTOOL_SERVER=api.url, BLOBTOOL_TOKEN_FILE=api.token_file)
+        for variable in VARIABLES:
+            monkeypatch.delenv(f"BLOBTOOL_{variable}", raising=False)
+        monkeypatch.setenv("BLOBTOOL_SERVER", api.url)
+        monkeypatch.setenv("BLOBTOOL_TOKEN_FILE", str(api.token_file))
         ports = [f"--port={device.first_line()}" for device in (a, b, c)]
 
         def typed(*arguments):
-            result = run(*arguments, "--json", env=shell)
-            assert result.returncode == 0, result.stderr
-            return json.loads(result.stdout)
+            return as_json(shlex.join(map(str, arguments)))
 
         def gateway():
             options = "--token-file", token, "--state", tmp_path / "state", "--once"

@@ -1,6 +1,8 @@
 import re
 import signal
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -76,12 +78,27 @@ def command(
     else:
         token = remote.chosen_token(context, token, token_file)
     gateway = Gateway(settings, token, say=note)
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: gateway.stop())
-    if once:
-        _report(gateway.run_once(), as_json)
-    else:
-        gateway.run()
+    with _on_signal(gateway.stop):
+        if once:
+            _report(gateway.run_once(), as_json)
+        else:
+            gateway.run()
+
+
+@contextmanager
+def _on_signal(stop: Callable[[], None]) -> Iterator[None]:
+    """A second signal ends the process at once, which loses nothing either."""
+
+    def handle(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        threading.Thread(target=stop).start()  # The interrupted code may hold the event's lock.
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _device(text: str) -> dict[str, str]:
