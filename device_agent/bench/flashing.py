@@ -98,7 +98,13 @@ class Flasher:
         self._show("comparing" if base else "compressing", 0, 0)
         patch = self._patch(blob, base)
         spare = self._holdings.cache.get(self._place.spare) if self._place.spare else None
-        update = build_update(release.to_bytes(), patch, target=spare, result=blob.data)
+        update = build_update(
+            release.to_bytes(),
+            patch,
+            target=spare,
+            result=blob.data,
+            sector_size=self._place.erase_size,
+        )
         try:
             self._send(update, release)
         except Refused as refused:

@@ -22,10 +22,18 @@ _PORT = (
 )
 _VARIABLE = "BLOB_AGENT_PORT"
 
-Port = Annotated[str | None, typer.Option("--port", "-p", envvar=_VARIABLE, help=_PORT)]
+Port = Annotated[
+    str | None, typer.Option("--port", "-p", metavar="PORT", envvar=_VARIABLE, help=_PORT)
+]
 Ports = Annotated[
     list[str] | None,
-    typer.Option("--port", "-p", envvar=_VARIABLE, help=f"{_PORT} Repeat it for several at once."),
+    typer.Option(
+        "--port",
+        "-p",
+        metavar="PORT",
+        envvar=_VARIABLE,
+        help=f"{_PORT} Repeat it for several at once.",
+    ),
 ]
 Baud = Annotated[int, typer.Option(min=1200, max=100_000_000, help="The serial port's rate.")]
 Dtr = Annotated[bool, typer.Option(help="Raise DTR and RTS on opening. Some boards restart then.")]

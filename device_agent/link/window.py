@@ -22,6 +22,7 @@ _MOST_FRAMES = 32
 """Far fewer than there are tags, so that a tag names one frame."""
 _SHORTEST_WAIT = 0.05
 _FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 1.0
 _SHORTEST_EXCHANGE = 18
 """Bytes on the line for a request and its answer."""
 _LONGEST_BYTE = 10 / 1200
@@ -166,7 +167,8 @@ class Window:
         if self._unanswered and (self._limits.lockstep or self._room() < _PROBE_SIZE):
             return math.inf
         wait = _FIRST_WAIT if self._round_trip is None else 1.5 * self._round_trip
-        return max(self._heard_at, self._sent_at) + max(wait, _SHORTEST_WAIT) * 2.0**self._probes
+        backed_off = min(_SHORTEST_WAIT * 2.0 ** min(self._probes, 8), _LONGEST_BACKOFF)
+        return max(self._heard_at, self._sent_at) + max(wait, backed_off)
 
     def _drained_at(self) -> float:
         """A device that is silent for longer than it can halt has emptied its buffer.

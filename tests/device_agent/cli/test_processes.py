@@ -41,8 +41,9 @@ def test_the_simulator_keeps_all_its_state_in_its_file(tmp_path, listen):
         assert agent_json("flash", V2, "--port", port)["kind"] == "delta"
         assert agent_json("read", "--port", port, "-o", copy)["sha256"] == example(V2).sha256
         assert copy.read_bytes() == example(V2).data
-        assert agent_json("pull", "--port", port, "-o", copy)["base"] == example(V1).sha256
-        assert copy.read_bytes() == V2.read_bytes()
+        saved = tmp_path / "saved.ckpt"
+        assert agent_json("pull", "--port", port, "-o", saved)["base"] == example(V1).sha256
+        assert saved.read_bytes() == V2.read_bytes()
         assert example(V2).sha256 in agent("status", "--port", port).stdout
     assert flash.read_bytes()[1 << 20 :].startswith(example(V2).data)
 
