@@ -20,6 +20,7 @@ from service.jobs.worker import Worker
 from service.releases import endpoints as releases
 from service.rollouts import endpoints as rollouts
 from service.tokens import endpoints as tokens
+from service.trained import endpoints as trained
 from service.updates import endpoints as updates
 from service.updates.presence import Presence
 from service.versions import endpoints as versions
@@ -27,7 +28,7 @@ from service.webhooks import endpoints as webhooks
 
 _RESOURCES = (
     updates, versions, deltas, releases, garbage, devices, rollouts,
-    tokens, audit, webhooks, health,
+    trained, tokens, audit, webhooks, health,
 )  # fmt: skip
 
 

@@ -298,6 +298,7 @@ def create_partitions() -> None:
         sa.Column("pinned", TEXT),
         sa.Column("installed_by", WHOLE),
         sa.Column("previous", TEXT),
+        sa.Column("lost", TEXT),
         sa.Column("attempt_id", WHOLE),
         sa.ForeignKeyConstraint(["device_id"], ["devices.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),

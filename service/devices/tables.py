@@ -62,6 +62,8 @@ class PartitionRow(Table):
     """The rollout that installed `active`."""
     previous: Mapped[str | None]
     """What it ran before that rollout."""
+    lost: Mapped[str | None]
+    """The model that a failed update overwrote in its one slot, until it has that again."""
     attempt_id: Mapped[int | None]
     """The latest."""
 

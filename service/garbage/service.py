@@ -67,6 +67,7 @@ def _uses() -> dict[str, Select[str | None] | Select[str]]:
     return {
         "a device runs it": select(PartitionRow.active).join(DeviceRow),
         "a device has it on trial": select(PartitionRow.trial),
+        "a device is being given it back": select(PartitionRow.lost),
         "a device is pinned to it": select(PartitionRow.pinned),
         "a device is updating to it": under_way.with_only_columns(AttemptRow.new),
         "a device is updating from it": under_way.with_only_columns(AttemptRow.old),

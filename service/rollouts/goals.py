@@ -1,7 +1,7 @@
 """Which version a device's partition should run. No I/O.
 
-A pin comes first, then a roll-back of what it runs, then the newest rollout that targets it and
-whose version it can run.
+A model that a failed update overwrote comes first, then a pin, then a roll-back of what it runs,
+then the newest rollout that targets it and whose version it can run.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,6 +24,7 @@ class Place(NamedTuple):
     pinned: str | None
     installed_by: int | None
     previous: str | None
+    lost: str | None
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ def goal_of(
         blocked = None if sha256 == place.active else obstacle(place, sha256)
         return Goal(cause, sha256, rollout, blocked)
 
+    if place.lost and not (restoring := towards("rollback", place.lost)).blocked:
+        return restoring
     if place.pinned:
         return towards("pin", place.pinned)
     goal = _by_rollout(place, rollouts, targets, towards)

@@ -1,6 +1,6 @@
 """What operators do with rollouts. Starting one writes one row, however large the fleet."""
 
-from sqlalchemy import select, update
+from sqlalchemy import or_, select, update
 from sqlalchemy.orm import aliased
 
 from blobtool.api.common import Page
@@ -98,7 +98,7 @@ def _retry_troubled(work: Work, row: RolloutRow) -> None:
     moved_on = select(later.id).where(
         later.partition_id == AttemptRow.partition_id,
         later.id > AttemptRow.id,
-        later.cause != "outside",
+        or_(later.cause == "pin", later.rollout.is_not(None)),
     )
     pinned = select(PartitionRow.id).where(
         PartitionRow.id == AttemptRow.partition_id, PartitionRow.pinned.is_not(None)

@@ -5,6 +5,7 @@ import json
 from sqlalchemy import func, select
 
 from blobtool.api.rollouts import HaltRules
+from blobtool.release import Partition
 from service.core.context import Work
 from service.devices.abilities import encode_floors
 from service.devices.tables import PartitionRow
@@ -60,6 +61,9 @@ def advance(
     partition.trial = attempt.new if state == "trial" else None
     attempt.counts = attempt.counts or state in ("trial", "reverted", "confirmed")
     attempt.retry = _retry_of(attempt, was)
+    has_failed = state in steps.FAILED and not attempt.retry
+    if has_failed and steps.is_restoring(attempt.cause, attempt.rollout):
+        partition.lost, attempt.counts = None, False
     if state == "confirmed":
         _set_active(work, partition, attempt.new, attempt)
 
@@ -72,15 +76,15 @@ def _retry_of(attempt: AttemptRow, was: str) -> str | None:
     return "delta" if attempt.retries_left else None
 
 
-def observe_active(work: Work, partition: PartitionRow, active: str | None) -> None:
+def observe_active(work: Work, partition: PartitionRow, seen: Partition) -> None:
     """The device says what it runs, which settles whatever its reports have left open."""
-    if active == partition.active:
+    last, before, active = last_attempt(work, partition), partition.active, seen.active
+    if active == before:
         return
-    last, before = last_attempt(work, partition), partition.active
     if last and last.new == active and last.state != "confirmed":
         return advance(work, partition, last, "confirmed")
-    if active is None and last and last.state in steps.OPEN and partition.state.get("updating"):
-        return  # Its one slot is being rewritten.
+    if last and _overwrote(last, before, seen):
+        return _note_overwritten(work, partition, last, seen)
     cancel(work, partition)
     partition.trial = None
     is_back = last and active and last.old == active and last.cause != "outside"
@@ -90,6 +94,43 @@ def observe_active(work: Work, partition: PartitionRow, active: str | None) -> N
         change = AttemptRow(cause="outside", old=before, new=active, state="confirmed")
         append(work, partition, change)
     _set_active(work, partition, active, None)
+
+
+def _overwrote(attempt: AttemptRow, before: str | None, seen: Partition) -> bool:
+    """Whether this attempt is why a device's one slot no longer holds its model."""
+    is_empty = seen.slots == 1 and seen.active in (None, seen.builtin)
+    if not is_empty or before is None or attempt.old != before or attempt.state == "confirmed":
+        return False
+    has_begun = attempt.kind == "full" or attempt.state in ("trial", *steps.FAILED)
+    return has_begun or _is_installing(attempt, seen) or _has_dropped(attempt, seen)
+
+
+def _note_overwritten(
+    work: Work, partition: PartitionRow, attempt: AttemptRow, seen: Partition
+) -> None:
+    if _is_installing(attempt, seen):
+        return
+    if attempt.state == "trial" or _has_dropped(attempt, seen):
+        revert(work, partition, attempt, seen)
+    if attempt.state not in steps.OPEN:
+        _set_active(work, partition, seen.active, None)
+        partition.lost = attempt.old
+
+
+def _is_installing(attempt: AttemptRow, seen: Partition) -> bool:
+    return seen.updating or attempt.new in (seen.trial, seen.pending)
+
+
+def _has_dropped(attempt: AttemptRow, seen: Partition) -> bool:
+    return seen.last_failure is not None and seen.last_failure.sha256 == attempt.new
+
+
+def revert(work: Work, partition: PartitionRow, attempt: AttemptRow, seen: Partition) -> None:
+    """Record a dropped trial that the device's status shows, and that no report has told of."""
+    failure = seen.last_failure
+    words = failure.message if failure and failure.sha256 in (None, attempt.new) else ""
+    if attempt.state not in steps.FAILED:
+        advance(work, partition, attempt, "reverted", words or "it dropped the model on trial")
 
 
 def _fall_back(work: Work, partition: PartitionRow, confirmed: AttemptRow) -> None:
@@ -112,11 +153,11 @@ def _set_active(
 ) -> None:
     """Also note which rollout brought this version, since only that one can take it back."""
     installs = select(AttemptRow).filter_by(partition_id=partition.id, cause="rollout", new=active)
-    if cause and cause.cause == "rollback":  # Only further back, so roll-backs cannot circle.
+    if cause and cause.cause == "rollback" and cause.rollout:  # So roll-backs cannot circle.
         installs = installs.where(AttemptRow.rollout < cause.rollout)
     if cause is None or cause.cause != "rollout":
         cause = work.session.scalar(installs.order_by(AttemptRow.id.desc()).limit(1))
-    partition.active = active
+    partition.active, partition.lost = active, None
     partition.installed_by, partition.previous = (
         (cause.rollout, cause.old) if cause else (None, None)
     )

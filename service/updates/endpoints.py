@@ -8,7 +8,6 @@ from blobtool.api.updates import Enrolment, Poll, Readings, Registration, Report
 from service.http.downloads import download_route, serve
 from service.http.routing import Call, allow, new_router
 from service.updates import enrolment, reports
-from service.updates.attempts import observe_active
 from service.updates.enrolment import device_for
 from service.updates.offers import answer_poll
 from service.updates.packages import ID_DIGITS, download_for
@@ -51,7 +50,7 @@ def poll(
         row = device_for(work, call.principal, device)
         place = reports.partition_of(row, partition)
         if active:
-            observe_active(work, place, None if active == NO_MODEL else active)
+            reports.take_active(work, row, place, None if active == NO_MODEL else active)
         return answer_poll(work, row)
 
 

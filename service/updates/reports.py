@@ -7,7 +7,7 @@ from blobtool.release import Partition
 from blobtool.update import describe_status
 from service.core.context import Work
 from service.core.errors import Conflict, NotFound, OverQuota, ServiceError
-from service.devices.abilities import build_id_of, floors_of, state_of
+from service.devices.abilities import abilities_of, build_id_of, floors_of, state_of
 from service.devices.labels import labels_for
 from service.devices.tables import DeviceRow, PartitionRow, ReadingRow
 from service.rollouts.catalog import Catalogs
@@ -47,16 +47,23 @@ def _match_partitions(work: Work, device: DeviceRow, names: list[str]) -> None:
 
 def _observe(work: Work, row: PartitionRow, partition: Partition) -> None:
     row.state = state_of(partition)
-    attempts.observe_active(work, row, partition.active)
+    attempts.observe_active(work, row, partition)
     last, trial = attempts.last_attempt(work, row), partition.trial
     if last and last.new in (partition.trial, partition.pending):
         attempts.advance(work, row, last, "trial")
         trial = trial or (last.new if last.state == "trial" else None)
     elif last and last.state == "trial" and not partition.updating:
-        failure = partition.last_failure
-        words = failure.message if failure and failure.sha256 in (None, last.new) else ""
-        attempts.advance(work, row, last, "reverted", words or "it dropped the model on trial")
+        attempts.revert(work, row, last, partition)
     row.trial, row.floors = trial, floors_of(partition)
+
+
+def take_active(work: Work, device: DeviceRow, row: PartitionRow, active: str | None) -> None:
+    """A poll can say what runs. The rest is taken to be as in the last status."""
+    if active != row.active and (abilities := abilities_of(work, device)):
+        seen = abilities.partition(row.name).model_copy(
+            update={"active": active, "last_failure": None}
+        )
+        attempts.observe_active(work, row, seen)
 
 
 def take_report(work: Work, device: DeviceRow, report: Report) -> None:

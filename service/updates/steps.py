@@ -30,6 +30,11 @@ class Last(NamedTuple):
         return self.state in FAILED and bool(self.counts) and not self.retry
 
 
+def is_restoring(cause: str, rollout: int | None) -> bool:
+    """Giving a one-slot device its lost model back. That comes between a rollout's tries."""
+    return cause == "rollback" and rollout is None
+
+
 def supersedes(reported: str, state: str) -> bool:
     """States only move one way, so the same reports in any order and number end alike."""
     return _ORDER.index(reported) > _ORDER.index(state)
@@ -49,13 +54,15 @@ def next_step(
         if goal is None or goal.blocked or not last.serves(goal):
             return "cancel"
         return "repeat" if _may_offer(goal, now) or _may_finish(goal, last) else "rest"
-    if last and last.retry and last.counts and not last.serves(goal):
+    interrupts = goal is not None and is_restoring(goal.cause, goal.rollout_id)
+    if last and last.retry and last.counts and not (last.serves(goal) or interrupts):
         return "cancel"
     if goal is None or goal.blocked or goal.sha256 == active or not _may_offer(goal, now):
         return "rest"
     has_seat = last is not None and last.serves(goal) and bool(last.counts)
     if last and has_seat and last.is_final_failure:
         return "rest"
+    has_seat = has_seat or (last is not None and is_restoring(last.cause, last.rollout))
     is_full = goal.cause == "rollout" and full_until.get((goal.rollout_id or 0, has_seat), 0) > now
     return "rest" if is_full else "start"
 

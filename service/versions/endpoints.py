@@ -55,6 +55,10 @@ async def upload_version(
         call.context.settings.max_upload_bytes,
         lambda data: intake.upload_version(call.context, call.principal.actor, data, about, parent),
     )
+    return answer_with(response, added)
+
+
+def answer_with(response: Response, added: intake.Added) -> Version:
     response.status_code = 201 if added.is_new else 200
     return added.version
 

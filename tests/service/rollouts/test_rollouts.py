@@ -231,3 +231,21 @@ def test_two_processes_never_advance_a_phase_twice(service, start, monkeypatch):
         list(pool.map(watch.recount, [service.context, twin.context], [1, 1]))
     assert service.get(rollout)["phase"] == 2
     assert service.actions().count("rollout.advanced") == 1
+
+
+@pytest.mark.parametrize("told", ["report", "trial status", "nothing"])
+def test_one_slot_that_drops_a_trial_gets_its_old_model_back_in_a_halt(service, told):
+    device = service.device(partition={"slots": 1, "window": 4096, "staging_size": 4096})
+    rollout = service.roll_out()
+    offer, device.model = device.poll(), None
+    if told == "report":
+        device.report(offer, "reverted")
+    if told == "trial status":
+        device.send_status(trial=sha(2))
+    device.send_status(last_failure={"code": 1, "sha256": sha(2)})
+    assert standing(service, rollout) == ("halted", 1)
+    assert device.update()["sha256"] == sha(1) and device.poll() is None
+    assert device.history() == [("rollout", "delta", "reverted"), ("rollback", "full", "confirmed")]
+    service.post(f"{rollout}/retry")
+    assert device.update()["sha256"] == sha(2)
+    assert standing(service, rollout) == ("completed", 1)

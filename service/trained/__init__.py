@@ -1,0 +1,1 @@
+"""Weights that were trained on devices, and merges of them."""
