@@ -15,8 +15,8 @@ _LARGEST_WRITE_UNIT = 512
 _RECORDS_AT = 3072
 _CONFIRMED = 3
 _SERIAL_LEAP = 256
-# Magic, version, serial; the first slot's size, release CRC and state; the first floor.
-_RECORD = struct.Struct("<3sBI I4x I4x B7x 8s8sIB3x 68x")
+# Magic, version, serial; the first slot's size, release CRC and state; the first floor; repeat.
+_RECORD = struct.Struct("<3sBI I4x I4x B7x 8s8sIB3x 58x ?9x")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def factory_image(blob: bytes, release: bytes, layout: FactoryLayout) -> list[tu
     slot += blank * min(-len(slot) % _LARGEST_WRITE_UNIT, layout.slot_size - len(slot))
     state = bytearray(blank * layout.state_size)
     for copy in range(2):
-        record = _record(parsed, release, serial=1 + copy * _SERIAL_LEAP)
+        record = _record(parsed, release, repeat=bool(copy))
         at = _RECORDS_AT + copy * _LARGEST_WRITE_UNIT
         state[at : at + len(record)] = record
     return sorted([(layout.slot_address, slot), (layout.state_address, bytes(state))])
@@ -79,9 +79,10 @@ def _check(layout: FactoryLayout, needed: int) -> None:
         )
 
 
-def _record(parsed: Release, release: bytes, serial: int) -> bytes:
+def _record(parsed: Release, release: bytes, repeat: bool) -> bytes:
     floor = (b"", b"", 0, False)
     if parsed.key_id and parsed.sha256:
         floor = (bytes.fromhex(parsed.key_id), bytes.fromhex(parsed.sha256), parsed.sequence, True)
-    body = _RECORD.pack(b"BST", 1, serial, parsed.size, zlib.crc32(release), _CONFIRMED, *floor)
+    slot = parsed.size, zlib.crc32(release), _CONFIRMED
+    body = _RECORD.pack(b"BST", 1, 1 + repeat * _SERIAL_LEAP, *slot, *floor, repeat)
     return body + struct.pack("<I", zlib.crc32(body))

@@ -38,7 +38,9 @@ typedef struct {
     uint32_t detail;
     blob_floor floors[BLOB_KEYS];
     blob_journal journal;
-    uint8_t local_half, turn, reserved[10];
+    uint8_t local_half, turn;
+    uint8_t repeat; /* the record before this one is whole, and says the same */
+    uint8_t reserved[9];
     uint32_t crc;
 } blob_record;
 

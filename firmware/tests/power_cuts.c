@@ -13,7 +13,7 @@ typedef struct {
     const cut_story *story;
     cut_tally *tally;
     uint32_t random;
-    uint32_t saved, saving; /* the step counts of the last save that returned, and that began */
+    uint32_t saved, saving; /* the step counts of the last save that was seen, and that began */
     uint8_t confirming, confirmed, reverted, received;
 } witness;
 
@@ -58,10 +58,14 @@ static int check_local(witness *w) {
     blob_status status = blob_local_open(w->device->receiver, 0, &local);
     if (status == BLOB_E_NO_LOCAL && !w->saved) return 1;
     fill_local(bytes, local.steps);
-    return expect(w,
-                  status == BLOB_OK && local.steps >= w->saved && local.steps <= w->saving &&
-                      rig_holds(w->device, local.data, bytes, local.size),
-                  "the local area holds the old weights or the new");
+    if (!expect(w,
+                status == BLOB_OK && local.steps >= w->saved && local.steps <= w->saving &&
+                    rig_holds(w->device, local.data, bytes, local.size),
+                "the local area holds the old weights or the new")) {
+        return 0;
+    }
+    w->saved = local.steps;
+    return 1;
 }
 
 static int check_model(witness *w) {
@@ -75,6 +79,7 @@ static int check_model(witness *w) {
     is_next = is_model(w, &model, &story->next);
     blob_let_go(w->device->receiver, &model);
     settled = is_next && !report.trial;
+    if (settled && !w->device->chip.off) w->confirmed = 1; /* a host may now have seen it */
     lost = !report.active && story->overwrites && (report.updating || report.pending);
     return expect(w, is_old || is_next || lost, "the device has the old model or the new") &&
            expect(w, !w->confirmed || settled, "a confirmed model stays") &&

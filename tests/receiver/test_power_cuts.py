@@ -97,10 +97,13 @@ def test_the_harness_catches_a_receiver_that(name):
     assert cut_through("mx25r6435f", story, lib=library(flaw=flaw)).broken
 
 
-def test_the_harness_catches_a_receiver_that_trusts_a_record_which_read_well_once():
-    flaw = (
-        "records.c",
-        "if (!anchor->serial) p->anchor = p->at;",
-        "p->anchor = p->at; *anchor = p->record;",
-    )
-    assert cut_storm("mx25r6435f", 200_000, lib=library(flaw=flaw)).broken
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("if (!anchor->serial) p->anchor = p->at;", "p->anchor = p->at; *anchor = p->record;"),
+        ("if (!p->record.serial || p->record.repeat) return;", "return;"),
+    ],
+    ids=["spares only its bank", "reports it without writing it again"],
+)
+def test_a_storm_catches_a_receiver_that_reads_a_torn_record_and(right, wrong):
+    assert cut_storm("mx25r6435f", 200_000, lib=library(flaw=("records.c", right, wrong))).broken

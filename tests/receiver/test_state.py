@@ -7,10 +7,14 @@ import zlib
 import pytest
 
 from blobtool.update import Status
-from tests.receiver.rig import Device
+from tests.receiver.rig import Device, ffi
 from tests.receiver.updates import update, update_for, version
 
 SMALL = [version(n, 1024) for n in range(2)]
+
+
+def _resealed(body):
+    return body + struct.pack("<I", zlib.crc32(body))
 
 
 @pytest.mark.parametrize("reboots", [False, True])
@@ -27,7 +31,7 @@ def test_wear_is_spread_over_the_whole_state_area(reboots):
     first = device.layout.state.offset // 4096
     counts = list(wear[first : first + 8])
     assert max(counts) - min(counts) <= 1
-    assert sum(counts) <= (200 if reboots else 115)
+    assert sum(counts) <= (400 if reboots else 205)
 
 
 @pytest.mark.parametrize("bank", range(3))
@@ -57,8 +61,7 @@ def test_a_worn_slot_fails_the_update_and_not_the_device(device):
 
 def test_state_of_a_newer_format_is_named_and_left_alone(device):
     at = device.record_offset()
-    body = b"BST\2" + device.flash[at + 4 : at + 124]
-    device.flash[at : at + 128] = body + struct.pack("<I", zlib.crc32(body))
+    device.flash[at : at + 128] = _resealed(b"BST\2" + device.flash[at + 4 : at + 124])
     device.build_in(SMALL[0])
     assert (device.model(), device.report().reason) == (SMALL[0].data, Status.STATE_NEWER)
     assert device.refuses(update(None, SMALL[1])) == Status.STATE_NEWER
@@ -85,3 +88,57 @@ def test_flash_that_drops_out_for_a_moment_needs_no_restart(slots):
         device.boot()
         assert (device.model(), device.report().trial) == (new.data, 0)
     assert cut > 70
+
+
+def test_a_confirm_that_one_boot_saw_is_not_taken_back_by_the_next(device):
+    device.boot()
+    device.install(update(None, SMALL[0]))
+    repeat = device.record_offset()
+    device.flash[repeat : repeat + 128] = b"\xff" * 128
+    device.boot()
+    device.damage(device.layout.state, repeat - 128)
+    device.boot()
+    assert (device.model(), device.report().reason) == (SMALL[0].data, Status.OK)
+
+
+def test_a_write_that_fails_silently_is_noticed(device):
+    lie = ffi.callback("int(void *, uint32_t, uint8_t *, uint32_t)", lambda *_: 0)
+    device.chip.flash.program = lie
+    assert device.send(update(None, SMALL[0])) == Status.WRITE
+    assert device.model() == version(1).data
+
+
+def _checkpointed(slots):
+    """A device whose newest record has a checkpoint, and the update that it is in."""
+    device = Device(slots=slots).install(update(None, version(1)))
+    sent = update_for(device, version(1), version(2))
+    if slots == 2:
+        assert device.send(sent[:-500]) == Status.NEED_INPUT
+    else:
+        assert (device.send(sent), device.call("activate", 0)) == (Status.OK, Status.BUSY)
+        while device.config.memory[0].record.journal.made < 20_480:
+            device.call("step", ffi.NULL)
+    return device, sent
+
+
+def test_a_lone_record_whose_checkpoint_is_half_erased_is_passed_over():
+    device, _ = _checkpointed(1)
+    second = device.record_offset()
+    assert second % 4096 == 3072 + 128
+    device.damage(device.layout.state, second)
+    device.damage(device.layout.state, second - 2000)
+    assert (device.boot(), device.finish()) == (Status.OK, Status.OK)
+    assert device.model() == version(2).data
+
+
+@pytest.mark.parametrize(("slots", "saving"), [(2, Status.OK), (1, Status.WRITE)])
+def test_an_unreadable_checkpoint_is_given_up_only_if_the_update_can_start_again(slots, saving):
+    device, sent = _checkpointed(slots)
+    at = device.record_offset()
+    device.flash[at : at + 128] = _resealed(device.flash[at : at + 114] + bytes(10))  # no repeat
+    device.chip.bad_offset, device.chip.bad_size = at - 2000, 1
+    device.build_in(SMALL[0])
+    assert device.call("local_save", 0, ffi.NULL, 0, 1, 1) == saving
+    device.chip.bad_size = 0
+    assert (device.boot(), device.finish()) == (Status.OK, Status.OK)
+    assert (device.install(sent) if slots == 2 else device).model() == version(2).data

@@ -59,6 +59,18 @@ static void scan(blob_partition_memory *p, blob_record *anchor) {
     if (!anchor->serial) p->anchor = p->at;
 }
 
+/* A boot that could not read this lone record may have begun to erase its bank. Either its decoder
+ * state is in RAM from now on, or the record is passed over. */
+static void secure_decoder(blob_receiver *r, blob_partition_memory *p, blob_record *anchor) {
+    if (blob_load_decoder(r, p) == BLOB_OK) {
+        p->record.journal.has_decoder = DECODER_IN_RAM;
+    } else {
+        anchor->serial = p->record.serial;
+        p->record = *anchor;
+        p->at = p->anchor;
+    }
+}
+
 void blob_load_record(blob_receiver *r, blob_partition_memory *p) {
     blob_record anchor;
     scan(p, &anchor);
@@ -66,17 +78,12 @@ void blob_load_record(blob_receiver *r, blob_partition_memory *p) {
         memset(&p->record, 0, RECORD_SIZE);
         p->newer = p->fault = BLOB_E_STATE_NEWER;
     }
-    if (!HAS_CHECKPOINTS || !p->record.journal.has_decoder || p->at == p->anchor) return;
-    /* A boot that could not read this lone record may have begun to erase its bank. Either its
-     * decoder state goes somewhere sound now, or the record is passed over. */
-    if (blob_load_decoder(r, p) == BLOB_OK) {
-        p->record.journal.has_decoder = DECODER_IN_RAM;
-        (void)blob_settle(r, p);
-    } else {
-        anchor.serial = p->record.serial;
-        p->record = anchor;
-        p->at = p->anchor;
+    if (!p->record.serial || p->record.repeat) return;
+    if (HAS_CHECKPOINTS && p->record.journal.has_decoder && p->at != p->anchor) {
+        secure_decoder(r, p, &anchor);
     }
+    /* The record may be torn, and what this boot reports, the next must not take back. */
+    (void)blob_settle(r, p);
 }
 
 /* A record's decoder state is always in its own page, so an old one moves along with the log. */
@@ -128,12 +135,14 @@ static blob_status write_at(blob_receiver *r, blob_partition_memory *p, uint32_t
     for (;; at = after(p, at), leap = SERIAL_LEAP) {
         TRY(put_record(r, p, at, next, leap));
         if (!is_first(p, at)) break;
+        next->repeat = 1;
     }
     p->at = p->anchor = at;
     return BLOB_OK;
 }
 
-blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record *next) {
+static blob_status append(blob_receiver *r, blob_partition_memory *p, blob_record *next,
+                          uint8_t repeat) {
     const blob_area *area = &p->layout->state;
     int checkpoint = next->journal.has_decoder == DECODER_IN_RAM;
     uint32_t bank = p->bank, tries;
@@ -147,6 +156,7 @@ blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record 
                 last = at = at < area->size ? at : 0;
             } while ((at ^ p->at) < bank || (at ^ p->anchor) < bank);
         }
+        next->repeat = repeat;
         p->settled = write_at(r, p, at, next, checkpoint) == BLOB_OK;
         if (p->settled) {
             if (next != &p->record) p->record = *next;
@@ -154,6 +164,13 @@ blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record 
         }
     }
     return BLOB_E_WRITE;
+}
+
+blob_status blob_commit(blob_receiver *r, blob_partition_memory *p, blob_record *next) {
+    TRY(append(r, p, next, 0));
+    /* A repeat saves the next boot a commit, which in mid-update it would make anyway. */
+    if (!next->repeat && next->journal.stage == PASS_NONE) (void)append(r, p, next, 1);
+    return BLOB_OK;
 }
 
 blob_status blob_settle(blob_receiver *r, blob_partition_memory *p) {
