@@ -13,6 +13,7 @@ from typing import NamedTuple
 from benchmarks.pairs import DEFAULT_PAIRS, find_pairs
 from blobtool.delta import diff, read_header
 from blobtool.resources import firmware_folder
+from tests.support import C_FLAGS
 
 PER_CHANGED_BYTE, PER_COPIED_BYTE = 500, 15
 _AREA = 4 << 20
@@ -28,16 +29,7 @@ class Run(NamedTuple):
 
 def build(folder: Path) -> Path:
     program, firmware = folder / "decoder.elf", firmware_folder()
-    flags = [
-        "-std=c99",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        "-mcpu=cortex-m4",
-        "-mthumb",
-        "-Os",
-        "-nostartfiles",
-    ]
+    flags = [*C_FLAGS, "-mcpu=cortex-m4", "-mthumb", "-Os", "-nostartfiles"]
     sources = [_BOARD / "main.c", *sorted(firmware.glob("src/patch/*.c"))]
     paths = ["-I", firmware / "include", "-T", _BOARD / "board.ld", "-o", program]
     subprocess.run(["arm-none-eabi-gcc", *flags, *paths, *sources], check=True)

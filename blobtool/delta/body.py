@@ -64,7 +64,7 @@ def _encode_tasks(
     bits: dict[int, float] = defaultdict(float)
     for task in tasks:
         new, old = task.new, task.old
-        if old and old.content() == new.content() and encoder.can_read(old.offset, new.offset):
+        if old and task.is_unchanged and encoder.can_read(old.offset, new.offset):
             continue
         encoder.put_bytes(new.offset)
         coding = choose(encoder, task, single_scales)

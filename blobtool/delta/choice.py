@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from blobtool.delta.coding import PLAIN_NUMBERS, SCRATCH, Coding, From, Same
+from blobtool.delta.coding import PLAIN_NUMBERS, SCRATCH, Coding, From, Same, Template
 from blobtool.delta.encoder import Encoder
 from blobtool.delta.guesses import Guess, Guesser
 from blobtool.delta.predictors import with_predictors, with_same_rows
-from blobtool.delta.tasks import Task
+from blobtool.delta.tasks import Task, room_behind
 
 _SAMPLE = 3072
 """Coded elements that a trial covers, so that planning takes little longer than encoding."""
@@ -39,7 +39,8 @@ def choose(encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> 
 
 
 def _predicted(encoder: Encoder, task: Task, guess: Guess) -> Coding:
-    predicted = with_predictors(guess, task.new, encoder.window)
+    used = task if guess.coding.source is not None else replace(task, old=None)
+    predicted = with_predictors(guess, task.new, room_behind(used, encoder.window))
     if not predicted:
         return guess.coding
     rows = _sample_rows(guess.coding, 8 * _SAMPLE)
@@ -105,7 +106,7 @@ class _Tuner:
         self._bits = _cost(encoder, coding, self._rows)
 
     def tuned(self) -> tuple[float, Coding]:
-        if self._coding.settings.origin == From.RESULT:
+        if self._coding.template == Template.PRODUCTS:
             return self._bits, self._coding
         for changes in self._switches():
             self._improves(changes)

@@ -20,7 +20,7 @@ from blobtool.delta.coding import (
 from blobtool.delta.encoder import Encoder
 from blobtool.delta.grids import KINDS, Grid, Reals
 from blobtool.delta.steps import find_step
-from blobtool.delta.tasks import Task
+from blobtool.delta.tasks import Task, room_behind
 
 _FLOAT_LEVEL = 4
 """A float tensor's unit is chosen so that a usual change is this many octaves above it."""
@@ -45,7 +45,7 @@ class Guesser:
 
     def guesses(self) -> Iterator[Guess]:
         new, old = self._new, self._old
-        if old and self._stays_readable(old):
+        if old and room_behind(self._task, self._encoder.window) >= 0:
             before = _fitted(old.reals(), new.width)
             if new.kind.exponent_bits:
                 yield from self._from_old_floats(old, before)
@@ -53,15 +53,13 @@ class Guesser:
                 yield from self._from_old_integers(old, before)
         for relative in self._task.relatives:
             if self._encoder.can_read(relative.offset, new.offset):
-                yield from self._as_multiple(relative)
+                for coding in self._as_multiple(relative):
+                    coding = coding.but(origin=From.RESULT, address=relative.offset)
+                    yield Guess(replace(coding, source=None), self._values)
+        for relative in self._task.old_relatives:
+            if self._encoder.can_read(relative.offset, new.offset):
+                yield from (Guess(coding, self._values) for coding in self._as_multiple(relative))
         yield self._from_nothing()
-
-    def _stays_readable(self, old: Grid) -> bool:
-        """Rows are fetched as they are made, so the first and the last row bound the lag."""
-        last = self._new.rows - 1
-        return all(
-            self._encoder.can_read(old.end_of(row), self._new.end_of(row)) for row in (0, last)
-        )
 
     def _coding(self, template: Template, old: Grid | None, **changes: int) -> Coding:
         new = self._new
@@ -162,7 +160,7 @@ class Guesser:
         middle = int(np.median(patterns)) >> 21
         return _with_level(coding.but(centre=middle), patterns - (middle << 21), None)
 
-    def _as_multiple(self, relative: Grid) -> Iterator[Guess]:
+    def _as_multiple(self, relative: Grid) -> Iterator[Coding]:
         ratio = _common_ratio(self._values, relative.reals(), share=0.3)
         if not ratio:
             return
@@ -172,9 +170,7 @@ class Guesser:
                 offset = self._single_scales.get(value, self._new.offset)
                 if offset < self._new.offset and self._encoder.can_read(offset, self._new.end):
                     settings = {"ratio": mode, "scale": offset, **_channel_settings(relative)}
-        coding = self._coding(Template.PRODUCTS, relative, origin=From.RESULT, **settings)
-        coding = replace(coding, source=None).but(address=relative.offset, same=0)
-        yield Guess(coding.but(shape=PLAIN_NUMBERS), self._values)
+        yield self._coding(Template.PRODUCTS, relative, same=0, shape=PLAIN_NUMBERS, **settings)
 
 
 def _with_level(coding: Coding, change: Reals, scaled: Reals | None) -> Guess:

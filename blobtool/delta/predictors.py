@@ -19,14 +19,14 @@ def with_same_rows(coding: Coding, same_rows: NDArray[np.bool_]) -> Coding:
     return replace(coding, predictors=replace(coding.predictors, same_rows=same_rows))
 
 
-def with_predictors(guess: Guess, grid: Grid, window: int) -> Coding | None:
-    """None if nothing is likely to pay."""
+def with_predictors(guess: Guess, grid: Grid, behind: int) -> Coding | None:
+    """None if nothing is likely to pay. Predictors reach at most `behind` elements back."""
     coding = guess.coding
     same_rows = coding.predictors.same_rows
     live = np.arange(grid.rows) if same_rows is None else np.flatnonzero(~same_rows)
     if live.size * grid.width < 128 or grid.width < 8:
         return None
-    reach = (window * 8 // grid.kind.bits or 2**31) - CHUNK
+    reach = behind - CHUNK
     seen = np.clip(guess.change, -_LARGEST, _LARGEST).astype(np.float32)
     rest: regression.Matrix = seen.copy()
     settings, found = coding.settings, coding.predictors

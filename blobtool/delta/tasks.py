@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from blobtool.blob import Blob
 from blobtool.delta.coding import Template
 from blobtool.delta.grids import Grid, flat_grid, tensor_grid
-from blobtool.model import Span, Tensor
+from blobtool.model import Tensor
 
 _FEWEST = 4
 """Fewer elements than this do not repay an operation's settings."""
@@ -22,35 +22,58 @@ class Task:
     owner: int = -1
     """The tensor's position in the blob's list."""
     relatives: Sequence[Grid] = ()
-    """Vectors of the new blob that this one may be a multiple of."""
+    """Earlier vectors of the new blob that this one may be a multiple of."""
+    old_relatives: Sequence[Grid] = ()
+    """Other such vectors, which have not changed, where the base has them."""
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.old is not None and self.old.content() == self.new.content()
 
 
 def tensor_tasks(old: Blob | None, new: Blob, matches: dict[int, int]) -> list[Task]:
     """In order of offset, without overlaps."""
     tasks: list[Task] = []
-    vectors = [_vectors(new, tensor) for tensor in new.tensors]
+    olds = {index: old.tensors[match] for index, match in matches.items()} if old else {}
+    base = old.data if old else b""
+    vectors = [
+        _vectors(new.data, tensor, base, olds.get(n)) for n, tensor in enumerate(new.tensors)
+    ]
     for index, tensor in enumerate(new.tensors):
-        grid, before = tensor_grid(new.data, tensor), None
-        earlier: dict[str, Grid] = {}
-        if old and index in matches:
-            match = old.tensors[matches[index]]
-            before, earlier = tensor_grid(old.data, match), _vectors(old, match)
-        template = Template.WEIGHTS if grid.rows > 1 else Template.BIASES
-        tasks += split(Task(grid, before, template, index))
-        near = [v for others in vectors[max(index - 2, 0) : index + 3] for v in others.values()]
-        for role, vector in vectors[index].items():
-            relatives = [v for v in near if v.width == vector.width and v.end <= vector.offset]
-            tasks += split(Task(vector, earlier.get(role), Template.SCALES, index, relatives))
+        grid = tensor_grid(new.data, tensor)
+        before = tensor_grid(base, olds[index]) if index in olds else None
+        tasks += split(
+            Task(grid, before, Template.WEIGHTS if grid.rows > 1 else Template.BIASES, index)
+        )
+        near = [task for others in vectors[max(index - 2, 0) : index + 3] for task in others]
+        for task in vectors[index]:
+            tasks += split(_with_relatives(replace(task, owner=index), near))
     return list(_apart(sorted(tasks, key=lambda task: task.new.offset)))
 
 
-def _vectors(blob: Blob, tensor: Tensor) -> dict[str, Grid]:
-    spans: dict[str, Span] = {}
-    if quantization := tensor.quantization:
-        spans = {"scale": quantization.scale, "min": quantization.min, "max": quantization.max}
-    return {
-        role: flat_grid(blob.data, span, "float32") for role, span in spans.items() if span.size
-    }
+def _with_relatives(task: Task, near: list[Task]) -> Task:
+    near = [other for other in near if other.new.width == task.new.width]
+    return replace(
+        task,
+        relatives=[other.new for other in near if other.new.end <= task.new.offset],
+        old_relatives=[
+            other.old
+            for other in near
+            if other.old and other.new.offset > task.new.offset and other.is_unchanged
+        ],
+    )
+
+
+def _vectors(data: bytes, tensor: Tensor, base: bytes, old: Tensor | None) -> list[Task]:
+    pairs = zip(_vector_grids(data, tensor), _vector_grids(base, old), strict=True)
+    return [Task(grid, before, Template.SCALES) for grid, before in pairs if grid]
+
+
+def _vector_grids(data: bytes, tensor: Tensor | None) -> list[Grid | None]:
+    if not tensor or not (quantization := tensor.quantization):
+        return [None] * 3
+    spans = quantization.scale, quantization.min, quantization.max
+    return [flat_grid(data, span, "float32") if span.size else None for span in spans]
 
 
 def _apart(tasks: list[Task]) -> Iterator[Task]:
@@ -59,6 +82,16 @@ def _apart(tasks: list[Task]) -> Iterator[Task]:
         if task.new.offset >= end and task.new.count >= _FEWEST:
             end = task.new.end
             yield task
+
+
+def room_behind(task: Task, window: int) -> int:
+    """How many elements before the present one can still be read, in the old tensor and the new."""
+    new, old = task.new, task.old or task.new
+    if not window:
+        return new.count
+    # The gap between the two changes evenly, so it is widest in the first row or the last.
+    gap = max(0, *(new.end_of(row) - old.end_of(row) for row in (0, new.rows - 1)))
+    return (window - gap) * 8 // new.kind.bits * new.width // max(old.width, new.width)
 
 
 def split(task: Task) -> Iterator[Task]:

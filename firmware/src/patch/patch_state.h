@@ -4,6 +4,8 @@
  * agree on every probability. KNOWN(x) marks the value that the encoder is about to write; in the
  * decoder it is never evaluated.
  *
+ * Receivers keep this state in flash to resume, so a change to its layout is a new codec.
+ *
  * Arithmetic on untrusted numbers is unsigned and wraps. Signed right shifts are arithmetic.
  */
 #ifndef BLOB_PATCH_STATE_H
