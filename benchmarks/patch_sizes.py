@@ -96,7 +96,9 @@ def report(rows: Sequence[Sizes]) -> None:
     )
     worst = max(rows, key=lambda row: row.ours - row.best)
     ours, bsdiff = sum(r.our_seconds for r in rows), sum(r.bsdiff_seconds for r in rows)
-    print(f"- Worst against the best of ten: {worst.ours - worst.best:+,} bytes, {worst.pair.name}.")
+    print(
+        f"- Worst against the best of ten: {worst.ours - worst.best:+,} bytes, {worst.pair.name}."
+    )
     print(f"- `xz -9` is {geometric_mean(r.xz / r.full for r in rows):.2f}× our full images.")
     print(f"- `diff` took {ours:.1f} s and bsdiff {bsdiff:.1f} s: {ours / bsdiff:.2f}× its time.")
 
