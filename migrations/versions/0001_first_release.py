@@ -25,6 +25,7 @@ def upgrade() -> None:
     create_releases()
     create_rollouts()
     create_tokens()
+    create_sessions()
     create_webhooks()
     create_workers()
     create_deliveries()
@@ -167,6 +168,17 @@ def create_tokens() -> None:
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("digest"),
         sqlite_autoincrement=True,
+    )
+
+
+def create_sessions() -> None:
+    op.create_table(
+        "sessions",
+        required("digest", TEXT),
+        required("token_id", WHOLE),
+        required("expires_at", sa.Double()),
+        sa.ForeignKeyConstraint(["token_id"], ["tokens.id"]),
+        sa.PrimaryKeyConstraint("digest"),
     )
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, LargeBinary, MetaData, Table
 FORMAT = 1
 INDEX = "backup.json"
 KEY = "signing.pem"
-_LEFT_OUT = "alembic_version", "workers"
+_LEFT_OUT = "alembic_version", "sessions", "workers"
 
 
 class Index(BaseModel):

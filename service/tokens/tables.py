@@ -1,3 +1,4 @@
+from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from service.core.tables import NEVER_REUSE_IDS, RowId, Table
@@ -16,3 +17,13 @@ class TokenRow(Table):
     revoked: Mapped[bool] = mapped_column(default=False)
     expires_at: Mapped[float | None]
     created_at: Mapped[float]
+
+
+class SessionRow(Table):
+    """A browser that is signed in to the dashboard."""
+
+    __tablename__ = "sessions"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"))
+    expires_at: Mapped[float]
