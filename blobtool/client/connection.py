@@ -1,5 +1,6 @@
 """Requests to one service with one token, and their failures in words."""
 
+import re
 import ssl
 import time
 from collections.abc import Iterator
@@ -24,12 +25,13 @@ _NOT_DONE = 429, 503
 """The service has changed nothing, so any request may be sent again."""
 _LONGEST_WAIT = 3600.0
 _PAGE = 1000
+_NOT_IN_A_NAME = re.compile(r"[/\x00-\x1f\ud800-\udfff]")
 
 
 def route(*parts: object) -> str:
     """A path under /v1 in which each part stays one part, whatever a user has typed."""
     for part in map(str, parts):
-        if not part.strip(".") or "/" in part or not part.isprintable():
+        if not part.strip(".") or _NOT_IN_A_NAME.search(part):
             raise BlobtoolError(f"`{part[:100]}` cannot be a name. Check its spelling.")
     return "/".join(["v1", *(quote(str(part), safe="") for part in parts)])
 

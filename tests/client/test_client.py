@@ -155,11 +155,11 @@ def test_versions_patches_pages_and_names(live):
         assert admin.versions.push("digits", blob(number).data).sha256 == sha(number)
     assert apply(blob(1).data, admin.versions.patch(sha(1), sha(2))) == blob(2).data
 
-    names = [f"d{number:03}" for number in range(250)] + ["é #1?x=%2F&y"]
+    names = [f"d{number:03}" for number in range(250)] + ["é #1?x=%2F&y\u200d\xa0z"]
     admin.devices.import_csv("\n".join(["name", *names]).encode())
     assert [device.name for device in admin.devices.list()] == names
     assert admin.devices.get(names[-1]).name == names[-1]
-    for name in "d001/pin", "..", "":
+    for name in "d001/pin", "..", "", "\udcff":
         with pytest.raises(BlobtoolError, match="cannot be a name"):
             admin.devices.remove(name)
     with pytest.raises(ServiceError) as caught:
