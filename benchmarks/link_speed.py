@@ -88,17 +88,19 @@ def whole_updates(pairs: Path) -> None:
 
 def whole_command(pairs: Path) -> None:
     print(f"\nThe `flash` command on {COMMAND_PAIR}, old to new, in real time")
-    names = "update bytes", "its `seconds`", "line used", "process seconds", "line used"
+    names = "update bytes", "its `seconds`", "line used", "process seconds", "line used", "CPU"
     print(f"{'buffer':>8}" + "".join(f"{name:>17}" for name in names))
     for size in BUFFERS[1:]:
         with tempfile.TemporaryDirectory() as folder:
-            result, wall = run_flash(pairs / COMMAND_PAIR, Path(folder), size)
+            result, wall, cpu = run_flash(pairs / COMMAND_PAIR, Path(folder), size)
         ideal, seconds = result["update_size"] / LINE_RATE, result["seconds"]
         row = f"{seconds:.2f}", f"{ideal / seconds:.1%}", f"{wall:.2f}", f"{ideal / wall:.1%}"
+        row += (f"{cpu:.2f}",)
         print(f"{size:>8}{result['update_size']:>17,}" + "".join(f"{cell:>17}" for cell in row))
 
 
-def run_flash(pair: Path, folder: Path, buffer_size: int) -> tuple[dict[str, float], float]:
+def run_flash(pair: Path, folder: Path, buffer_size: int) -> tuple[dict[str, float], float, float]:
+    """The command's report, and its process's seconds on the clock and on the processor."""
     agent = str(Path(sys.executable).with_name("blob-agent"))
     environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
     sim = [agent, "sim", "--flash", str(folder / "flash.bin"), f"--buffer-size={buffer_size}"]
@@ -108,12 +110,12 @@ def run_flash(pair: Path, folder: Path, buffer_size: int) -> tuple[dict[str, flo
             flash = [agent, "flash", str(pair / f"{model}.tflite"), "--json", "--port"]
             try:
                 flash.append(device.stdout.readline().strip())
-                started = time.monotonic()
+                started, spent = time.monotonic(), sum(os.times()[2:4])
                 output = subprocess.check_output(flash, env=environment)
-                wall = time.monotonic() - started
+                wall, cpu = time.monotonic() - started, sum(os.times()[2:4]) - spent
             finally:
                 device.terminate()
-    return json.loads(output), wall
+    return json.loads(output), wall, cpu
 
 
 def main() -> None:

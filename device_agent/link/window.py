@@ -17,7 +17,9 @@ from device_agent.link.messages import Command, Limits
 _PROBE_SIZE = len(DELIMITER + frame(messages.request(Command.POLL, 0)))
 _SPARE_PROBES = 2
 _SMALLEST_FRAME = 32
-_LARGEST_FRAME = 1024
+_FIRST_FRAME, _LARGEST_FRAME = 1024, 2048
+_PROOF = 8
+"""Answers after which a line without losses gets the largest frames."""
 _MOST_FRAMES = 32
 """Far fewer than there are tags, so that a tag names one frame."""
 _SHORTEST_WAIT = 0.05
@@ -152,7 +154,8 @@ class Window:
     def _frame_size(self) -> int:
         """Two frames fill the window, so one is on the line while the other is answered."""
         usable = self._limits.window - _SPARE_PROBES * _PROBE_SIZE
-        size = min(usable if self._limits.lockstep else usable // 2, _LARGEST_FRAME)
+        largest = _FIRST_FRAME if self._answers < _PROOF else _LARGEST_FRAME
+        size = min(usable if self._limits.lockstep else usable // 2, largest)
         if self.losses:
             # Headers cost 1/size of the line and resending costs size/spacing: balance the two.
             spacing = self._sent / self.losses
