@@ -9,6 +9,7 @@ from fastapi import FastAPI
 
 from service.audit import endpoints as audit
 from service.core.context import Context
+from service.dashboard.routes import dashboard_routes
 from service.deltas import endpoints as deltas
 from service.devices import endpoints as devices
 from service.garbage import endpoints as garbage
@@ -67,4 +68,5 @@ def create_app(context: Context, *, with_worker: bool = False) -> FastAPI:
     # `include_router` would build every route again, which takes longer than the rest of a start.
     for router in *(resource.router for resource in _RESOURCES), health.open_router:
         app.router.routes.extend(router.routes)
+    app.router.routes.extend(dashboard_routes())
     return app

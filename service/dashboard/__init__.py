@@ -1,0 +1,1 @@
+"""Pages for operators, rendered on the server from the functions that the API uses."""

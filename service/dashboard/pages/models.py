@@ -1,0 +1,94 @@
+"""The models, each one's family of versions, and uploads."""
+
+from sqlalchemy import func, select
+from starlette.responses import Response
+
+from blobtool.api.common import Metrics, Name, Request, Text
+from blobtool.api.registry import Version
+from blobtool.cli import values
+from service.core.context import Work
+from service.core.errors import ServiceError, TooLarge
+from service.dashboard.pictures.family import lay_out
+from service.dashboard.visit import Visit
+from service.devices.tables import DeviceRow, PartitionRow
+from service.versions import intake, service
+from service.versions.lookup import latest_version
+from service.versions.tables import VersionRow
+
+_METRIC_COLUMNS = 4
+
+
+class _Upload(Request):
+    model: Name
+    label: Name | None
+    parent: Name | None
+    notes: Text
+    metrics: Metrics
+
+
+def show_all(visit: Visit) -> Response:
+    with visit.reading() as work:
+        models = service.list_models(work, visit.paging)
+        latest = {model.name: latest_version(work, model.name) for model in models.items}
+    return visit.render("models", models=models, latest=latest)
+
+
+def show(visit: Visit) -> Response:
+    name = visit.path("name")
+    with visit.reading() as work:
+        model = service.get_model(work, name)
+        versions = service.list_versions(work, name, visit.paging)
+        parents = _parents(work, name, versions.items)
+        running = devices_running(work, [version.sha256 for version in versions.items])
+    tree = lay_out((v.sha256, v.parent if v.sha256 in parents else None) for v in versions.items)
+    metrics = dict.fromkeys(key for version in versions.items for key in version.metrics)
+    return visit.render(
+        "model",
+        model=model,
+        versions=versions,
+        parents=parents,
+        running=running,
+        tree=tree,
+        metrics=list(metrics)[:_METRIC_COLUMNS],
+    )
+
+
+def upload(visit: Visit) -> Response:
+    wanted = _Upload(
+        model=visit.path("name") or visit.typed("model"),
+        label=visit.typed("label") or None,
+        parent=visit.typed("parent") or None,
+        notes=visit.typed("notes"),
+        metrics=typed_metrics(visit),
+    )
+    context, limit = visit.context, visit.context.settings.max_upload_bytes
+    if visit.file is None or not visit.file.size:
+        raise ServiceError("there is no file, or it is empty. Choose a model or a blob.")
+    if visit.file.size > limit:
+        raise TooLarge(f"the file is over the limit of {limit:,} bytes. Choose a smaller one.")
+    about = intake.Description(wanted.model, wanted.label, wanted.notes, wanted.metrics)
+    with context.heavy:
+        data = visit.file.file.read()
+        added = intake.upload_version(context, visit.principal.actor, data, about, wanted.parent)
+    done = "upload" if added.is_new else "known"
+    return visit.redirect("models", wanted.model, "versions", added.version.number, done=done)
+
+
+def typed_metrics(visit: Visit) -> dict[str, float]:
+    return values.metrics(values.split(visit.typed("metrics").splitlines()))
+
+
+def devices_running(work: Work, hashes: list[str]) -> dict[str | None, int]:
+    query = select(PartitionRow.active, func.count()).join(DeviceRow)
+    query = query.where(~DeviceRow.revoked, PartitionRow.active.in_(hashes))
+    return dict(work.session.execute(query.group_by(PartitionRow.active)).all())
+
+
+def _parents(work: Work, model: str, versions: list[Version]) -> dict[str, VersionRow]:
+    """By the child's hash. A parent that was collected, even if pushed again since, is left out."""
+    query = select(VersionRow).where(
+        VersionRow.model == model, VersionRow.sha256.in_([v.parent for v in versions])
+    )
+    known = {row.sha256: row for row in work.session.scalars(query)}
+    pairs = ((version, known.get(version.parent or "")) for version in versions)
+    return {child.sha256: row for child, row in pairs if row and row.number < child.number}
