@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -27,25 +28,30 @@ def installed() -> list[str]:
 
 
 class Worker:
-    def __init__(self, runtime: str) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: str, module: str = "blobtool.runtimes.worker") -> None:
+        self._runtime, self._module = runtime, module
         self._scratch = tempfile.TemporaryDirectory(prefix="blobtool-", ignore_cleanup_errors=True)
-        self._folder = Path(self._scratch.name)
+        self.folder = Path(self._scratch.name)
         self._process: subprocess.Popen[str] | None = None
 
     def run(
         self, data: bytes, signature: Signature, inputs: list[Array], timeout: float
     ) -> list[Array]:
         name = f"model.{signature.format}"  # onert picks its loader by the extension.
-        (self._folder / name).write_bytes(data)
-        (self._folder / "log").write_bytes(b"")
-        np.savez(self._folder / "inputs.npz", *inputs)
+        (self.folder / name).write_bytes(data)
+        np.savez(self.folder / "inputs.npz", *inputs)
         request = {"runtime": self._runtime, "model": name, "outputs": len(signature.outputs)}
+        self.request(request, timeout)
+        with np.load(self.folder / "outputs.npz") as archive:
+            return [archive[name] for name in archive.files]
+
+    def request(self, request: Mapping[str, object], timeout: float, verb: str = "run") -> None:
+        """Have the worker act on the files in `folder`."""
+        (self.folder / "log").write_bytes(b"")
         if complaint := self._ask(json.dumps(request), timeout):
             self._stop()  # After a failure the runtime's state is anyone's guess.
-            raise RuntimeFailed(f"{self._runtime} cannot run the model: {self._cause(complaint)}")
-        with np.load(self._folder / "outputs.npz") as archive:
-            return [archive[name] for name in archive.files]
+            cause = self._cause(complaint)
+            raise RuntimeFailed(f"{self._runtime} cannot {verb} the model: {cause}")
 
     def close(self) -> None:
         self._stop()
@@ -71,13 +77,13 @@ class Worker:
 
     def _start(self) -> "subprocess.Popen[str]":
         threads = {"OPENBLAS_NUM_THREADS": "1"}  # Its numpy does no arithmetic.
-        with (self._folder / "log").open("ab") as log:
+        with (self.folder / "log").open("ab") as log:
             return subprocess.Popen(
-                [sys.executable, "-m", "blobtool.runtimes.worker"],
+                [sys.executable, "-m", self._module],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                cwd=self._folder,
+                cwd=self.folder,
                 env=os.environ | threads,
                 text=True,
             )
@@ -90,7 +96,7 @@ class Worker:
 
     def _cause(self, complaint: str) -> str:
         """The runtimes raise something vague, and print the reason."""
-        printed = (self._folder / "log").read_text(errors="replace").splitlines()
+        printed = (self.folder / "log").read_text(errors="replace").splitlines()
         reasons = [line for line in printed if line.strip() and not line.startswith("INFO")]
         words = " ".join(f"{'; '.join([*reasons[:2], complaint])}".split())
         return f"{words[:400].rstrip('.')}."

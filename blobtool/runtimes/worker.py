@@ -7,6 +7,7 @@ line of JSON: null, or the runtime's complaint.
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -22,17 +23,17 @@ def _run(runtime: str, model: str, outputs: int) -> None:
     np.savez("outputs.npz", *(np.stack(rows) for rows in zip(*results, strict=True)))
 
 
-def main() -> None:
+def serve(act: Callable[..., None]) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # The runtimes print, and that must not mix with the answers.
     for line in sys.stdin:
         complaint = None
         try:
-            _run(**json.loads(line))
+            act(**json.loads(line))
         except Exception as error:  # The runtimes raise anything.
             complaint = str(error) or type(error).__name__
         print(json.dumps(complaint), file=answers)
 
 
 if __name__ == "__main__":
-    main()
+    serve(_run)

@@ -95,6 +95,16 @@ def _wof(job: Job) -> None:
     job.summary = f"the weights of {len(tensors)} tensors, and the graph without them"
 
 
+def _checkpoint(job: Job) -> None:
+    from blobtool.training import export_checkpoint
+
+    exported = export_checkpoint(_plain_model(job.blob, job.request.graph), job.request.ops)
+    job.files = {job.request.output: exported.data}
+    job.warnings += exported.warnings
+    job.facts["tensors"] = [tensor.index for tensor in exported.tensors]
+    job.summary = f"an onert-micro checkpoint with the weights of {len(exported.tensors)} tensors"
+
+
 def _plain_model(blob: Blob, graph: Path | None) -> Model:
     if blob.options.raw:
         raise ExportError("a raw blob has no tensors. Give a .circle or .tflite model.")
@@ -200,6 +210,7 @@ def _release(job: Job) -> "Release":
 
 _FORMATS: dict[str, Callable[[Job], None]] = {
     "wof": _wof,
+    "checkpoint": _checkpoint,
     "c-header": _header,
     "utensor": _header,
     "update": _update,

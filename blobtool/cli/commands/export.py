@@ -15,6 +15,7 @@ from blobtool.text import parse_size
 
 class Format(StrEnum):
     WOF = "wof"
+    CHECKPOINT = "checkpoint"
     C_HEADER = "c-header"
     UTENSOR = "utensor"
     HEX = "hex"
@@ -25,6 +26,7 @@ class Format(StrEnum):
 
 
 _SUFFIXES = {f".{format}": format for format in Format} | {
+    ".ckpt": Format.CHECKPOINT,
     ".h": Format.C_HEADER,
     ".hpp": Format.UTENSOR,
     **dict.fromkeys((".s19", ".s37", ".mot"), Format.SREC),
@@ -34,6 +36,7 @@ _FACTORY = {"state_address", "state_size", "slot_size"}
 _IMAGE = {"address", "since", "sector", "factory", "erased", *_FACTORY, *_RELEASE}
 _OPTIONS = {
     Format.WOF: {"ops", "since", "graph"},
+    Format.CHECKPOINT: {"ops", "graph"},
     Format.C_HEADER: {"name"},
     Format.UTENSOR: {"name"},
     Format.HEX: _IMAGE,
@@ -84,9 +87,9 @@ def command(
     ] = None,
     ops: Annotated[
         str | None,
-        Option("--ops", "--by_id", help="wof: the operators, like 1-5,7 or last2 or trainable."),
+        Option("--ops", "--by_id", help="wof, checkpoint: like 1-5,7 or last2 or trainable."),
     ] = None,
-    graph: Annotated[Path | None, Option(help="wof: the graph of a weights-only FILE.")] = None,
+    graph: Annotated[Path | None, Option(help="The graph of a weights-only FILE.")] = None,
     name: Annotated[
         str | None, Option(help="Headers: the start of every name. By default, the output's.")
     ] = None,
