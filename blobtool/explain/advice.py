@@ -26,7 +26,7 @@ def advise(old: Blob, new: Blob, layers: Sequence[Layer], size: int, window: int
         return Advice(
             "vela",
             "Vela compresses weights, so a layer that changed at all is sent whole. "
-            "Train fewer layers, or run `blobtool fit` before compiling.",
+            "Fine-tune only the last layers, with the same calibration data.",
         )
     if old.options != new.options:
         return Advice(

@@ -1,0 +1,71 @@
+"""The inputs that steer a fit: the user's samples, or noise that stands in for them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from blobtool.fit.network import Network
+from blobtool.fit.operators import Array
+
+_WORK = 1 << 33
+_FEWEST, _MOST = 16, 1024
+_ENOUGH = 32
+"""Fewer samples than this are joined by noise, because they leave most of a model unvisited."""
+
+
+def steering_inputs(network: Network, samples: Sequence[Array]) -> list[Array]:
+    """As many as can be run in a few seconds. A repeated sample probes other outputs."""
+    count = min(max(_WORK // network.work, _FEWEST), _MOST)
+    given = len(samples[0]) if samples else 0
+    if not given:
+        return _made_up(network, count)
+    real = [
+        x[np.arange(count) % given].astype(np.float32).reshape(count, *network.shape(port.index))
+        for x, port in zip(samples, network.model.inputs, strict=True)
+    ]
+    if given >= _ENOUGH:
+        return real
+    return [np.concatenate(pair) for pair in zip(real, _made_up(network, count), strict=True)]
+
+
+def _made_up(network: Network, count: int) -> list[Array]:
+    random = np.random.default_rng(0)
+    noise = [_noise(random, count, network.shape(port.index)) for port in network.model.inputs]
+    centre, spread = _level(network, [x[:_FEWEST] for x in noise])
+    return [centre + spread * x for x in noise]
+
+
+def _noise(random: np.random.Generator, count: int, shape: tuple[int, ...]) -> Array:
+    """Neighbours in a signal are alike. How much, along each axis, varies by sample."""
+    x = random.standard_normal((count, *shape), np.float32)
+    for axis in range(1, x.ndim):
+        memory = 1 - 10 ** random.uniform(-1.7, -0.3, (count, *[1] * (x.ndim - 2)))
+        lines, fresh = np.moveaxis(x, axis, 0), np.sqrt(1 - memory**2)
+        for at in range(1, len(lines)):
+            lines[at] = memory * lines[at - 1] + fresh * lines[at]
+    return np.asarray(x * 2 ** random.uniform(-1, 1, (count, *[1] * len(shape))), np.float32)
+
+
+def _level(network: Network, noise: Sequence[Array]) -> tuple[float, float]:
+    """A file does not say whether its inputs are near 1 or near 255, but its first layer does.
+
+    Training leaves that layer's sums near zero, with a spread of about one.
+    """
+    if not network.layers:
+        return 0, 1
+    first = network.layers[0].index
+
+    def sums(offset: float, gain: float) -> Array:
+        y = network.forward([offset + gain * x for x in noise], first).sums[first]
+        return y.reshape(-1, y.shape[-1])
+
+    rest = sums(0, 0)
+    slope, swing = (sums(1, 0) - rest).mean(0), (sums(0, 1) - rest).std(0)
+    is_live = swing > 1e-3 * swing.max()
+    if not is_live.any():
+        return 0, 1
+    slope, rest = slope[is_live] / swing[is_live], rest.mean(0)[is_live] / swing[is_live]
+    centre = -float(slope @ rest / (slope @ slope + 0.01 * slope.size))
+    spread = 1 / float(np.median(swing[is_live]))
+    return (centre, spread) if math.isfinite(centre + spread) else (0, 1)
