@@ -12,29 +12,24 @@ def matching(*patterns: str) -> list[str]:
     return sorted(path.as_posix() for pattern in patterns for path in Path().glob(pattern))
 
 
-def extension(name: str, own: str, *firmware: str) -> list[Extension]:
-    if not Path(own).is_dir():
-        return []
-    return [
-        Extension(
-            name,
-            sources=matching(f"{own}/*.c", *firmware),
-            depends=matching(f"{own}/*.h", "firmware/**/*.h", *firmware),
-            include_dirs=["firmware/include", "firmware/src", "firmware/sim"],
-            define_macros=[("Py_LIMITED_API", "0x030B0000")],
-            py_limited_api=True,
-        )
-    ]
+def extension(name: str, own: str, *firmware: str) -> Extension:
+    return Extension(
+        name,
+        sources=matching(f"{own}/*.c", *firmware),
+        depends=matching(f"{own}/*.h", "firmware/**/*.h", *firmware),
+        include_dirs=["firmware/include", "firmware/src", "firmware/sim"],
+        define_macros=[("Py_LIMITED_API", "0x030B0000")],
+        py_limited_api=True,
+    )
 
 
-shipped = {name: folder for name, folder in SHIPPED.items() if Path(folder).is_dir()}
 setup(
-    packages=[*find_packages(include=["blobtool*", "service*", "device_agent*"]), *shipped],
-    package_dir=shipped,
+    packages=[*find_packages(include=["blobtool*", "service*", "device_agent*"]), *SHIPPED],
+    package_dir=SHIPPED,
     include_package_data=True,
     ext_modules=[
-        *extension("blobtool.delta._codec", "blobtool/delta/native", "firmware/src/patch/*.c"),
-        *extension(
+        extension("blobtool.delta._codec", "blobtool/delta/native", "firmware/src/patch/*.c"),
+        extension(
             "device_agent.sim._receiver",
             "device_agent/sim/native",
             "firmware/src/**/*.c",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from blobtool.blob import Blob
 from blobtool.delta.choice import choose
@@ -18,6 +19,8 @@ _DENSE_TENSOR = 256
 """Larger tensors are searched for copies only at intervals, as those are rare and long."""
 _INDEX_ENTRIES = 1 << 21
 _OPAQUE = 4096
+_BLAS = ThreadpoolController().select(user_api="blas")
+"""The planner's matrices are small: more threads only fight each other on a busy machine."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ def encode_body(old: Blob | None, new: Blob, window: int) -> Body:
     searched = [*(_stretches(old, 0) if old else ()), *_stretches(new, len(base))]
     encoder = Encoder(base, new.data, window, searched)
     matches = match_tensors(old, new) if old else {}
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _BLAS.limit(limits=1):
         if new.options.raw:
             tasks = opaque_tasks(encoder, Span(0, len(new.data)), 0, -1, _stride(len(base)))
         else:
