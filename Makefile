@@ -9,7 +9,7 @@ export OLD NEW PAIRS
 
 .PHONY: demo test lint bench clean
 
-demo: .venv/tflite-micro,onert.installed
+demo: .venv/runtimes
 	@$(BIN)/python examples/demo.py $${OLD:+--old "$$OLD"} $${NEW:+--new "$$NEW"}
 
 test: .venv/dev.installed
@@ -30,6 +30,14 @@ clean:
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+# The demo uses whichever runtimes have a build for this platform and this Python.
+.venv/runtimes: .venv/plot.installed
+	@for runtime in tflite-micro onert ai-edge-litert; do \
+		$(BIN)/uv pip install --quiet --only-binary :all: --python $(BIN)/python $$runtime \
+			2>/dev/null || echo "Going on without $$runtime, which does not install here."; \
+	done
+	@touch $@
 
 .PRECIOUS: .venv/%.installed
 .venv/%.installed: pyproject.toml setup.py $(NATIVE) | $(BIN)/uv

@@ -1,0 +1,229 @@
+"""The whole job in one go: two versions go through the service into two simulated devices.
+
+usage: python examples/demo.py [--old MODEL --new MODEL] [--folder DIR]
+
+It runs the real commands and prints each one. What they write stays in the folder.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blobtool.errors import BlobtoolError
+from blobtool.runtimes import Runner, installed, random_samples
+
+EXAMPLES = Path(__file__).resolve().parent
+MARK = "made-by-the-demo"
+"""A file that says that the folder is safe to empty."""
+SHOWN = 20
+MIB = 1 << 20
+
+Json = dict[str, Any]
+
+
+class Device(NamedTuple):
+    name: str
+    port: str
+    flash: Path
+
+
+class Shell:
+    """Runs the project's commands, away from any service that the user's settings name."""
+
+    def __init__(self, folder: Path) -> None:
+        ours = "BLOBTOOL_", "BLOB_SERVICE_", "BLOB_AGENT_"
+        self.folder = folder
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
+
+    def export(self, name: str, value: object) -> None:
+        print(f"  $ export {name}={shlex.quote(str(value))}")
+        self.environment[name] = str(value)
+
+    def ask(self, *words: object) -> Json:
+        """Without a word on the screen."""
+        done = subprocess.run(
+            [*_command(words), "--json"], env=self.environment, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise BlobtoolError(done.stderr.strip().removeprefix("error: ") or done.stdout)
+        answer: Json = json.loads(done.stdout)
+        return answer
+
+    def run(self, *words: object) -> Json:
+        print("  $", shlex.join(map(str, words)), flush=True)
+        return self.ask(*words)
+
+    @contextmanager
+    def background(self, *words: object) -> Iterator[str]:
+        """Gives the command's first line, which is its address."""
+        print("  $", shlex.join(map(str, words)), "&", flush=True)
+        log = self.folder / f"{words[0]}.log"
+        with (
+            log.open("a") as errors,
+            subprocess.Popen(
+                _command(words), env=self.environment, stdout=subprocess.PIPE, stderr=errors
+            ) as process,
+        ):
+            try:
+                if not process.stdout or not (address := process.stdout.readline().strip()):
+                    raise BlobtoolError(f"{words[0]} did not start. {log} says why.")
+                yield address.decode()
+            finally:
+                _stop(process)
+
+
+def _command(words: tuple[object, ...]) -> list[str]:
+    return [str(Path(sys.executable).with_name(str(words[0]))), *map(str, words[1:])]
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    process.terminate()
+    try:
+        process.wait(10)
+    except subprocess.TimeoutExpired:
+        process.kill()
+
+
+def empty(folder: Path, models: list[Path]) -> None:
+    if any(model.resolve().is_relative_to(folder.resolve()) for model in models):
+        raise BlobtoolError(f"the demo empties {folder}. Move the models out of it first.")
+    if (folder / MARK).exists():
+        shutil.rmtree(folder)
+    elif folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise BlobtoolError(f"{folder} is in use for something else. Give another --folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARK).touch()
+
+
+def start_fleet(shell: Shell, running: ExitStack, blob_size: int) -> list[Device]:
+    data = shell.folder / "service"
+    serve = shell.background("blob-service", "serve", "--data", data, "--port", 0)
+    shell.export("BLOBTOOL_SERVER", running.enter_context(serve))
+    shell.export("BLOBTOOL_TOKEN_FILE", data / "admin.token")
+    shell.run("blobtool", "tokens", "create", "demo", "--role", "gateway", "-o", _token(shell))
+    slots = ["--slot-size", f"{blob_size // MIB + 2}M"] if blob_size > MIB // 2 else []
+    devices = []
+    for name, listen in ("serial", "pty"), ("tcp", "tcp://127.0.0.1:0"):
+        flash = shell.folder / f"{name}.flash"
+        options = "--flash", flash, "--listen", listen, "--trust", data / "signing.pub", *slots
+        port = running.enter_context(shell.background("blob-agent", "sim", *options))
+        devices.append(Device(name, port, flash))
+    return devices
+
+
+def _token(shell: Shell) -> Path:
+    return shell.folder / "gateway.token"
+
+
+def roll_out(shell: Shell, devices: list[Device], blob: Path, number: int) -> list[Json]:
+    """Gives each device's update."""
+    version = shell.run("blobtool", "push", blob, "--model", "demo", "--label", f"v{number}")
+    shell.run("blobtool", "rollouts", "start", "demo", f"v{number}", "--phases", 100, "--soak", 0)
+    ports = [f"--port={device.name}={device.port}" for device in devices]
+    options = "--token-file", _token(shell), "--state", shell.folder / "gateway", "--once"
+    visits = shell.run("blob-agent", "gateway", *options, *ports)["devices"]
+    by_name = {visit["name"]: visit for visit in visits}
+    for name, visit in by_name.items():
+        if version["sha256"] not in visit["active"].values():
+            raise BlobtoolError(f"the device {name} did not take version {number}.")
+    return [by_name[device.name]["updates"][-1] for device in devices]
+
+
+def running_model(shell: Shell, device: Device) -> bytes:
+    """What the firmware would hand to its runtime: the bytes at the active slot's address."""
+    (partition,) = shell.ask("blob-agent", "status", "--port", device.port)["partitions"]
+    running = partition["running"]
+    with device.flash.open("rb") as flash:
+        flash.seek(running["address"] - partition["address"])
+        return flash.read(running["size"])
+
+
+def show_bytes(devices: list[Device], updates: list[list[Json]], sizes: list[int]) -> None:
+    print("\nBytes sent to each device, with signatures and the link's framing")
+    for number, (sent, size) in enumerate(zip(updates, sizes, strict=True), 1):
+        for device, update in zip(devices, sent, strict=True):
+            count = update["bytes_sent"]
+            print(
+                f"  version {number}  {device.name:6}  {update['kind']:5}  "
+                f"{count:9,} of {size:,}  ({count / size:.1%})"
+            )
+
+
+def show_predictions(devices: list[Device], flashed: list[list[bytes]], own: bool) -> None:
+    with np.load(EXAMPLES / "digits-test.npz") as test:
+        digits, truth = test["x"][1::2], test["y"][1::2]
+    with Runner("tflite-micro" if own and "tflite-micro" in installed() else None) as runner:
+        answers = [
+            [runner.predict(m, digits if own else random_samples(m, SHOWN)) for m in models]
+            for models in flashed
+        ]
+    inputs = "slanted digits" if own else "seeded random inputs (the largest output's index)"
+    print(f"\nPredictions of {runner.used} from each device's flash, on {inputs}")
+    if own:
+        print(f"  {'the digit is':15}", *truth[:SHOWN])
+    for when, rows in zip(("before", "after"), answers, strict=True):
+        for device, row in zip(devices, rows, strict=True):
+            score = f"  {np.mean(row == truth):.1%} of {len(row)} right" if own else ""
+            print(f"  {when:7} {device.name:7}", *row[:SHOWN], end=f"{score}\n")
+
+
+def demo(folder: Path, models: list[Path], own: bool) -> None:
+    empty(folder, models)
+    shell, blobs = Shell(folder), [folder / "v1.blob", folder / "v2.blob"]
+    print("Pack both versions")
+    packed = [shell.run("blobtool", "pack", m, "-o", b) for m, b in zip(models, blobs, strict=True)]
+    if packed[0]["sha256"] == packed[1]["sha256"]:
+        raise BlobtoolError("OLD and NEW are the same model, so there is no update to show.")
+    sizes = [blob["size"] for blob in packed]
+    updates, flashed = [], []
+    with ExitStack() as running:
+        print("\nStart the service, and two simulated devices that trust its key")
+        devices = start_fleet(shell, running, max(sizes))
+        for number, blob in enumerate(blobs, 1):
+            print(f"\nRoll out version {number}")
+            updates.append(roll_out(shell, devices, blob, number))
+            flashed.append([running_model(shell, device) for device in devices])
+            if set(flashed[-1]) != {blob.read_bytes()}:
+                raise BlobtoolError(f"a device's flash does not hold {blob}.")
+    show_bytes(devices, updates, sizes)
+    try:
+        show_predictions(devices, flashed, own)
+    except BlobtoolError as error:
+        print(f"\nBoth devices hold the new blob, but it was not run here: {error}")
+    serve = os.path.relpath(_command(("blob-service",))[0]), "serve", "--data", folder / "service"
+    print("\nNothing is left running. To see this fleet in the dashboard, run")
+    print(" ", shlex.join(map(str, serve)))
+    print(f"then open http://127.0.0.1:8000 and sign in with {folder / 'service' / 'admin.token'}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--old", type=Path, help="your model as devices have it")
+    parser.add_argument("--new", type=Path, help="its next version")
+    parser.add_argument("--folder", type=Path, default=Path("build/demo"))
+    options = parser.parse_args()
+    if bool(options.old) != bool(options.new):
+        parser.error("give both OLD and NEW, or neither.")
+    examples = [Path(os.path.relpath(EXAMPLES / f"digits-int8-v{n}.tflite")) for n in (1, 2)]
+    models = [options.old.expanduser(), options.new.expanduser()] if options.old else examples
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        demo(options.folder, models, own=not options.old)
+    except BlobtoolError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()
