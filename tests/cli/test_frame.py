@@ -1,0 +1,51 @@
+"""What all three commands have in common."""
+
+from importlib.metadata import version
+
+import pytest
+import typer
+
+from blobtool.cli.frame import build_app
+from tests.support import run
+from tests.system.processes import clean_environment
+
+PACKAGES = {"blobtool": "blobtool", "blob-agent": "device_agent", "blob-service": "service"}
+
+
+def subcommands(group, path):
+    for name, command in getattr(group, "commands", {}).items():
+        yield f"{path} {name}", command
+        yield from subcommands(command, f"{path} {name}")
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_every_help_has_an_example_of_its_own_command(name):
+    app = typer.main.get_command(build_app(name, f"{PACKAGES[name]}.cli.commands", "", []))
+    examples = {
+        path: " ".join((command.help or "").partition("Example:")[2].split())
+        for path, command in subcommands(app, name)
+    }
+    assert len(examples) > 3
+    assert [path for path, example in examples.items() if path not in example] == []
+    assert f"Example: {name} " in run(name, "--help").stdout
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_version_and_wrong_usage(name):
+    assert run(name, "--version").stdout == f"{name} {version('blobtool')}\n"
+    assert run(name, "frobnicate").returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("blobtool pa", "pack"),
+        ("blob-agent flash --dry", "--dry-run"),
+        ("blob-service se", "serve"),
+    ],
+)
+def test_the_shell_completes(typed, offered):
+    name, *words = typed.split()
+    request = {f"_{name.upper().replace('-', '_')}_COMPLETE": "complete_bash"}
+    environment = clean_environment(COMP_WORDS=typed, COMP_CWORD=len(words), **request)
+    assert run(name, env=environment).stdout.split() == [offered]
