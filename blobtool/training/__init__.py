@@ -5,12 +5,10 @@ from blobtool.training.exporting import export_checkpoint
 from blobtool.training.frame import Trained
 from blobtool.training.merging import merge
 from blobtool.training.rebasing import rebase
-from blobtool.training.weights import frozen_changes
 
 __all__ = [
     "Trained",
     "export_checkpoint",
-    "frozen_changes",
     "import_checkpoint",
     "merge",
     "read_trained",

@@ -30,10 +30,29 @@ class Score:
     """None unless the targets are classes."""
 
 
+def require_trainable(model: Model) -> None:
+    if types := {tensor.dtype for tensor in model.inputs + model.outputs} - {"float32"}:
+        raise BlobtoolError(
+            f"onert trains only float32, and this model takes or gives {min(types)}. "
+            "Train the float model, and convert it afterwards."
+        )
+    if len(model.subgraphs) > 1 or len(model.outputs) != 1 or not model.inputs:
+        raise BlobtoolError(
+            "training needs a model with an input, one output and one subgraph. "
+            "Train this one in the framework that it came from."
+        )
+    if len({tensor.shape[:1] for tensor in model.inputs + model.outputs}) > 1 or not all(
+        tensor.shape and min(tensor.shape) > 0 for tensor in model.inputs
+    ):
+        raise BlobtoolError(
+            "the model's inputs and output do not all begin with a batch axis. "
+            "Convert it with shapes like [1, ...]."
+        )
+
+
 def examples_for(model: Model, x: Samples, y: Array | None) -> Examples:
     """`y` holds class numbers, or rows like the model's output."""
-    if len(model.outputs) != 1:
-        raise BlobtoolError(f"the model has {len(model.outputs)} outputs. Train one that has one.")
+    require_trainable(model)
     inputs = fit_samples([Port(tensor.shape[1:], tensor.dtype) for tensor in model.inputs], x)
     count, shape = len(inputs[0]), model.outputs[0].shape[1:]
     if y is None or y.ndim == 0 or len(y) != count:

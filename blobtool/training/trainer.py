@@ -87,8 +87,6 @@ def _trained_tensors(model: Model, plan: Plan) -> list[Tensor]:
         raise BlobtoolError("no operator is chosen to train. Give --train, like last2 or all.")
     if obstacles := choice_warnings(model, chosen):
         raise BlobtoolError(obstacles[0])
-    if len(model.subgraphs) > 1 or any(t.dtype != "float32" for t in model.inputs + model.outputs):
-        raise BlobtoolError("onert trains only float32 models of one subgraph. Give such a model.")
     if plan.settings.loss != "mse" and not plan.examples.are_classes:
         raise BlobtoolError("cross-entropy needs classes in y. Give those, or use --loss mse.")
     return weights_of(model, chosen)

@@ -147,11 +147,3 @@ def with_own_buffers(data: bytes, places: Iterable[Place]) -> bytes:
             added[own] = tensor.data.of(data)
             struct.pack_into("<I", edited, graphs[subgraph][index].field(2), own)
     return with_buffers(replace(model, data=bytes(edited)), added) if added else data
-
-
-def frozen_changes(base: Blob, child: Blob) -> list[str]:
-    """The names of the tensors that the base declares frozen, and that differ in its child."""
-    if base.trainable is None:
-        return []
-    changed = differing(base, weights_in(base, child))
-    return [tensor.name for tensor in changed if tensor.place not in base.trainable]

@@ -17,6 +17,7 @@ FILES = {
     "V1": EXAMPLES / "digits-v1.circle",
     "V2": EXAMPLES / "digits-v2.circle",
     "TFLITE": EXAMPLES / "digits-v1.tflite",
+    "INT8": EXAMPLES / "digits-int8-v1.tflite",
     "DATA": EXAMPLES / "digits-test.npz",
 }
 
@@ -100,6 +101,8 @@ def test_a_blob_keeps_its_keys_and_gets_the_trainable_layers_on_their_own_sector
         ("train-config TFLITE --train all -o o.tflite", 1, ".circle"),
         ("train V1 --data V1 -o o.blob", 1, "not an .npz"),
         ("train V1 --data DATA -o no/o.blob", 1, "folder"),
+        ("train V1 --data DATA -o o.blob --checkpoint no/o.ckpt", 1, "folder"),
+        ("train INT8 --data DATA -o o.blob", 1, "v1.tflite: onert trains only float32"),
         ("train TFLITE --data DATA -o o.circle", 1, ".tflite"),
         ("import-checkpoint V1 DATA -o o.blob", 1, "no checkpoint"),
         ("import-checkpoint V1 b.ckpt -o b.ckpt", 1, "would be lost"),

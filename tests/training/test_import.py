@@ -7,7 +7,7 @@ from blobtool.blob import PackOptions, load_blob, pack, unpack
 from blobtool.errors import BlobtoolError
 from blobtool.export import divide
 from blobtool.model import read_model
-from blobtool.training import export_checkpoint, frozen_changes, import_checkpoint, read_trained
+from blobtool.training import export_checkpoint, import_checkpoint, read_trained
 from blobtool.training.checkpoints import doubts
 from blobtool.training.indexed import write_micro
 from blobtool.training.settings import Settings, with_settings
@@ -184,7 +184,8 @@ def test_an_exported_wof_of_integers_comes_back():
 def test_doubts_name_frozen_changes_and_unrelated_weights():
     base = dense(20, 30, 10, 3, train=[2])
     assert doubts(base, nudged(base, {7, 8})) == []
-    assert frozen_changes(base, nudged(base, {4, 7})) == ["dense2/weights"]
+    (frozen,) = doubts(base, nudged(base, {4, 7}))
+    assert frozen.endswith("have changed: tensor 4 (dense2/weights).")
     frozen, unrelated = doubts(base, dense(20, 30, 10, 3, seed=1))
     assert "declared frozen" in frozen and "right base" in unrelated
 

@@ -16,7 +16,7 @@ from blobtool.training.settings import Settings
 from blobtool.training.trainer import Plan, Watcher, train
 from examples.model_builder import Graph, options, serialize
 from tests.support import corpus, need_module
-from tests.training.training_support import EXAMPLES, arrays, changed, dense, shared_biases
+from tests.training.training_support import arrays, changed, dense, shared_biases
 
 BASE = dense(5, 6, 6, 3)
 RANDOM = np.random.default_rng(0)
@@ -179,12 +179,10 @@ def test_what_onert_cannot_train_is_named():
 
 
 def test_refusals_before_onert_starts():
-    integers = load_blob(EXAMPLES / "digits-int8-v1.tflite")
     cases = {
         "no operator is chosen": (BASE, plan(trainable_ops=())),
         r"\(SOFTMAX\) have no weights": (BASE, plan(trainable_ops=(3,))),
         "needs classes": (BASE, plan(y=X[:, :3])),
-        "only float32": (integers, plan(integers, np.zeros((8, 64)))),
     }
     for words, arguments in cases.items():
         with pytest.raises(BlobtoolError, match=words):

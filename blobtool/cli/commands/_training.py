@@ -23,16 +23,17 @@ Output = Annotated[
 Train = Annotated[
     str | None, Option(metavar="OPERATORS", help="Like all, none, last2 or 1-5,7,9. From 0.")
 ]
-Optimizer = Annotated[str | None, Option(metavar="sgd|adam", help="At first adam.")]
-LearningRate = Annotated[float | None, Option("--learning-rate", "--lr", help="At first 0.001.")]
+Optimizer = Annotated[str | None, Option(metavar="sgd|adam", help="Default: adam.")]
+LearningRate = Annotated[float | None, Option("--learning-rate", "--lr", help="Default: 0.001.")]
 Loss = Annotated[
-    str | None, Option(metavar="cce|mse|sparse-cce", help="At first cce for a classifier.")
+    str | None,
+    Option(metavar="cce|mse|sparse-cce", help="Default: cce for a classifier, else mse."),
 ]
 Reduction = Annotated[
-    str | None, Option(metavar="mean|sum", help="Of the loss over a batch. At first mean.")
+    str | None, Option(metavar="mean|sum", help="Of the loss over a batch. Default: mean.")
 ]
-BatchSize = Annotated[int | None, Option("--batch-size", "--batch", min=1, help="At first 32.")]
-Epochs = Annotated[int | None, Option(min=1, help="At first 10.")]
+BatchSize = Annotated[int | None, Option("--batch-size", "--batch", min=1, help="Default: 32.")]
+Epochs = Annotated[int | None, Option(min=1, help="Default: 10.")]
 
 
 def overridden(settings: "Settings", model: "Model", options: Mapping[str, Any]) -> "Settings":

@@ -56,14 +56,19 @@ def command(
     options = {name: value for name, value in locals().items() if name in names}
 
     from blobtool.blob import load_blob
+    from blobtool.blob.loading import naming
     from blobtool.training import trainer
     from blobtool.training.checkpoints import doubts
+    from blobtool.training.data import require_trainable
 
     shared.require_apart([output, checkpoint], [model, data, held_out])
     shared.require_apart([output], [resume])
     base = load_blob(model)
-    graph = trainer.graph_of(base)
-    _require_writable(output, base.format)
+    with naming(model):
+        require_trainable(graph := trainer.graph_of(base))
+    shared.holds_model(output, base.format)
+    for path in filter(None, [output, checkpoint]):
+        _require_writable(path)
     examples = _examples(graph, data)
     settings, warnings = _settings(graph, examples, options)
     measured = _examples(graph, held_out) if held_out else None
@@ -85,9 +90,8 @@ def command(
     shared.report_version(facts, changed, how, warnings + doubts(base, outcome.blob), as_json)
 
 
-def _require_writable(output: Path, format: str) -> None:
+def _require_writable(output: Path) -> None:
     """Before the work, which may be long."""
-    shared.holds_model(output, format)
     if output.is_dir() or not output.parent.is_dir():
         raise BlobtoolError(f"cannot write {output}. Name a file in a folder that exists.")
 
