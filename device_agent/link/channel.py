@@ -1,6 +1,7 @@
 """Requests and answers over a transport that loses bytes and sometimes goes away."""
 
 import itertools
+import math
 import random
 from collections.abc import Iterator, Sequence
 
@@ -34,6 +35,7 @@ class Channel:
         self._reader = FrameReader()
         self._echoed = self._greeted = False
         self._asked_at: dict[int, float] = {}
+        self._reopened_at = -math.inf
         self._heard_at = self._answered_at = transport.now()
 
     def expect(self) -> None:
@@ -121,8 +123,12 @@ class Channel:
                 until = max(until, min(latest, self.transport.now() + wait))
         return []
 
-    def _gone_at(self) -> float:
+    def _patient_until(self) -> float:
         return self._heard_at + self.patience + frame_time(self.latency)
+
+    def _gone_at(self) -> float:
+        """A port that comes back at the last moment still gets the time to answer."""
+        return max(self._patient_until(), self._reopened_at + 2 * _LONGEST_WAIT)
 
     def _watch(self, answers: list[Answer]) -> None:
         now, port = self.transport.now(), self.transport.name
@@ -142,10 +148,11 @@ class Channel:
         )
 
     def _reconnect(self, loss: PortLost) -> None:
-        while self.transport.now() < self._gone_at():
+        while self.transport.now() < self._patient_until():
             try:
                 self.transport.reopen()
             except PortError:
                 continue
+            self._reopened_at = self.transport.now()
             return
         raise loss

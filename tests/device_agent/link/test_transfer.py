@@ -221,3 +221,13 @@ def test_a_line_that_damages_every_long_answer_ends_in_a_message():
     port.rig._up.put = lambda data, now: write(data[:30], now)
     with pytest.raises(LinkError, match="damages every long answer"):
         Session(port).status()
+
+
+def test_a_port_that_returns_at_the_last_moment_gets_time_to_answer():
+    for outage in range(40, 70):
+        port = small_device().connect(LineSettings(latency=0.5))
+        port.unplug_after(0, seconds=outage / 10)
+        try:
+            Session(port, timeout=5)
+        except PortLost:
+            assert outage >= 50
