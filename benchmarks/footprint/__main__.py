@@ -7,6 +7,9 @@ from benchmarks import footprint
 from benchmarks.footprint.measure import Footprint, measure
 
 KIB = 1024
+_HEADING = """\
+| Cortex-M4 at -Os, without crypto; bytes | Code | With libc | RAM | Stack |
+|---|---|---|---|---|"""
 
 
 class Build(NamedTuple):
@@ -51,6 +54,7 @@ def row(build: Build, found: Footprint) -> str:
         + (f" of {build.budget[name]:,}" if name in build.budget else "")
         for name in ("code", "ram", "stack")
     ]
+    cells.insert(1, f"{found.code + found.common:,}")
     return f"| {' | '.join([build.name, *cells])} |"
 
 
@@ -62,7 +66,7 @@ def main() -> int:
     detail = parser.parse_args().detail
     if not shutil.which("arm-none-eabi-gcc"):
         sys.exit("error: arm-none-eabi-gcc is missing. Install it with newlib.")
-    print("| Cortex-M4 at -Os, without crypto; bytes | Code | RAM | Stack |\n|---|---|---|---|")
+    print(_HEADING)
     problems = []
     for build in BUILDS:
         found = measure(build.folders, build.defines)
@@ -72,7 +76,7 @@ def main() -> int:
             print("    largest:", ", ".join(f"{name} {n:,}" for name, n in found.symbols[:25]))
             print("    stack:", " > ".join(f"{name} {n}" for name, n in found.chain))
         problems += excesses(build, found)
-    print(f"\nCode leaves out memcpy, memset and memcmp: {found.common} bytes in newlib-nano.")
+    print("\nWith libc adds newlib-nano's memcpy, memset and memcmp, which budgets leave out.")
     for problem in problems:
         print(f"error: {problem}", file=sys.stderr)
     return 1 if problems else 0
