@@ -42,7 +42,7 @@ class Status(IntEnum):
     CONFIG = 40, "the receiver's configuration lacks a field or contradicts itself", _FIRMWARE
     GEOMETRY = 41, "the flash's write unit or sector size is impossible", _FIRMWARE
     BUFFER = 42, "the receiver's buffer is under 64 bytes or under two write units", _FIRMWARE
-    ALIGNMENT = 43, "an area of the partition is not whole sectors of its flash", _FIRMWARE
+    ALIGNMENT = 43, "an area is not whole sectors, or the built-in model is unaligned", _FIRMWARE
     OVERLAP = 44, "two areas of flash overlap", _FIRMWARE
     AREA_SIZE = 45, "an area of the partition is missing or has too few sectors", _FIRMWARE
     RANGE = 46, "the device has no such partition or bytes", "`blob-agent status` shows what it has"
@@ -56,7 +56,7 @@ class Status(IntEnum):
     APPLYING = 62, "the device is finishing an earlier update", "Try again when it has"
     SEQUENCE = 63, "the release's sequence number is too low", "Sign above the device's floor"
     RETIRED = 64, "the release is signed by a retired key", "Sign with the device's other key"
-    RETIRE = 65, "the key to retire is the signer or is not on the device", "Check both keys"
+    RETIRE = 65, "only the device's second key can retire, and only its first", "Check both keys"
     TOO_LARGE = 66, "the data does not fit its area of flash", "Use a smaller model"
     STAGING = 67, "the patch does not fit the staging area", "Shrink it with `blobtool fit`"
     PROFILE = 68, "the patch does not suit the device's one slot", "Make it for the device's window"

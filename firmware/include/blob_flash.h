@@ -23,7 +23,9 @@ typedef struct {
     /* Exactly one sector. Nothing depends on how erased flash reads. */
     int (*erase)(void *user, uint32_t offset, uint32_t size);
     void *user;
-    uint32_t address; /* where the CPU sees offset 0, such as 0x90000000 */
+    /* Where the CPU sees offset 0, such as 0x90000000. A chip that holds only state, staging or
+     * scratch need not be mapped: give it an address that no other flash has. */
+    uint32_t address;
     uint32_t size;
     uint32_t write_size;  /* a power of two, 1 to 512 */
     uint32_t sector_size; /* a power of two, 128 or more */

@@ -12,11 +12,6 @@
 extern "C" {
 #endif
 
-/* Define as 0 to compile out reading, where BLOB_ALLOW_READ and BLOB_ALLOW_PULL are both off. */
-#ifndef BLOB_WITH_READ
-#define BLOB_WITH_READ 1
-#endif
-
 #define BLOB_LINK_VERSION 1
 #define BLOB_LINK_BUFFER_MIN 97
 

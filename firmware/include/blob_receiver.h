@@ -15,6 +15,7 @@ extern "C" {
 
 /* Checks the layout, reads each partition's state, drops a model that was left on trial, and
  * checks the release and hash of the one that will run. `config` must outlive the receiver.
+ * It returns only when all is hashed, so feed any watchdog from the `read` callback.
  * Only a bad configuration or a failing hash callback gives an error; make no call after one. */
 blob_status blob_init(blob_receiver *receiver, const blob_config *config);
 

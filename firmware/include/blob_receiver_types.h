@@ -19,6 +19,9 @@
 #ifndef BLOB_WITH_LOCAL
 #define BLOB_WITH_LOCAL 1
 #endif
+#ifndef BLOB_WITH_READ /* blob_read, and reading over the link: BLOB_ALLOW_READ and _PULL */
+#define BLOB_WITH_READ 1
+#endif
 
 #define BLOB_UPDATE_VERSION 1 /* of the plan, between an update's release and its patch */
 #define BLOB_STATE_VERSION 1  /* of the records in flash */
@@ -38,7 +41,7 @@ typedef struct blob_partition {
      * Two slots: optional; one such bank lets a transfer resume inside a sector over 4 KiB. */
     blob_area scratch;
     blob_area local;        /* optional: two equal halves of whole sectors */
-    const uint8_t *builtin; /* optional: a blob in the firmware, the last fallback */
+    const uint8_t *builtin; /* optional: the last fallback, in the firmware, 16-byte aligned */
     uint32_t builtin_size;
     blob_expects expects;
 } blob_partition;
@@ -49,8 +52,9 @@ typedef struct {
     blob_partition_memory *memory; /* RAM: one for each partition */
     uint32_t partition_count;
     const blob_crypto *crypto;
-    const uint8_t *keys[BLOB_KEYS]; /* BLOB_KEY_SIZE bytes each, or NULL */
-    uint32_t allow;                 /* BLOB_ALLOW_... */
+    /* BLOB_KEY_SIZE bytes each, or NULL. The second is the spare: it alone can retire the first. */
+    const uint8_t *keys[BLOB_KEYS];
+    uint32_t allow; /* BLOB_ALLOW_... */
     blob_runtime runtime;
     uint32_t *buffer;     /* RAM: at least 64 bytes and two write units; 256 or 512 is good */
     uint32_t buffer_size; /* in bytes */

@@ -14,7 +14,7 @@ enum {
     BLOB_E_CONFIG = 40,    /* a missing field, a repeated name, or a feature that is compiled out */
     BLOB_E_GEOMETRY = 41,  /* an impossible write unit or sector size */
     BLOB_E_BUFFER = 42,    /* under 64 bytes, or under two write units */
-    BLOB_E_ALIGNMENT = 43, /* an area is not whole sectors of its flash */
+    BLOB_E_ALIGNMENT = 43, /* an area is not whole sectors, or `builtin` is not 16-byte aligned */
     BLOB_E_OVERLAP = 44,
     BLOB_E_AREA_SIZE = 45, /* an area is missing or has too few sectors */
     BLOB_E_RANGE = 46,     /* no such partition, or bytes past the end */
@@ -30,7 +30,7 @@ enum {
     BLOB_E_APPLYING = 62, /* a one-slot update is being finished */
     BLOB_E_SEQUENCE = 63, /* below the floor, or at it with another hash */
     BLOB_E_RETIRED = 64,  /* signed by a retired key */
-    BLOB_E_RETIRE = 65,   /* the key to retire is the signer, or is not on the device */
+    BLOB_E_RETIRE = 65,   /* only the second key can retire a key, and only the first */
     BLOB_E_TOO_LARGE = 66,
     BLOB_E_STAGING = 67,  /* the patch does not fit the staging area */
     BLOB_E_PROFILE = 68,  /* the patch's window does not suit one slot */

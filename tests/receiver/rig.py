@@ -96,7 +96,10 @@ class Device:
         return self
 
     def build_in(self, blob):
-        self.layout.builtin, self.layout.builtin_size = self.lend(blob.data), len(blob.data)
+        memory = self.lend(len(blob.data) + 16)
+        aligned = memory + -int(ffi.cast("uintptr_t", memory)) % 16
+        ffi.memmove(aligned, blob.data, len(blob.data))
+        self.layout.builtin, self.layout.builtin_size = aligned, len(blob.data)
         assert self.boot() == Status.OK
         return self
 

@@ -60,6 +60,14 @@ def test_partitions_may_share_neither_a_name_nor_a_sector():
     assert device.boot() == Status.OVERLAP
 
 
+@pytest.mark.parametrize("shift", [1, 4, 8])
+def test_a_built_in_model_must_be_aligned(shift):
+    device = Device().build_in(version(0))
+    device.layout.builtin += shift
+    device.layout.builtin_size -= shift
+    assert device.boot() == Status.ALIGNMENT
+
+
 def test_one_slot_needs_scratch_banks_as_large_as_its_sectors():
     device = Device("stm32f4", slots=1)
     layout = device.layout

@@ -37,7 +37,7 @@ def test_a_real_fine_tune_resumes_in_the_middle_of_its_tensors(story):
 @pytest.mark.parametrize("action", ["clear", "retire-key"])
 def test_a_release_without_a_patch_takes_effect_whole_or_not_at_all(action):
     model = version(1, 1024)
-    device = Device("stm32l4").trust(KEY, OTHER_KEY).install(update(None, model, 1, KEY))
+    device = Device("stm32l4").trust(OTHER_KEY, KEY).install(update(None, model, 1, KEY))
     sent = release(None, 2, KEY, action=action, retired_key=OTHER_KEY.public.id)
     after = (2, 0, None) if action == "clear" else (2, 1, model.data)
     device.lib.rig_save(device.c)
@@ -49,7 +49,7 @@ def test_a_release_without_a_patch_takes_effect_whole_or_not_at_all(action):
         assert device.send(sent) == Status.WRITE
         device.boot()
         report = device.report()
-        seen.add((report.keys[0].floor, report.keys[1].retired, device.model()))
+        seen.add((report.keys[1].floor, report.keys[0].retired, device.model()))
     assert seen == {(1, 0, model.data), after}
 
 

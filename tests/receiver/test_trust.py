@@ -98,9 +98,17 @@ def test_retiring_a_key_stops_its_pending_model(keyed):
     assert keyed.activate() == Status.NO_PENDING
 
 
-def test_only_the_other_key_of_the_device_can_be_retired(keyed, device):
-    assert keyed.refuses(_retire(STRANGER, KEY)) == Status.RETIRE
+def test_only_the_first_key_of_the_device_can_be_retired(keyed, device):
+    assert keyed.refuses(_retire(STRANGER, OTHER_KEY)) == Status.RETIRE
     assert device.refuses(_retire(KEY, None)) == Status.RETIRE
+    assert keyed.trust(None, OTHER_KEY).refuses(_retire(KEY, OTHER_KEY)) == Status.RETIRE
+
+
+def test_a_leaked_first_key_cannot_lock_out_the_spare(keyed):
+    keyed.install(update(V1, V2, 2**32 - 2, KEY))
+    assert keyed.refuses(_retire(OTHER_KEY, KEY, 2**32 - 1)) == Status.RETIRE
+    assert keyed.send(_retire(KEY, OTHER_KEY, 1)) == Status.OK
+    assert keyed.install(update(None, V3, 2, OTHER_KEY)).model() == V3.data
 
 
 def test_clearing_drops_both_models_and_raises_the_floor(keyed):

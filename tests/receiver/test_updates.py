@@ -211,7 +211,7 @@ def test_partitions_are_updated_apart_even_in_the_middle_of_each_other():
 
 
 def test_every_feature_compiles_out():
-    flags = [f"-DBLOB_WITH_{name}=0" for name in ("ONE_SLOT", "RESUME", "KEEP")]
+    flags = [f"-DBLOB_WITH_{name}=0" for name in ("ONE_SLOT", "RESUME", "KEEP", "READ")]
     lib = library("-O0", *flags)
     assert Device(slots=1, lib=lib).booted == Status.CONFIG
     device = Device(lib=lib).install(update(None, V1)).install(update(V1, V2))
@@ -219,3 +219,5 @@ def test_every_feature_compiles_out():
     _interrupted(device, sent)
     assert _slot_erases(device, sent) == list(range(12))
     assert device.model() == V3.data
+    device.config.allow |= ALLOW_READ
+    assert device.call("read", 0, 0, device.lend(1), 1) == Status.FORBIDDEN

@@ -39,7 +39,8 @@ def command(
     ] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Drop the partition's models.")] = False,
     retire: Annotated[
-        Path | None, typer.Option(metavar="OLD.pub", help="Make devices stop trusting a key.")
+        Path | None,
+        typer.Option(metavar="OLD.pub", help="Retire devices' first key. Sign with their spare."),
     ] = None,
     prepare: Annotated[
         bool, typer.Option("--prepare", help="Write only the bytes for an outside signer to sign.")

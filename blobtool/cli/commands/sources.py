@@ -13,7 +13,10 @@ def command(
     ] = False,
     trust: Annotated[
         list[Path] | None,
-        typer.Option(metavar="NAME.pub", help="Write this key into blob_keys.h. Up to two."),
+        typer.Option(
+            metavar="NAME.pub",
+            help="Write this key into blob_keys.h. A second, the spare, can retire the first.",
+        ),
     ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Replace files that differ, as after an upgrade.")

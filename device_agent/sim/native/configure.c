@@ -4,10 +4,24 @@
 #include "device.h"
 
 #define WORK_BUFFER 512
+#define MODEL_ALIGNMENT 16
 
 static int read_area(device *self, PyObject *pair, blob_area *area) {
     area->flash = &self->chip.flash;
     return PyArg_ParseTuple(pair, "II", &area->offset, &area->size);
+}
+
+/* Python promises no alignment for its bytes, and the receiver asks for it. */
+static int align_builtin(blob_partition *partition, uint8_t **copy) {
+    uint8_t *aligned;
+    if (!partition->builtin) return 1;
+    if (!(*copy = malloc((size_t)partition->builtin_size + MODEL_ALIGNMENT))) {
+        PyErr_NoMemory();
+        return 0;
+    }
+    aligned = *copy + (MODEL_ALIGNMENT - (uintptr_t)*copy % MODEL_ALIGNMENT);
+    partition->builtin = memcpy(aligned, partition->builtin, partition->builtin_size);
+    return 1;
 }
 
 static int read_partition(device *self, PyObject *tuple, blob_partition *to) {
@@ -51,10 +65,11 @@ static int allocate(device *self, uint32_t write_size) {
     config->partitions = self->partitions = calloc(count, sizeof *self->partitions);
     config->memory = calloc(count, sizeof *config->memory);
     self->held = calloc(count, sizeof *self->held);
+    self->builtins = calloc(count, sizeof *self->builtins);
     self->shadow = calloc(NOR_SHADOW_SIZE((size_t)self->cells.len) + 1, 1);
     self->link_config.buffer = malloc(self->link_config.buffer_size + 1u);
-    if (config->buffer && self->partitions && config->memory && self->held && self->shadow &&
-        self->link_config.buffer) {
+    if (config->buffer && self->partitions && config->memory && self->held && self->builtins &&
+        self->shadow && self->link_config.buffer) {
         return 1;
     }
     PyErr_NoMemory();
@@ -86,6 +101,7 @@ int device_configure(device *self, PyObject *arguments) {
     self->chip.off = 1;
     for (i = 0; i < self->config.partition_count; i++) {
         if (!read_partition(self, PyTuple_GetItem(partitions, i), &self->partitions[i])) return -1;
+        if (!align_builtin(&self->partitions[i], &self->builtins[i])) return -1;
     }
     link->receiver = &self->receiver;
     link->metrics = self->metrics;
@@ -94,6 +110,9 @@ int device_configure(device *self, PyObject *arguments) {
 }
 
 void device_free(device *self) {
+    uint32_t i;
+    for (i = 0; self->builtins && i < self->config.partition_count; i++) free(self->builtins[i]);
+    free(self->builtins);
     free(self->config.buffer);
     free(self->config.memory);
     free(self->partitions);

@@ -22,7 +22,8 @@ typedef struct {
     blob_crypto crypto;
     blob_config config;
     blob_partition *partitions;
-    blob_model *held; /* by partition */
+    blob_model *held;   /* by partition */
+    uint8_t **builtins; /* likewise: the memory behind each built-in model */
     blob_link_config link_config;
     blob_metric metrics[MOST_METRICS];
     blob_receiver receiver;

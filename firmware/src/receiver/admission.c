@@ -1,6 +1,8 @@
 /* Decides whether the device takes an update. Only a release that has no patch leads to a write. */
 #include "receiver_internal.h"
 
+enum { DAILY_KEY, SPARE_KEY };
+
 static blob_status find_partition(blob_receiver *r) {
     blob_status status = BLOB_RELEASE_E_PARTITION;
     uint32_t i;
@@ -11,13 +13,13 @@ static blob_status find_partition(blob_receiver *r) {
     return status;
 }
 
+/* Only the spare retires, so whoever steals the key in daily use cannot lock its owner out. */
 static blob_status retire_key(const blob_receiver *r, blob_record *next) {
-    uint32_t other = r->job.key ^ 1u; /* never the signer, so one key always remains */
-    if (other >= BLOB_KEYS || !r->config->keys[other] ||
-        memcmp(r->job.release.subject, r->key_ids[other], BLOB_KEY_ID_SIZE)) {
+    if (r->job.key != SPARE_KEY || !r->config->keys[DAILY_KEY] ||
+        memcmp(r->job.release.subject, r->key_ids[DAILY_KEY], BLOB_KEY_ID_SIZE)) {
         return BLOB_E_RETIRE;
     }
-    next->floors[other].retired = 1;
+    next->floors[DAILY_KEY].retired = 1;
     return BLOB_OK;
 }
 

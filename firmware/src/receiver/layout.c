@@ -2,6 +2,7 @@
 #include "receiver_internal.h"
 
 #define AREAS 6
+#define MODEL_ALIGNMENT 16u
 #define LARGEST_CHUNK 512u
 #define SMALLEST_CHUNK 32u /* a digest must fit */
 
@@ -63,6 +64,8 @@ static int has_banks(const blob_area *area, uint32_t count) {
 static blob_status check_partition(const blob_partition *layout) {
     const blob_area *slots = layout->slots;
     if (!layout->builtin != !layout->builtin_size) return BLOB_E_CONFIG;
+    /* An unaligned model would fault only on the day that the device falls back to it. */
+    if ((uintptr_t)layout->builtin % MODEL_ALIGNMENT) return BLOB_E_ALIGNMENT;
     if (slots[0].size <= BLOB_RELEASE_MAX || !has_banks(&layout->state, 3)) return BLOB_E_AREA_SIZE;
     if (layout->local.size) {
         if (!BLOB_WITH_LOCAL) return BLOB_E_CONFIG;

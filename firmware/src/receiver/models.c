@@ -20,8 +20,8 @@ void blob_fall_back(blob_partition_memory *p) {
 blob_status blob_read(blob_receiver *r, uint32_t partition, uint32_t offset, uint8_t *to,
                       uint32_t size) {
     const blob_partition_memory *p = blob_partition_at(r, partition);
+    if (!BLOB_WITH_READ || !(r->config->allow & BLOB_ALLOW_READ)) return BLOB_E_FORBIDDEN;
     if (!p) return BLOB_E_RANGE;
-    if (!(r->config->allow & BLOB_ALLOW_READ)) return BLOB_E_FORBIDDEN;
     return p->active ? blob_source_read(p->active, offset, to, size) : BLOB_E_NO_MODEL;
 }
 
