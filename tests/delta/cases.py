@@ -121,6 +121,7 @@ def _models():
     depthwise = trained((1, 3, 3, 24))
     yield "depthwise", *(layer(v, axis=3, operator="DEPTHWISE_CONV_2D") for v in depthwise)
     yield "middle axis", *(layer(v, axis=1) for v in trained((6, 8, 10)))
+    yield "moved middle axis", *(layer(v, axis=1) for v in trained((16, 8, 10), size=0.05))
     for dtype in FLOATS:
         yield f"stepped {dtype}", *_stepped(dtype)
     for dtype in "float32", "float16":
