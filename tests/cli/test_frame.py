@@ -3,31 +3,22 @@
 from importlib.metadata import version
 
 import pytest
-import typer
 
-from blobtool.cli.frame import build_app
+from tests.api.surface import PACKAGES, all_commands
 from tests.support import run
 from tests.system.processes import clean_environment
 
-PACKAGES = {"blobtool": "blobtool", "blob-agent": "device_agent", "blob-service": "service"}
 
-
-def subcommands(group, path):
-    for name, command in getattr(group, "commands", {}).items():
-        yield f"{path} {name}", command
-        yield from subcommands(command, f"{path} {name}")
-
-
-@pytest.mark.parametrize("name", PACKAGES)
-def test_every_help_has_an_example_of_its_own_command(name):
-    app = typer.main.get_command(build_app(name, f"{PACKAGES[name]}.cli.commands", "", []))
+def test_every_help_has_an_example_of_its_own_command():
     examples = {
         path: " ".join((command.help or "").partition("Example:")[2].split())
-        for path, command in subcommands(app, name)
+        for path, command in all_commands()
+        if path not in PACKAGES
     }
-    assert len(examples) > 3
+    assert len(examples) > 50
     assert [path for path, example in examples.items() if path not in example] == []
-    assert f"Example: {name} " in run(name, "--help").stdout
+    for name in PACKAGES:
+        assert f"Example: {name} " in run(name, "--help").stdout
 
 
 @pytest.mark.parametrize("name", PACKAGES)
