@@ -49,12 +49,13 @@ def plan_from(form: Mapping[str, str]) -> RolloutPlan:
     model, _, version = form.get("version", "").partition("/")
     target = _given(
         **{name: listed(name) for name in ("tags", "any_tags", "exclude_tags")},
-        attributes=read("attributes", "Attributes", lambda _: values.pairs(listed("attributes"))),
+        attributes=read("attributes", "Attributes", lambda _: typed_pairs(form["attributes"])),
     )
     halt = _given(
         **{name: read(name, "Halt limit", values.percent) for name in _HALT_SHARES},
         silence_seconds=read("silence", "Silent after", values.seconds),
         metrics=read("guards", "Guards", lambda _: [*map(values.guard, listed("guards"))]),
+        min_devices=read("min_devices", "Smallest sample", values.number),
         roll_back="roll_back" in form,
     )
     plan = _given(
@@ -67,9 +68,17 @@ def plan_from(form: Mapping[str, str]) -> RolloutPlan:
         windows=read("windows", "Windows", _windows),
         max_concurrent=read("max_concurrent", "Downloads at once", values.number),
         retries=read("retries", "Retries", values.number),
+        advance_percent=read("advance_percent", "Answers before a soak", values.percent),
         halt=halt,
     )
     return RolloutPlan.model_validate(plan)
+
+
+def typed_pairs(text: str) -> dict[str, str]:
+    """KEY=VALUE, on lines or between commas. A pair that has a line to itself may hold commas."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    split = (values.split([line]) if line.count("=") > 1 else [line.strip(", ")] for line in lines)
+    return values.pairs(pair for pairs in split for pair in pairs)
 
 
 def phase_rows(form: Mapping[str, str]) -> int:

@@ -30,6 +30,7 @@ templates = Environment(
 )
 templates.globals.update(stamp=_stamp, describe_status=describe_status)
 templates.filters.update(
+    actor=words.actor,
     ago=words.ago,
     counted=counted,
     duration=duration,

@@ -73,6 +73,12 @@ def utc(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
+def actor(text: str) -> str:
+    """The audit log's `role:name`."""
+    role, _, name = text.partition(":")
+    return role if name in ("", role) else f"{name} ({role})"
+
+
 def sentence(text: str) -> str:
     """The service's messages start in lower case, and some have no full stop."""
     text = text[0].upper() + text[1:] if _OPENER.match(text) else text

@@ -10,6 +10,8 @@ from service.dashboard import sessions
 from service.dashboard.visit import Visit
 
 _OWN_PAGE = re.compile(r"ui/[a-z][!-\[\]-~]*")
+_THIS_FOLDER = ""
+"""A cookie without a path stays under the prefix that a proxy serves the pages at."""
 
 
 def show_form(visit: Visit) -> Response:
@@ -17,7 +19,10 @@ def show_form(visit: Visit) -> Response:
         with suppress(Unauthorized), visit.reading() as work:
             sessions.principal_of(work, visit.secret)
             return _onwards(visit)
-    return visit.render("sign_in")
+    response = visit.render("sign_in")
+    if visit.secret and not visit.problem:
+        response.delete_cookie(sessions.COOKIE, path=_THIS_FOLDER)
+    return response
 
 
 def sign_in(visit: Visit) -> Response:
@@ -27,6 +32,7 @@ def sign_in(visit: Visit) -> Response:
     response.set_cookie(
         sessions.COOKIE,
         secret,
+        path=_THIS_FOLDER,
         max_age=sessions.LIFETIME_SECONDS,
         secure=visit.request.scope["scheme"] == "https" or origin.startswith("https:"),
         httponly=True,
@@ -38,9 +44,7 @@ def sign_in(visit: Visit) -> Response:
 def sign_out(visit: Visit) -> Response:
     with visit.writing() as work:
         sessions.end_session(work, visit.principal, visit.secret)
-    response = RedirectResponse(visit.root, 303)
-    response.delete_cookie(sessions.COOKIE)
-    return response
+    return RedirectResponse(visit.root, 303)
 
 
 def go_home(visit: Visit) -> Response:

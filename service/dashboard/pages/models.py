@@ -9,6 +9,7 @@ from blobtool.cli import values
 from service.core.context import Work
 from service.core.errors import ServiceError, TooLarge
 from service.dashboard.pictures.family import lay_out
+from service.dashboard.plan_form import typed_pairs
 from service.dashboard.visit import Visit
 from service.devices.tables import DeviceRow, PartitionRow
 from service.versions import intake, service
@@ -75,7 +76,7 @@ def upload(visit: Visit) -> Response:
 
 
 def typed_metrics(visit: Visit) -> dict[str, float]:
-    return values.metrics(values.split(visit.typed("metrics").splitlines()))
+    return {name: values.number(text) for name, text in typed_pairs(visit.typed("metrics")).items()}
 
 
 def devices_running(work: Work, hashes: list[str]) -> dict[str | None, int]:

@@ -83,6 +83,21 @@ function followDryRun(form) {
   setTimeout(again, PATCH_WAIT_MS);
 }
 
+// A dialog takes the focus to its first field, or to Cancel, and keeps it until it closes.
+const controlsOf = (dialog) => [...dialog.querySelectorAll("input:not([type=hidden]), select, textarea, button")];
+addEventListener("toggle", ({ target, newState }) => {
+  if (newState === "open" && target.matches(".ask")) controlsOf(target)[0].focus();
+}, { capture: true });
+addEventListener("keydown", (event) => {
+  const dialog = document.querySelector(".ask:popover-open");
+  if (!dialog || event.key !== "Tab") return;
+  event.preventDefault();
+  const controls = controlsOf(dialog);
+  const next = controls.indexOf(document.activeElement) + (event.shiftKey ? -1 : 1);
+  controls.at(next % controls.length).focus();
+});
+document.querySelector("[data-refused]")?.showPopover();
+
 // A double click sends a form once.
 addEventListener("submit", (event) => {
   const form = event.target;

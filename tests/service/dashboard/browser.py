@@ -9,6 +9,7 @@ import uvicorn
 from tests.service.servers import wait_until
 from tests.support import need_module, need_program
 
+PATIENCE_MS = 90_000
 # The browser resolves no name, so it can reach nothing but the tests' own servers.
 _ISOLATED = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"
 
@@ -16,8 +17,10 @@ _ISOLATED = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-pr
 @contextmanager
 def chromium():
     need_module("playwright")
+    from playwright.sync_api import expect as assertions
     from playwright.sync_api import sync_playwright
 
+    assertions.set_options(timeout=PATIENCE_MS)
     program = need_program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=_ISOLATED)
@@ -43,3 +46,10 @@ def sign_in(page, url, token):
     page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Sign out").wait_for()
+
+
+def expect(thing):
+    """Playwright's own, imported late so that the tests can be collected without it."""
+    from playwright import sync_api
+
+    return sync_api.expect(thing)
