@@ -62,6 +62,7 @@ class FlakyDevice(SimDevice):
         self._has_started = True
 
     def plan_faults(self) -> None:
+        self.power_cuts = self.dropped_links = 0
         count = self._chance.randint(0, MOST_FAULTS)
         self._faults = self._chance.choices(["link", "power"], k=count)
 

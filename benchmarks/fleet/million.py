@@ -2,7 +2,7 @@
 
     python -m benchmarks.fleet.million [--devices 1000000] [--rounds 5] [--seconds 5]
 
-One API process and one worker for each fleet, on a PostgreSQL that is started here with its
+Each fleet has one API process, one worker, and a PostgreSQL that is started here with its
 default settings. Polls come from random devices, one at a time, so that latency is not queueing.
 """
 
@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import httpx
@@ -36,13 +37,15 @@ class DurablePostgres(Postgres):
 
 
 class Site:
-    def __init__(self, running: ExitStack, postgres: Postgres, folder: Path, count: int) -> None:
+    def __init__(self, running: ExitStack, folder: Path, count: int) -> None:
+        postgres = running.enter_context(DurablePostgres())
         settings, data = postgres.new_database(), folder / f"data-{count}"
         self.count, self.postgres = count, postgres
         self.database = settings["database_url"].rpartition("/")[2]
         self.api = running.enter_context(Api(data, "--no-worker", **settings))
         self.admin = running.enter_context(self.api.admin())
         self.hashes = seeding.seed(self.admin, settings["database_url"], count)
+        postgres.execute("CHECKPOINT")
         running.enter_context(Worker(data, **settings))
         self.timings: dict[str, list[float]] = defaultdict(list)
 
@@ -112,7 +115,7 @@ class Site:
         return UPDATES
 
 
-def _counted_since(counted_at, moment: float) -> bool:
+def _counted_since(counted_at: datetime | None, moment: float) -> bool:
     return counted_at is not None and counted_at.timestamp() >= moment
 
 
@@ -120,13 +123,14 @@ def compare_latency(small: Site, large: Site, rounds: int, seconds: int) -> None
     loads: dict[tuple[int, str], list[Load]] = defaultdict(list)
     for site in small, large:
         site.poll(2)
-    for _ in range(rounds):
+    for _ in range(rounds * seconds):  # Short turns, so that any other load falls on both alike.
         for site in small, large:
-            loads[site.count, "quiet"].append(site.poll(seconds))
+            loads[site.count, "quiet"].append(site.poll(1))
+    for _ in range(rounds):
         for site in small, large:
             with site.operator_at_work():
                 loads[site.count, "rollout"].append(site.poll(seconds))
-    print(f"Poll latency in ms: medians of {rounds} alternating rounds, and the worst of all")
+    print("Poll latency in ms: medians of alternating turns, and the worst poll of all")
     print(f"{'devices':>10} {'':8} {'p50':>7} {'p99':>7} {'worst':>7} {'p50 ratio':>10}")
     base = statistics.median(load.median_ms for load in loads[small.count, "quiet"])
     for (count, state), taken in loads.items():
@@ -164,9 +168,7 @@ def main() -> None:
         parser.error(f"--devices must be over {SMALL:,}")
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
-        postgres = running.enter_context(DurablePostgres())
-        sites = [Site(running, postgres, folder, count) for count in (SMALL, options.devices)]
-        postgres.execute("CHECKPOINT")
+        sites = [Site(running, folder, count) for count in (SMALL, options.devices)]
         compare_latency(*sites, options.rounds, options.seconds)
         for site in sites:
             report_costs(site, options.seconds)

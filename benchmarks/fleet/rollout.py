@@ -12,8 +12,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from typing import Any
 from benchmarks.fleet.devices import FlakyDevice
 from benchmarks.fleet.versions import EXAMPLE, failing_its_probe, series
 from blobtool.api.access import NewToken
-from blobtool.api.rollouts import Phase, Rollout, RolloutPlan
+from blobtool.api.rollouts import Phase, RolloutPlan
 from blobtool.blob import Blob
 from blobtool.client import Client
 from blobtool.release import PublicKey
@@ -34,8 +33,77 @@ GATEWAYS = 4
 PHASES = [Phase(percent=10, soak_seconds=1), Phase(percent=40), Phase(percent=100)]
 RETRIES = 5
 """A power cut during a trial reverts it, which says nothing against the release."""
+MOST_ROUNDS = 10
 
-Fleet = dict[str, FlakyDevice]
+
+class Site:
+    def __init__(self, admin: Client, fleet: dict[str, FlakyDevice], folder: Path) -> None:
+        self._admin, self._fleet, self._folder = admin, fleet, folder
+        wanted = (NewToken(name=f"gateway-{n}", role="gateway") for n in range(GATEWAYS))
+        self._tokens = [admin.tokens.create(token).token for token in wanted]
+
+    def roll_out(self, blob: Blob, retries: int) -> dict[str, Any]:
+        rollouts = self._admin.rollouts
+        for device in self._fleet.values():
+            device.plan_faults()
+        plan = RolloutPlan(model="model", version=blob.sha256, phases=PHASES, retries=retries)
+        started, number = time.monotonic(), rollouts.start(plan).id
+        self._serve_until(lambda: rollouts.get(number).state != "running")
+        seconds = round(time.monotonic() - started)
+        self.settle()
+        rollout = rollouts.get(number)
+        counts = {"confirmed", "offered", "reached", "bytes_sent", "bytes_full"}
+        return {
+            **rollout.model_dump(include={"state", "phase", "reason"}),
+            **rollout.progress.model_dump(include=counts),
+            "attempts": dict(Counter(f"{a.kind} {a.state}" for a in rollouts.attempts(number))),
+            "seconds": seconds,
+        }
+
+    def settle(self) -> None:
+        """Visit all devices until none has anything left to do.
+
+        After a bad release that includes those with one slot, which must be sent their old model.
+        """
+        for _ in range(MOST_ROUNDS):
+            visits = [visit for gateway in self._gateways() for visit in gateway.run_once()]
+            if not any(visit.updates or visit.error for visit in visits):
+                return
+
+    def inspect(self, blob: Blob) -> dict[str, int]:
+        devices = self._fleet.values()
+        return {
+            "flash_right": sum(device.model_after_restart() == blob.data for device in devices),
+            "service_right": sum(1 for _ in self._admin.devices.list(active=blob.sha256)),
+            "flash_violations": sum(device.chip.violation is not None for device in devices),
+            "power_cuts": sum(device.power_cuts for device in devices),
+            "dropped_links": sum(device.dropped_links for device in devices),
+        }
+
+    def _gateways(self) -> Iterator[Gateway]:
+        for number, token in enumerate(self._tokens):
+            names = list(self._fleet)[number::GATEWAYS]
+            config = GatewayConfig(
+                server=self._admin.server,
+                state=self._folder / f"gateway-{number}",
+                devices=[DeviceConfig(port=f"sim://{name}", name=name) for name in names],
+                concurrency=4,
+            )
+            yield Gateway(config, token, connect=lambda d: self._fleet[str(d.name)].open())
+
+    def _serve_until(self, condition: Callable[[], bool]) -> None:
+        gateways, deadline = list(self._gateways()), time.monotonic() + 240 + 2 * len(self._fleet)
+        with ThreadPoolExecutor(GATEWAYS) as pool:
+            running = [pool.submit(gateway.run) for gateway in gateways]
+            try:
+                while not condition() and time.monotonic() < deadline:
+                    if wait(running, 0.25, FIRST_COMPLETED).done:
+                        break
+            finally:
+                for gateway in gateways:
+                    gateway.stop()
+        for ended in running:
+            ended.result()
 
 
 def run(folder: Path, count: int, seed: int, models: list[Path]) -> dict[str, Any]:
@@ -52,14 +120,11 @@ def run(folder: Path, count: int, seed: int, models: list[Path]) -> dict[str, An
             f"d{n}": FlakyDevice(seed * 10**6 + n, old[n % OLD_VERSIONS], key, self_test)
             for n in range(count)
         }
-        with _gateways(admin, fleet, folder) as wait_until:
-            wait_until(lambda: admin.fleet().devices == count)
-            versions = len(admin.fleet().versions)
-            good = _roll_out(admin, fleet, new, RETRIES, wait_until)
-        good |= {"versions": versions} | _inspect(admin, fleet, new)
-        with _gateways(admin, fleet, folder) as wait_until:
-            halted = _roll_out(admin, fleet, bad, 0, wait_until)
-        return {"good": good, "bad": halted | _inspect(admin, fleet, new)}
+        site = Site(admin, fleet, folder)
+        site.settle()
+        versions = {"versions before": len(admin.fleet().versions)}
+        good = versions | site.roll_out(new, RETRIES) | site.inspect(new)
+        return {"good": good, "bad": site.roll_out(bad, 0) | site.inspect(new)}
 
 
 def shortfalls(results: dict[str, Any], count: int) -> list[str]:
@@ -74,67 +139,6 @@ def shortfalls(results: dict[str, Any], count: int) -> list[str]:
         "no rule of the flash is broken": not bad["flash_violations"],
     }
     return [claim for claim, holds in wanted.items() if not holds]
-
-
-@contextmanager
-def _gateways(admin: Client, fleet: Fleet, folder: Path) -> Iterator[Callable[..., None]]:
-    """Yields a function that waits for a condition, and fails at once if a gateway does."""
-    gateways = []
-    for number in range(GATEWAYS):
-        token = admin.tokens.create(NewToken(name=f"gateway-{number}", role="gateway")).token
-        names = list(fleet)[number::GATEWAYS]
-        devices = [DeviceConfig(port=f"sim://{name}", name=name) for name in names]
-        state = folder / f"gateway-{number}"
-        config = GatewayConfig(server=admin.server, state=state, devices=devices, concurrency=4)
-        gateways.append(Gateway(config, token, connect=lambda d: fleet[str(d.name)].open()))
-
-    def wait_until(condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + 240 + 2 * len(fleet)
-        while not condition() and time.monotonic() < deadline:
-            for ended in filter(lambda future: future.done(), running):
-                ended.result()
-            time.sleep(0.25 + len(fleet) / 1000)
-
-    with ThreadPoolExecutor(GATEWAYS) as pool:
-        running = [pool.submit(gateway.run) for gateway in gateways]
-        try:
-            yield wait_until
-        finally:
-            for gateway in gateways:
-                gateway.stop()
-
-
-def _roll_out(
-    admin: Client, fleet: Fleet, blob: Blob, retries: int, wait_until: Callable[..., None]
-) -> dict[str, Any]:
-    def is_settled(rollout: Rollout) -> bool:
-        return rollout.state != "running" and not any(admin.rollouts.attempts(rollout.id, "trial"))
-
-    for device in fleet.values():
-        device.power_cuts = device.dropped_links = 0
-        device.plan_faults()
-    plan = RolloutPlan(model="model", version=blob.sha256, phases=PHASES, retries=retries)
-    started, number = time.monotonic(), admin.rollouts.start(plan).id
-    wait_until(lambda: is_settled(admin.rollouts.get(number)))
-    rollout = admin.rollouts.get(number)
-    counts = "confirmed", "reverted", "failed", "offered", "reached", "bytes_sent", "bytes_full"
-    return {
-        **rollout.model_dump(include={"state", "phase", "reason"}),
-        **rollout.progress.model_dump(include=set(counts)),
-        "attempts": dict(Counter(f"{a.kind} {a.state}" for a in admin.rollouts.attempts(number))),
-        "seconds": round(time.monotonic() - started),
-    }
-
-
-def _inspect(admin: Client, fleet: Fleet, blob: Blob) -> dict[str, int]:
-    devices = fleet.values()
-    return {
-        "flash_right": sum(device.model_after_restart() == blob.data for device in devices),
-        "service_right": sum(1 for _ in admin.devices.list(active=blob.sha256)),
-        "flash_violations": sum(device.chip.violation is not None for device in devices),
-        "power_cuts": sum(device.power_cuts for device in devices),
-        "dropped_links": sum(device.dropped_links for device in devices),
-    }
 
 
 def main() -> None:

@@ -37,6 +37,7 @@ class Settings(BaseSettings):
     signing: Literal["service", "offline"] = "service"
     signing_key: Path | None = None
     publisher_keys: Annotated[list[Path], NoDecode] = []
+    max_floor: Annotated[int, Field(ge=0, le=2**32 - 2)] = 1_000_000
 
     poll_seconds: PositiveInt = 60
     silent_seconds: PositiveFloat = 86400

@@ -45,5 +45,7 @@ def kind_of(row: DeltaRow) -> str:
 
 
 def _key(base: str, result: str, profile: Profile) -> dict[str, object]:
-    shape = {"codec": profile.codec, "memory": profile.memory, "window": profile.window}
-    return {"result": result, "base": base, **shape}
+    """Devices that can do more than the encoder asks of them all share one patch."""
+    best = Profile()
+    shape = {"codec": min(profile.codec, best.codec), "memory": min(profile.memory, best.memory)}
+    return {"result": result, "base": base, "window": profile.window, **shape}

@@ -64,7 +64,7 @@ def pin_device(work: Work, name: str, pin: Pin) -> DeviceDetail:
     version, device = find_usable(work, pin.model, pin.version), _find(work, name)
     partition = _partition_to_pin(work, device, pin.partition)
     if device.build_id and version.sha256 != partition.active:
-        place = place_of(device, partition)
+        place = place_of(device, partition)._replace(pinned=version.sha256)
         if reason := catalog_of(work).obstacle(work, place, version.sha256):
             raise Conflict(f"{name} cannot run version {version.number} of {pin.model}: {reason}.")
     partition.pinned = version.sha256

@@ -68,6 +68,13 @@ def published_releases(work: Work, sha256: str) -> list[Release]:
     return list(map(Release.parse, work.session.scalars(query.order_by(ReleaseRow.sequence))))
 
 
+def own_releases(work: Work, release: Release) -> list[Release]:
+    """The newest, if any, that the service has made of this blob for this product and partition."""
+    query = select(ReleaseRow.data).where(*_series(release), ReleaseRow.sha256 == release.sha256)
+    newest = query.order_by(ReleaseRow.sequence.desc()).limit(1)
+    return list(map(Release.parse, work.session.scalars(newest)))
+
+
 def stored_release(work: Work, wanted: Release) -> ReleaseRow:
     """The row for a signed release. For any other, find or make one at its sequence or above."""
     if wanted.signature and (row := _with_sequence(work, wanted)):

@@ -9,21 +9,23 @@ from sqlalchemy import select
 
 from blobtool.api.rollouts import RolloutPlan
 from blobtool.check import check_device
+from blobtool.delta.header import PatchError, check_profile
 from blobtool.release import Abilities, Needs, Release
 from service.core.context import Context, Work
 from service.core.tables import InstanceRow
 from service.devices.abilities import load_build, with_floors
 from service.devices.labels import Matcher
 from service.devices.tables import DeviceRow, PartitionRow
-from service.releases.choice import choose_release
-from service.releases.service import last_sequence, published_releases
+from service.releases.choice import choose_release, why_not_sign
+from service.releases.service import last_sequence, own_releases, published_releases
 from service.rollouts.goals import Goal, Live, Place, goal_of
 from service.rollouts.tables import RolloutRow
-from service.versions.lookup import load_blob, version_with_hash
+from service.versions.lookup import is_retired, load_blob, version_with_hash
 from service.versions.tables import VersionRow
 
 NOT_REPORTED = "it has not reported its abilities yet"
 _MAX_CHOICES = 100_000
+_MAX_BUILDS = 1000
 _MAX_CHECKS = 1000
 PLACE_COLUMNS = DeviceRow.build_id, *(getattr(PartitionRow, name) for name in Place._fields[1:])
 
@@ -41,6 +43,7 @@ class Catalog:
         self.full_until: dict[tuple[int, bool], float] = {}
         """By rollout, and by whether a seat is needed: until when it is not worth asking."""
         self._key_id = key_id
+        self._named = {sha256 for live in rollouts for sha256 in (live.sha256, live.back_to)}
         self._builds: dict[int, Abilities] = {}
         self._choices: dict[tuple[object, ...], Release | str] = {}
 
@@ -54,36 +57,58 @@ class Catalog:
         return choice if isinstance(choice, str) else None
 
     def release_for(self, work: Work | None, place: Place, sha256: str) -> Release | str:
-        key = sha256, place.build_id, place.name, place.floors
+        is_way_back = sha256 in (place.lost, place.previous)
+        is_named = not is_way_back or sha256 == place.pinned or sha256 in self._named
+        key = sha256, place.build_id, place.name, place.floors, is_named
         if (choice := self._choices.get(key)) is None:
             if work is None:
                 raise KeyError(key)
             if len(self._choices) > _MAX_CHOICES:
                 self._choices.clear()
-            choice = self._choices[key] = self._choose(work, place, sha256)
+            choice = self._choices[key] = self._choose(work, place, sha256, is_named)
         return choice
 
     def build(self, work: Work, place: Place) -> Abilities:
         assert place.build_id is not None
-        if place.build_id not in self._builds:
-            self._builds[place.build_id] = load_build(work, place.build_id)
-        return self._builds[place.build_id]
+        if (build := self._builds.get(place.build_id)) is None:
+            if len(self._builds) > _MAX_BUILDS:
+                self._builds.clear()
+            build = self._builds[place.build_id] = load_build(work, place.build_id)
+        return build
 
-    def _choose(self, work: Work, place: Place, sha256: str) -> Release | str:
+    def _choose(self, work: Work, place: Place, sha256: str, is_named: bool) -> Release | str:
         if place.build_id is None:
             return NOT_REPORTED
         if (version := version_with_hash(work, sha256)) is None:
             return f"the service does not have version {sha256[:12]}: push it"
         abilities = with_floors(self.build(work, place), place.name, place.floors)
-        needs = Needs.from_bytes(version.needs)
-        unsigned = Release(abilities.product, place.name, 0, sha256, version.size, needs)
-        published = published_releases(work, sha256)
-        last_signed = last_sequence(work, replace(unsigned, key_id=self._key_id))
-        choice = choose_release(unsigned, abilities, published, self._key_id, last_signed)
+        try:
+            check_profile(abilities.profile())
+        except PatchError as error:
+            return str(error)
+        choice = self._release(work, abilities, version, is_named)
         if isinstance(choice, str) or not (abilities.runtime and abilities.operators):
             return choice
         build = self.build(work, place).model_dump_json()
         return work.context.part(_kernel_check)(sha256, build, place.name) or choice
+
+    def _release(
+        self, work: Work, abilities: Abilities, version: VersionRow, is_named: bool
+    ) -> Release | str:
+        sha256, needs = version.sha256, Needs.from_bytes(version.needs)
+        place = abilities.product, abilities.partition().name
+        unsigned = Release(*place, 0, sha256, version.size, needs)
+        published = published_releases(work, sha256)
+        if self._key_id is None:
+            return choose_release(unsigned, abilities, published, None, 0)
+        ours = replace(unsigned, key_id=self._key_id)
+        made = own_releases(work, ours)
+        if reason := why_not_sign(version.origin, is_retired(work, sha256), is_named or bool(made)):
+            choice = choose_release(unsigned, abilities, published + made, None, 0)
+            return reason if isinstance(choice, str) else choice
+        # One false floor must not use up the numbers that all of a product's devices share.
+        highest = max(work.context.settings.max_floor, last_sequence(work, ours))
+        return choose_release(unsigned, abilities, published, self._key_id, highest)
 
 
 def _kernel_check(context: Context) -> Callable[[str, str, str], str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, case, func, or_, select, text
+from sqlalchemy import ColumnElement, Integer, Select, and_, case, func, or_, select, text
 
 from blobtool.api.rollouts import MetricSummary, Progress
 from service.core.context import Work
@@ -18,6 +18,7 @@ from service.updates.tables import AttemptRow
 from service.updates.views import shown_state
 
 _MAX_METRICS = 50
+_FEWEST_TO_TRIM = 3
 _ANSWERS = "confirmed", "failed", "reverted", "silent"
 
 
@@ -137,24 +138,38 @@ def count_progress(work: Work, rollout: Live, census: Census) -> Progress:
 
 
 def _metrics(work: Work, rollout: Live) -> list[MetricSummary]:
+    """Means leave out the highest and lowest hundredth, so that one device cannot decide them."""
+    ranked = _ranked_readings(work, rollout).subquery()
+    name, is_new, value, rank, size = ranked.c
+    dropped = case((size >= _FEWEST_TO_TRIM, (size + 99) // 100), else_=0)
+    is_kept = and_(rank > dropped, rank <= size - dropped)
+    sides = [
+        total
+        for side in (is_new, ~is_new)
+        for total in (func.avg(value).filter(side, is_kept), func.count().filter(side))
+    ]
+    guarded = name.in_([guard.name for guard in rollout.plan.halt.metrics])
+    query = select(name, *sides).group_by(name).order_by(guarded.desc(), name)
+    rows = work.session.execute(query.limit(_MAX_METRICS))
+    fields = MetricSummary.model_fields
+    return [MetricSummary.model_validate(dict(zip(fields, row, strict=True))) for row in rows]
+
+
+def _ranked_readings(work: Work, rollout: Live) -> Select[str, bool, float, int, int]:
     """The rest are the target's other devices, and the updated ones as they were before."""
     is_new = ReadingRow.sha256 == rollout.sha256
     before = case(
         (PartitionRow.active == rollout.sha256, PartitionRow.previous), else_=PartitionRow.active
     )
-    new, rest = case((is_new, ReadingRow.value)), case((~is_new, ReadingRow.value))
-    guarded = ReadingRow.name.in_([guard.name for guard in rollout.plan.halt.metrics])
-    query = (
-        select(ReadingRow.name, func.avg(new), func.count(new), func.avg(rest), func.count(rest))
+    readings = (
+        select(ReadingRow.name, is_new.label("is_new"), ReadingRow.value)
         .join(PartitionRow, PartitionRow.id == ReadingRow.partition_id)
         .join(DeviceRow, _joined(rollout))
         .where(_targeted(work, rollout), or_(is_new, ReadingRow.sha256 == before))
-        .group_by(ReadingRow.name)
-        .order_by(guarded.desc(), ReadingRow.name)
-    )
-    rows = work.session.execute(query.limit(_MAX_METRICS))
-    fields = MetricSummary.model_fields
-    return [MetricSummary.model_validate(dict(zip(fields, row, strict=True))) for row in rows]
+    ).subquery()
+    name, side, value = readings.c
+    rank = func.row_number(type_=Integer).over(partition_by=(name, side), order_by=value)
+    return select(name, side, value, rank, func.count().over(partition_by=(name, side)))
 
 
 def shares_devices(work: Work, one: Live, other: Live) -> bool:

@@ -43,7 +43,14 @@ def dry_run(context: Context, actor: str, plan: RolloutPlan) -> DryRun:
         patches = request_patches(work, catalog, version.sha256, census.waiting)
         routes = list(_routes(work, catalog, version, census, patches))
         sources = _sources(work, routes)
-    return _summary(plan, version, census, routes, sources, overlaps)
+        products = {catalog.build(work, route.group.place).product for route in routes}
+    summary = _summary(plan, version, census, routes, sources, overlaps)
+    if len(products) > 1:
+        summary.warnings.append(
+            f"it goes to {len(products)} products, such as {' and '.join(sorted(products)[:2])}: "
+            "name one in the target if that is not meant"
+        )
+    return summary
 
 
 def request_patches(

@@ -6,7 +6,7 @@ from blobtool.api.updates import Readings, Report, Status
 from blobtool.release import Partition
 from blobtool.update import describe_status
 from service.core.context import Work
-from service.core.errors import Conflict, NotFound, OverQuota, ServiceError
+from service.core.errors import Conflict, Forbidden, NotFound, OverQuota, ServiceError
 from service.devices.abilities import abilities_of, build_id_of, floors_of, state_of
 from service.devices.labels import labels_for
 from service.devices.tables import DeviceRow, PartitionRow, ReadingRow
@@ -23,6 +23,7 @@ def take_status(work: Work, device: DeviceRow, status: Status) -> None:
     names = [partition.name for partition in abilities.partitions]
     if len(set(names)) < len(names) or not all(names):
         raise ServiceError("each partition needs a name of its own. Correct the firmware.")
+    _check_product(device, abilities.product)
     build_id = build_id_of(work, abilities)
     is_rebuilt = device.build_id != build_id
     device.build_id, device.product = build_id, abilities.product
@@ -33,6 +34,16 @@ def take_status(work: Work, device: DeviceRow, status: Status) -> None:
         _observe(work, row, partition)
         if is_rebuilt and not row.trial:
             attempts.cancel(work, row)
+
+
+def _check_product(device: DeviceRow, product: str) -> None:
+    """Releases are signed for the product that a device names, so it may not name another."""
+    expected = device.attributes.get("product") or device.product
+    if expected not in (None, product):
+        raise Forbidden(
+            f"{device.name} is a {expected}, and now says that it is a {product}. "
+            f"If that is true, have an operator give it the attribute product={product}."
+        )
 
 
 def _match_partitions(work: Work, device: DeviceRow, names: list[str]) -> None:

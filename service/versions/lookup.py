@@ -61,6 +61,12 @@ def version_with_hash(work: Work, sha256: str | None) -> VersionRow | None:
     return work.session.scalar(query.limit(1))
 
 
+def is_retired(work: Work, sha256: str) -> bool:
+    """In every model that has it."""
+    in_use = select(VersionRow.id).where(VersionRow.sha256 == sha256, ~VersionRow.retired)
+    return work.session.scalar(in_use.limit(1)) is None
+
+
 def find_by_hash(work: Work, sha256: str) -> VersionRow:
     row = version_with_hash(work, sha256)
     if row is None:

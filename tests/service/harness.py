@@ -145,7 +145,7 @@ class Device:
 
     def __init__(self, service, api, name, runs=1, key=None, partition=None, **abilities):
         self.service, self.api, self.name = service, api, name
-        self.model, self.floor = runs and blob(runs).data, 0
+        self.model, self.floor, self.confirmed = runs and blob(runs).data, 0, None
         self.key = key or PublicKey.parse(service.get("/v1/signing-key")["public_key"].encode())
         self.partition, self.fixed = partition or {}, abilities
 
@@ -178,9 +178,9 @@ class Device:
         release, patch = Release.parse(data), split_update(data)[1]
         verify(release, [self.key])
         assert not refusals(release, Abilities(**self.abilities()))
-        assert release.sequence > self.floor
+        assert release.sequence > self.floor or release.sha256 == self.confirmed
         self.model = apply(self.model if offer["kind"] == "delta" else None, patch)
-        self.floor = release.sequence
+        self.floor, self.confirmed = release.sequence, release.sha256
         assert self.active == release.sha256 == offer["sha256"]
 
     def update(self, outcome="confirmed"):
