@@ -161,4 +161,4 @@ def _with_rows_of(old: Values, new: Values) -> Values:
         return np.concatenate([before[: len(after)], after[len(before) :]])
 
     scale, zero = resized(old.scale, new.scale), resized(old.zero, new.zero)
-    return Values(old.kind, resized(old.stored, new.stored), scale, zero)
+    return replace(old, stored=resized(old.stored, new.stored), scale=scale, zero=zero)
