@@ -30,7 +30,7 @@ _SCREENS = (
     Screen("/ui/models/{name}/versions/{ref}/blob", version.download),
     Screen("/ui/rollouts", rollouts.show_all),
     Screen("/ui/rollouts/new", planning.show, "operator", planning.submit, "operator"),
-    Screen("/ui/rollouts/{id:int}", rollouts.show, "viewer", rollouts.act, "operator"),
+    Screen("/ui/rollouts/{id}", rollouts.show, "viewer", rollouts.act, "operator"),
     Screen("/ui/audit", audit.show, "admin"),
     Screen("/ui", entrance.go_home),
     Screen("/ui/{rest:path}", entrance.not_found),

@@ -1,6 +1,7 @@
 """Which release a device would accept for a version, or why there is none. No I/O."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from blobtool.errors import BlobtoolError
 from blobtool.release import Abilities, Release, refusals
@@ -30,14 +31,20 @@ def choose_release(
     return "; ".join(reasons) or release
 
 
-def why_not_sign(origin: str, is_retired: bool, is_wanted: bool) -> str | None:
-    """A way back is to what the device says it ran, and its word alone must get nothing signed.
+class Wish(NamedTuple):
+    """How an operator has asked for a version."""
 
-    `is_wanted`: an operator has named the version, or has shipped it to this product before.
-    """
+    is_named: bool
+    is_pinned: bool
+
+
+def why_not_sign(origin: str, is_retired: bool, was_shipped: bool, wish: Wish) -> str | None:
+    """A way back is to what the device says it ran, and its word alone must get nothing signed."""
+    if wish.is_pinned:
+        return None
     if is_retired:
         return "the version is retired: restore it, or choose another"
-    if origin != "upload" and not is_wanted:
+    if origin != "upload" and not (wish.is_named or was_shipped):
         return "the version has weights from devices and was never released: pin it if it is sound"
     return None
 

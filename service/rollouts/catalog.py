@@ -16,7 +16,7 @@ from service.core.tables import InstanceRow
 from service.devices.abilities import load_build, with_floors
 from service.devices.labels import Matcher
 from service.devices.tables import DeviceRow, PartitionRow
-from service.releases.choice import choose_release, why_not_sign
+from service.releases.choice import Wish, choose_release, why_not_sign
 from service.releases.service import last_sequence, own_releases, published_releases
 from service.rollouts.goals import Goal, Live, Place, goal_of
 from service.rollouts.tables import RolloutRow
@@ -58,14 +58,14 @@ class Catalog:
 
     def release_for(self, work: Work | None, place: Place, sha256: str) -> Release | str:
         is_way_back = sha256 in (place.lost, place.previous)
-        is_named = not is_way_back or sha256 == place.pinned or sha256 in self._named
-        key = sha256, place.build_id, place.name, place.floors, is_named
+        wish = Wish(not is_way_back or sha256 in self._named, sha256 == place.pinned)
+        key = sha256, place.build_id, place.name, place.floors, wish
         if (choice := self._choices.get(key)) is None:
             if work is None:
                 raise KeyError(key)
             if len(self._choices) > _MAX_CHOICES:
                 self._choices.clear()
-            choice = self._choices[key] = self._choose(work, place, sha256, is_named)
+            choice = self._choices[key] = self._choose(work, place, sha256, wish)
         return choice
 
     def build(self, work: Work, place: Place) -> Abilities:
@@ -76,7 +76,7 @@ class Catalog:
             build = self._builds[place.build_id] = load_build(work, place.build_id)
         return build
 
-    def _choose(self, work: Work, place: Place, sha256: str, is_named: bool) -> Release | str:
+    def _choose(self, work: Work, place: Place, sha256: str, wish: Wish) -> Release | str:
         if place.build_id is None:
             return NOT_REPORTED
         if (version := version_with_hash(work, sha256)) is None:
@@ -86,14 +86,14 @@ class Catalog:
             check_profile(abilities.profile())
         except PatchError as error:
             return str(error)
-        choice = self._release(work, abilities, version, is_named)
+        choice = self._release(work, abilities, version, wish)
         if isinstance(choice, str) or not (abilities.runtime and abilities.operators):
             return choice
         build = self.build(work, place).model_dump_json()
         return work.context.part(_kernel_check)(sha256, build, place.name) or choice
 
     def _release(
-        self, work: Work, abilities: Abilities, version: VersionRow, is_named: bool
+        self, work: Work, abilities: Abilities, version: VersionRow, wish: Wish
     ) -> Release | str:
         sha256, needs = version.sha256, Needs.from_bytes(version.needs)
         place = abilities.product, abilities.partition().name
@@ -103,7 +103,7 @@ class Catalog:
             return choose_release(unsigned, abilities, published, None, 0)
         ours = replace(unsigned, key_id=self._key_id)
         made = own_releases(work, ours)
-        if reason := why_not_sign(version.origin, is_retired(work, sha256), is_named or bool(made)):
+        if reason := why_not_sign(version.origin, is_retired(work, sha256), bool(made), wish):
             choice = choose_release(unsigned, abilities, published + made, None, 0)
             return reason if isinstance(choice, str) else choice
         # One false floor must not use up the numbers that all of a product's devices share.

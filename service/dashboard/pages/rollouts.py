@@ -1,5 +1,6 @@
 """The rollouts, and one of them as it runs."""
 
+import re
 from collections.abc import Sequence
 
 from sqlalchemy import Row, func, select
@@ -61,9 +62,9 @@ def act(visit: Visit) -> Response:
 
 
 def _find(work: Work, visit: Visit) -> Rollout:
-    if (number := int(visit.path("id"))) >= 2**31:
+    if not re.fullmatch(r"[0-9]{1,9}", number := visit.path("id")):
         raise NotFound("there is no such rollout. Check the address.")
-    return service.get_rollout(work, number)
+    return service.get_rollout(work, int(number))
 
 
 def _sensible_actions(rollout: Rollout) -> list[str]:

@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from blobtool.api.registry import VersionChange
+from service.core.errors import ServiceError
 from service.core.store import blob_key
 from service.dashboard.pages.models import devices_running, typed_metrics
 from service.dashboard.pictures.flash_map import flash_map
@@ -26,9 +27,11 @@ def change(visit: Visit) -> Response:
     action = visit.typed("action")
     if action in ("retire", "restore"):
         wanted = VersionChange(retired=action == "retire")
-    else:
+    elif action == "save":
         label, notes = visit.typed("label") or None, visit.typed("notes")
         wanted = VersionChange(label=label, notes=notes, metrics=typed_metrics(visit))
+    else:
+        raise ServiceError("the form names no action. Reload the page.")
     with visit.writing() as work:
         version = change_version(work, visit.path("name"), visit.path("ref"), wanted)
     return visit.redirect("models", version.model, "versions", version.number, done=action)

@@ -93,6 +93,7 @@ def test_a_download_is_the_blob(scene, admin):
         ("models/none/compare", 404),
         ("models/digits/versions/99", 404),
         ("rollouts/99", 404),
+        ("rollouts/first", 404),
         ("rollouts/" + "9" * 30, 404),
         ("rollouts/" + "9" * 5000, 404),
         ("rollouts?after=x", 422),
@@ -120,7 +121,7 @@ def test_empty_pages_name_commands_that_exist(start):
         wanted.setdefault(command, set()).update(word for word in words if word.startswith("-"))
     assert len(wanted) == 4
     for command, options in wanted.items():
-        assert options <= set(run(*command, "--help").stdout.split()), command
+        assert options <= set(re.findall(r"-[\w-]+", run(*command, "--help").stdout)), command
 
 
 def test_uploads(start):
@@ -198,7 +199,7 @@ def test_a_page_from_before_a_halt_cannot_forgive_it(start):
     service.push(1, 2)
     device, path, visitor = service.device(), service.roll_out(), Visitor(service)
     seen = visitor.get("rollouts/1").field("seen")
-    device.update("failed")
+    device.update("reverted")
     service.tick()
     visitor.post("rollouts/1", action="resume", seen=seen).says("moved on", status=409)
     assert service.get(path)["state"] == "halted"
