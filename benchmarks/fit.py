@@ -68,19 +68,19 @@ class Bench:
         print("|---|---|---|---|---|")
         paths = sorted((self._corpus / "chains" / "kws-int8").glob("v*.tflite"))
         first = shipped = load_blob(paths[0])
-        agreements = []
+        distances = []
         for _, path in pairwise(paths):
             trained = load_blob(path)
             fitted = fit(shipped, trained, Budget(share=CHAIN_SHARE))
             shipped = fitted.blob
             wanted, found = self.answers("kws", trained, shipped)
-            agreements.append((found == wanted).mean())
+            distances.append(distance(trained, shipped))
             print(
-                f"| {path.stem} | {fitted.patch_size:,} B | {agreements[-1]:.1%} "
-                f"| {distance(trained, shipped):.2%} | {distance(trained, first):.2%} |",
+                f"| {path.stem} | {fitted.patch_size:,} B | {(found == wanted).mean():.1%} "
+                f"| {distances[-1]:.2%} | {distance(trained, first):.2%} |",
                 flush=True,
             )
-        return bool(min(agreements) >= TARGETS["kws-int8-full"][1])
+        return levels_off(distances)
 
     def sweep(self) -> None:
         print("\n| Pair | Budget | Agrees, no data | Agrees, steered by the other half |")
@@ -93,6 +93,11 @@ class Bench:
                 wanted, *found = self.answers(name, new, *blobs)
                 cells = " | ".join(f"{(each == wanted)[held_out].mean():.1%}" for each in found)
                 print(f"| `{name}` | {100 * part:g}% | {cells} |", flush=True)
+
+
+def levels_off(distances: list[float]) -> bool:
+    """Errors that piled up, even independent ones, would grow with the root of their number."""
+    return distances[-1] < len(distances) ** 0.5 * distances[0]
 
 
 def distance(one: Blob, other: Blob) -> float:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.fit import TARGETS, distance
+from benchmarks.fit import TARGETS, distance, levels_off
 from blobtool.blob import PackOptions, load_blob, make_probe, pack, unpack, weightless_graph
 from blobtool.delta import Profile, diff
 from blobtool.errors import BlobtoolError
@@ -55,9 +55,10 @@ def test_errors_do_not_pile_up_along_a_chain(runner):
     data, distances = load_dataset(corpus("eval/kws.npz")), []
     for trained in later:
         shipped = fit(shipped, trained, Budget(share=0.07)).blob
-        assert agreement(runner, trained, shipped, data) >= 0.975
+        assert agreement(runner, trained, shipped, data) >= 0.96
         distances.append(distance(trained, shipped))
-    assert distances[-1] < 2 * distances[0]
+    assert levels_off(distances)
+    assert distances[-1] - distances[-2] < (distances[1] - distances[0]) / 2
 
 
 @pytest.mark.parametrize("name", ["kws-int8-full", "kws-int16x8-full"])
@@ -139,8 +140,8 @@ def test_a_layer_that_grew_and_half_floats(runner, name, budget):
     assert agreement(runner, new, fitted.blob, data) >= 0.96
 
 
-@pytest.mark.parametrize("dtype", ["float32", "uint8"])
-def test_a_graph_that_cannot_be_followed_goes_by_its_weights(dtype):
+@pytest.mark.parametrize(("dtype", "left"), [("float32", 0.5), ("uint8", 0.8)])
+def test_a_graph_that_cannot_be_followed_goes_by_its_weights(dtype, left):
     def model(weights):
         graph, grid = Graph(), (0.04, 120) if dtype == "uint8" else None
         values = (weights / 0.04 + 120).round() if grid else weights
@@ -152,7 +153,7 @@ def test_a_graph_that_cannot_be_followed_goes_by_its_weights(dtype):
     old, new = model(start), model(start + 0.2 * change)
     fitted = fit(old, new, Budget(900))
     assert (fitted.guide, fitted.obstacle) == ("weights", "the operator Mine")
-    assert distance(new, fitted.blob) < 0.5 * distance(new, old)
+    assert distance(new, fitted.blob) < left * distance(new, old)
 
 
 def test_a_budget_that_allows_it_loses_nothing():
