@@ -6,10 +6,12 @@ usage: python -m benchmarks.patch_sizes [PAIRS_FOLDER] [--chart FILE]
 import argparse
 import lzma
 import sys
-import time
+import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import bsdiff4
 
 from benchmarks.pairs import DEFAULT_PAIRS, GROUPS, Pair, find_pairs, geometric_mean
 from benchmarks.peers import PEERS
@@ -30,33 +32,33 @@ class Sizes:
     raw: int
     full: int
     xz: int
-    our_seconds: float
+    pack_seconds: float
+    diff_seconds: float
     bsdiff_seconds: float
 
 
-def timed(make: Callable[..., bytes], *arguments: object) -> tuple[int, float]:
-    start = time.perf_counter()
-    return len(make(*arguments)), time.perf_counter() - start
+def seconds(job: Callable[[], object]) -> float:
+    return min(timeit.repeat(job, "gc.enable()", number=1, repeat=3))
 
 
 def measure(pair: Pair) -> Sizes:
-    """Our time includes reading and packing both models, and applying the patch."""
+    """Times are the best of three. That of `diff` includes applying the patch."""
     files = pair.old.read_bytes(), pair.new.read_bytes()
-    peers = {peer.name: timed(peer.make, *files) for peer in PEERS}
-    ours, seconds = timed(lambda: diff(*pair.blobs()))
+    peers = {peer.name: len(peer.make(*files)) for peer in PEERS}
     old, new = pair.blobs()
     return Sizes(
         pair,
         model=len(files[1]),
-        ours=ours,
-        microcontroller=min(peers[peer.name][0] for peer in PEERS if peer.fits_microcontroller),
-        best=min(size for size, _ in peers.values()),
+        ours=len(diff(old, new)),
+        microcontroller=min(peers[peer.name] for peer in PEERS if peer.fits_microcontroller),
+        best=min(peers.values()),
         one_slot=len(diff(old, new, Profile(window=WINDOW))),
         raw=len(diff(*pair.blobs(raw=True))),
         full=len(diff(None, new)),
         xz=len(lzma.compress(new.data, preset=9)),
-        our_seconds=seconds,
-        bsdiff_seconds=peers["bsdiff"][1],
+        pack_seconds=seconds(pair.blobs),
+        diff_seconds=seconds(lambda: diff(old, new)),
+        bsdiff_seconds=seconds(lambda: bsdiff4.diff(*files)),
     )
 
 
@@ -95,12 +97,14 @@ def report(rows: Sequence[Sizes]) -> None:
         [[r.pair.name, r.model, r.microcontroller, r.best, r.ours, r.one_slot] for r in rows],
     )
     worst = max(rows, key=lambda row: row.ours - row.best)
-    ours, bsdiff = sum(r.our_seconds for r in rows), sum(r.bsdiff_seconds for r in rows)
+    ours, bsdiff = sum(r.diff_seconds for r in rows), sum(r.bsdiff_seconds for r in rows)
+    whole = ours + sum(r.pack_seconds for r in rows)
     print(
         f"- Worst against the best of ten: {worst.ours - worst.best:+,} bytes, {worst.pair.name}."
     )
     print(f"- `xz -9` is {geometric_mean(r.xz / r.full for r in rows):.2f}× our full images.")
     print(f"- `diff` took {ours:.1f} s and bsdiff {bsdiff:.1f} s: {ours / bsdiff:.2f}× its time.")
+    print(f"- With packing both models first, it took {whole:.1f} s: {whole / bsdiff:.2f}×.")
 
 
 def draw(rows: Sequence[Sizes], path: Path) -> None:

@@ -66,13 +66,14 @@ class Blob:
             raise DamagedBlob(f"{len(rest):,} other bytes follow its end")
         return cls(data[: header.blob_size], header)
 
-    def __init__(self, data: bytes, header: Header) -> None:
+    def __init__(self, data: bytes, header: Header, model: Model | None = None) -> None:
+        """`model` spares reading `data` as one again."""
         self.data, self.header = data, header
         records = list(read_records(data, header.records))
         self._read_settings(records)
         self.probe = read_probe(data, records)
         entries = read_table(data, header)
-        self.model = read_model(data) if header.form == Form.WHOLE else None
+        self.model = (model or read_model(data)) if header.form == Form.WHOLE else None
         if self.model:
             self._describe_from_graph(self.model, entries)
         else:

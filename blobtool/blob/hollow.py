@@ -15,7 +15,7 @@ from blobtool.blob import header
 from blobtool.blob.header import DamagedBlob
 from blobtool.model import Model, Span
 from blobtool.model.flatbuffer import Bytes
-from blobtool.model.links import Kind, Link, Ranges, Survey, survey
+from blobtool.model.links import ABSOLUTE, FORWARD, VTABLE, Link, Ranges, Survey, survey
 from blobtool.model.parts import Buffer
 
 KEPT, OUTSIDE = 1, 2
@@ -50,11 +50,19 @@ class _Shift:
     def __call__(self, position: int) -> int:
         return position + self._totals[bisect_right(self._starts, position)]
 
-    def value(self, link: Link) -> bytes:
-        try:
-            return struct.pack(link.kind.value, link.value(self(link.source), self(link.target)))
-        except struct.error:
-            raise DamagedBlob("an offset is out of range") from None
+    def correct(self, graph: bytearray, links: Iterable[Link], has_moved: bool) -> None:
+        """Store what each link must hold after the move, which `graph` has or has not yet made."""
+        starts, totals = self._starts, self._totals
+        for source, target, (layout, per_target, per_source) in links:
+            moved = source + totals[bisect_right(starts, source)]
+            target += totals[bisect_right(starts, target)]
+            position = moved if has_moved else source
+            if not 0 <= position <= len(graph) - layout.size:
+                raise DamagedBlob("a buffer's home lies outside its graph")
+            try:
+                layout.pack_into(graph, position, per_target * target + per_source * moved)
+            except struct.error:
+                raise DamagedBlob("an offset is out of range") from None
 
 
 @dataclass(frozen=True)
@@ -78,9 +86,8 @@ def hollow(model: Model, found: Survey, moved: Sequence[Buffer], end: int, sized
         graph += bytes(blank.size - site.cut.size)
         position = blank.end
     graph += source[position:end]
-    outside = [Link(b.table.field(1), b.data.offset, Kind.ABSOLUTE) for b in moved if b.is_outside]
-    for link in found.links + outside:
-        _put(graph, shift(link.source), shift.value(link))
+    outside = [(b.table.field(1), b.data.offset, ABSOLUTE) for b in moved if b.is_outside]
+    shift.correct(graph, found.links + outside, has_moved=True)
     homes, pointers = [], []
     for buffer in moved:
         pointer = buffer.element if buffer.is_outside else buffer.table.field(0)
@@ -106,7 +113,7 @@ def _safe_sites(model: Model, found: Survey, moved: Sequence[Buffer]) -> set[_Si
         is_alone = reach <= site.whole.offset and not (
             following and following.whole.offset < site.whole.end
         )
-        if is_alone and not taken.touch(site.whole):
+        if is_alone and not taken.touch(*site.whole):
             safe.add(site)
         reach = max(reach, site.whole.end)
     return safe
@@ -138,9 +145,9 @@ def refill(
     cut = {way.site: values[index] for index, way in returns.items() if not way.is_kept}
     shift = _Shift([(header.END, -header.SIZE), *((s.cut.offset, s.cut.size) for s in cut)])
     graph = bytearray(memoryview(model.data)[:end])
-    links = [link for link in survey(model).links if max(link.source, link.target) < end]
-    for link in links + [link for way in returns.values() for link in way.links]:
-        _put(graph, link.source, shift.value(link))
+    links = [link for link in survey(model).links if link[0] < end and link[1] < end]
+    links += [link for way in returns.values() for link in way.links]
+    shift.correct(graph, links, has_moved=False)
     for index, way in returns.items():
         if way.is_kept:
             _put(graph, way.site.data.offset, values[index])
@@ -161,17 +168,17 @@ def stub_size(buffer: Buffer, home: int) -> int:
 def _return(buffer: Buffer, home: int, size: int) -> _Return:
     pointer = buffer.element if home & OUTSIDE else buffer.table.field(0)
     stub = pointer + (home & ~_FLAGS)
-    links = [Link(pointer, stub, Kind.FORWARD)]
+    links = [(pointer, stub, FORWARD)]
     offset = stub + 4
     if home & OUTSIDE:
         table = buffer.table.reader.table(stub)
         offset = table.scalar(1, "Q")
         links += [
-            Link(stub, table.vtable, Kind.VTABLE),
-            Link(table.field(1), offset, Kind.ABSOLUTE),
+            (stub, table.vtable, VTABLE),
+            (table.field(1), offset, ABSOLUTE),
         ]
         if table.field(0):
-            links.append(Link(table.field(0), table.vector(0).offset - 4, Kind.FORWARD))
+            links.append((table.field(0), table.vector(0).offset - 4, FORWARD))
     if not size:
         raise DamagedBlob("a buffer has lost its data")
     return _Return(_Site(Span(offset, size), bool(home & OUTSIDE)), bool(home & KEPT), links)

@@ -50,7 +50,8 @@ def pack(
     if options.weights_only:
         survey(parsed)  # Refuses damage in the parts that reading skips.
         return Blob.parse(write_weights_only(parsed, options, records))
-    return Blob.parse(write_whole(parsed, options, records))
+    packed, header = write_whole(parsed, options, records)
+    return Blob(packed.data, header, packed)
 
 
 def _records(

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 
 from blobtool.blob import header as layout
 from blobtool.blob.header import DamagedBlob, Flags, Form, Header
@@ -20,13 +21,14 @@ _INLINE_TABLE = struct.Struct("<iI")
 _EMPTY = Span(0, 0)
 
 
-def write_whole(model: Model, options: PackOptions, records: bytes) -> bytes:
+def write_whole(model: Model, options: PackOptions, records: bytes) -> tuple[Model, Header]:
+    """The blob, read back as the model that it is."""
     return _checked(model, _assemble(model, Form.WHOLE, constants(model), (), options, records))
 
 
 def write_graph(model: Model, emptied: Collection[int]) -> bytes:
     """The model with these buffers present but empty, as onert-micro wants it beside a .wof."""
-    return _checked(model, _assemble(model, Form.GRAPH, [], emptied, PackOptions(), b""))
+    return _checked(model, _assemble(model, Form.GRAPH, [], emptied, PackOptions(), b""))[0].data
 
 
 def _assemble(
@@ -73,7 +75,7 @@ def _assemble(
 
 def _archive(model: Model, found: Survey) -> Archive:
     """The zip behind the model. Without one, an empty archive at the end of the file."""
-    used = max(span.end for span in [*found.occupied, *(buffer.data for buffer in model.buffers)])
+    used = max(map(sum, [*found.occupied, *(buffer.data for buffer in model.buffers)]))
     archive = find_archive(model.data)
     if archive and archive.start >= used:
         return archive
@@ -106,19 +108,16 @@ def _repoint(cut: Hollow, moved: Sequence[Buffer], vectors: Sequence[int], start
     return bytes(tables)
 
 
-def _checked(model: Model, packed: bytes) -> bytes:
+def _checked(model: Model, packed: bytes) -> tuple[Model, Header]:
     """Prove that the original comes back. Only tables that overlap each other can prevent it."""
-    try:
+    with suppress(DamagedModel, DamagedBlob):
         header = layout.find_header(packed)
         assert header is not None
         result = read_model(packed)
         values = {index: buffer.data.of(model.data) for index, buffer in enumerate(model.buffers)}
-        is_same = _joins_to(original_pieces(result, header, values), model.data)
-    except (DamagedModel, DamagedBlob):
-        is_same = False
-    if not is_same:
-        raise DamagedModel("its tables overlap")
-    return packed
+        if _joins_to(original_pieces(result, header, values), model.data):
+            return result, header
+    raise DamagedModel("its tables overlap")
 
 
 def _joins_to(pieces: Sequence[Bytes], data: bytes) -> bool:

@@ -28,12 +28,15 @@ def choose(encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> 
     guesses = [_skip_same_rows(g, task) for g in Guesser(encoder, task, single_scales).guesses()]
     rows = _sample_rows(guesses[0].coding, _SAMPLE)
     ranked = sorted((_cost(encoder, g.coding, rows), index) for index, g in enumerate(guesses))
+    least = ranked[0][0]
     if grid.rows > 1:
-        codings = [_predicted(encoder, task, guesses[ranked[0][1]])]
+        coding = _predicted(encoder, task, guesses[ranked[0][1]])
+        rows = _sample_rows(coding, _SAMPLE)
+        starts = [(_cost(encoder, coding, rows), coding)]
     else:
         # Tuning can halve a short vector's cost, so the runner-up gets its chance.
-        codings = [guesses[index].coding for bits, index in ranked[:2] if bits <= 2 * ranked[0][0]]
-    tuned = [_Tuner(encoder, task, coding).tuned() for coding in codings]
+        starts = [(bits, guesses[index].coding) for bits, index in ranked[:2] if bits <= 2 * least]
+    tuned = [_Tuner(encoder, task, rows, *start).tuned() for start in starts]
     coding = min(tuned, key=lambda result: result[0])[1]
     return None if _are_bytes_cheaper(encoder, task, coding) else coding
 
@@ -100,10 +103,11 @@ def _are_bytes_cheaper(encoder: Encoder, task: Task, coding: Coding) -> bool:
 class _Tuner:
     """Walks each setting in the direction that saves bits."""
 
-    def __init__(self, encoder: Encoder, task: Task, coding: Coding) -> None:
-        self._encoder, self._task, self._coding = encoder, task, coding
-        self._rows = _sample_rows(coding, _SAMPLE)
-        self._bits = _cost(encoder, coding, self._rows)
+    def __init__(
+        self, encoder: Encoder, task: Task, rows: int, bits: float, coding: Coding
+    ) -> None:
+        self._encoder, self._task, self._rows = encoder, task, rows
+        self._bits, self._coding = bits, coding
 
     def tuned(self) -> tuple[float, Coding]:
         if self._coding.template == Template.PRODUCTS:

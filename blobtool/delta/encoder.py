@@ -66,8 +66,10 @@ class Encoder:
         self._templates = [Settings(*fields) for fields in _TEMPLATE.iter_unpack(templates)]
 
     def _script(self, coding: Coding, rows: int) -> bytes:
-        fields = [*coding.settings, *(value for lag in coding.predictors.lags for value in lag)]
+        fields = list(coding.settings)
         fields[1] = rows
+        for lag in coding.predictors.lags:
+            fields += lag
         if any(fields[REMEMBERED:]):
             depth = [1, 1]
             fields += [0, 0] * (LAG_TAPS - len(coding.predictors.lags))

@@ -81,7 +81,10 @@ class Grid:
     def band(self, first: int, rows: int) -> "Grid":
         skipped = 4 * first * self.channels.row_step
         scales = self.scales and Span(self.scales.offset + skipped, self.scales.size - skipped)
-        return replace(self, offset=self.end_of(first), rows=rows, scales=scales)
+        shape = self.kind, rows, self.width
+        return Grid(
+            self.data, self.end_of(first), *shape, scales, self.channels, self.zero, self.period
+        )
 
     def stored(self) -> NDArray[Any]:
         """Signed integers, with unsigned ones moved down by half. Floats are bit patterns."""
@@ -113,6 +116,12 @@ class Grid:
         scales = np.frombuffer(self.scales.of(self.data), "<f4").take(rows + columns, mode="clip")
         is_usable = np.isfinite(scales) & (np.abs(scales) > 1e-37)
         return np.where(is_usable, scales, 1).astype(np.float64)
+
+
+def median(values: NDArray[Any]) -> float:
+    """numpy's takes ten times as long on the short arrays that the planner asks about."""
+    ordered = np.sort(values, axis=None)
+    return (float(ordered[(ordered.size - 1) // 2]) + float(ordered[ordered.size // 2])) / 2
 
 
 def flat_grid(data: bytes, span: Span, dtype: str) -> Grid:

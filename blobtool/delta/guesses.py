@@ -18,7 +18,7 @@ from blobtool.delta.coding import (
     Template,
 )
 from blobtool.delta.encoder import Encoder
-from blobtool.delta.grids import KINDS, Grid, Reals
+from blobtool.delta.grids import KINDS, Grid, Reals, median
 from blobtool.delta.steps import find_step
 from blobtool.delta.tasks import Task, room_behind
 
@@ -84,7 +84,7 @@ class Guesser:
                 return self._as_bit_patterns(None)
             return self._in_float_units(self._coding(self._task.template, None), None)
         sample = self._values.ravel()[:: self._values.size // 1024 + 1]
-        middle = round(float(np.median(sample)))
+        middle = round(median(sample))
         least = np.abs(sample - middle).mean() * (0.1 + 5 / math.sqrt(sample.size))
         if not least < abs(middle) < 2**22:
             middle = 0
@@ -116,8 +116,8 @@ class Guesser:
             yield place | _channel_settings(new), ratios
         moved = ratios[np.abs(ratios - 1) > _CLOSE]
         if moved.size and (not is_readable or new.rows == 1):
-            middle = np.median(moved, keepdims=True)
-            yield _given_ratio(float(middle[0])), middle
+            middle = median(moved)
+            yield _given_ratio(middle), np.array([middle])
 
     def _from_old_floats(self, old: Grid, before: Reals) -> Iterator[Guess]:
         template = self._task.template
@@ -128,7 +128,8 @@ class Guesser:
                 coding = self._coding(template, old, **_given_ratio(ratio))
                 yield Guess(coding.but(shape=PLAIN_NUMBERS, same=1), self._values)
         change = self._values - before
-        if old.width == self._new.width and (found := find_step(old, self._new, change)):
+        can_step = template != Template.SCALES and old.width == self._new.width
+        if can_step and (found := find_step(old, self._new, change)):
             step, counts = found
             coding = self._coding(
                 template, old, step=step.mantissa, exponent=step.exponent, spare=0
@@ -144,7 +145,7 @@ class Guesser:
     def _in_float_units(self, coding: Coding, before: Reals | None) -> Guess:
         change = self._values if before is None else self._values - before
         sample = np.abs(change.ravel()[:: change.size // 1024 + 1])
-        usual = float(np.median(sample[sample > 0])) if sample.any() else 1.0
+        usual = median(sample[sample > 0]) if sample.any() else 1.0
         exponent = math.frexp(usual)[1] - _FLOAT_LEVEL
         if abs(exponent - coding.settings.exponent) <= 2:
             exponent = coding.settings.exponent
@@ -157,7 +158,7 @@ class Guesser:
         coding = self._coding(Template.SCALES, old, type=KINDS["int32"].code)
         if old:
             return _with_level(coding, patterns - _fitted(old.stored() * 1.0, patterns.size), None)
-        middle = int(np.median(patterns)) >> 21
+        middle = int(median(patterns)) >> 21
         return _with_level(coding.but(centre=middle), patterns - (middle << 21), None)
 
     def _as_multiple(self, relative: Grid) -> Iterator[Coding]:
@@ -176,7 +177,7 @@ class Guesser:
 def _with_level(coding: Coding, change: Reals, scaled: Reals | None) -> Guess:
     """The level only has to suit the first row that is coded."""
     start = np.abs(change.ravel()[:256])
-    usual = float(np.minimum(start, 4 * np.median(start) + 2).mean())
+    usual = float(np.minimum(start, 4 * median(start) + 2).sum()) / start.size
     level = min(max(round(math.log2(usual + 2**-7)), LOWEST_LEVEL), HIGHEST_LEVEL)
     return Guess(coding.but(level=level), change, scaled)
 

@@ -60,18 +60,15 @@ def _match_group(
 ) -> list[tuple[int, int, float]]:
     """Among tensors of one shape, the place decides unless the content speaks clearly."""
     samples = np.array([_sample(olds.grids[index]) for index in candidates])
+    contents = np.array([hash(olds.grids[index].content()) for index in candidates])
     found = []
     for rank, index in enumerate(group):
         place = min(rank, len(candidates) - 1)
-        others = _around(
-            list(range(max(place - _NEIGHBOURS, 0), len(candidates))), 0, 2 * _NEIGHBOURS
-        )
+        first = max(place - _NEIGHBOURS, 0)
+        others = np.arange(first, min(first + 2 * _NEIGHBOURS + 1, len(candidates)))
         scores = samples[others] @ _sample(news.grids[index])
-        is_copy = [
-            olds.grids[candidates[i]].content() == news.grids[index].content() for i in others
-        ]
-        scores[is_copy] = 2
-        favour = (np.array(others) == place) * (0.02 if scores.max() > 0.9 else 0.4)
+        scores[contents[others] == hash(news.grids[index].content())] = 2
+        favour = (others == place) * (0.02 if scores.max() > 0.9 else 0.4)
         best = int(np.argmax(scores + favour))
         found.append((index, candidates[others[best]], float(scores[best])))
     return found

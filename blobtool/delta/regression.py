@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobtool.delta.coding import CHUNK, LAG_TAPS, ROW_TAPS, ROWS_BACK, Integers
+from blobtool.delta.grids import median
 
 Matrix = NDArray[np.floating[Any]]
 
@@ -45,7 +46,7 @@ def fit_gains(change: Matrix, scaled: Matrix) -> tuple[int, Integers, Matrix] | 
     energy = np.einsum("ij,ij->i", scaled, scaled) + 1
     gains = np.einsum("ij,ij->i", change, scaled) / energy
     errors = np.sqrt(_row_variances(change - gains[:, None] * scaled) / energy)
-    precision = min(max(round(-math.log2(_WIDEST_STEP * float(np.median(errors)))), 1), 24)
+    precision = min(max(round(-math.log2(_WIDEST_STEP * median(errors))), 1), 24)
     counts = np.rint(np.clip(gains, -64, 64) * 2**precision)
     rest = change - (counts / 2**precision).astype(np.float32)[:, None] * scaled
     if _saving(change, rest) < _entropy(counts) + 16:
@@ -136,7 +137,7 @@ def fit_basis(change: Matrix, most: int) -> Basis | None:
         cost += _entropy(np.rint(even @ direction / (_WIDEST_STEP * noise)))
         if change.size / 2 * math.log2(left / after) < cost or not vector.any():
             break
-        size = _WIDEST_STEP * noise * float(np.median(spreads)) / np.linalg.norm(vector * weights)
+        size = _WIDEST_STEP * noise * median(spreads) / np.linalg.norm(vector * weights)
         vectors.append(vector)
         scales.append(_few_digits(size * 2**14))
         left = after

@@ -28,7 +28,9 @@ class Task:
 
     @property
     def is_unchanged(self) -> bool:
-        return self.old is not None and self.old.content() == self.new.content()
+        old, new = self.old, self.new
+        is_as_long = old is not None and old.end - old.offset == new.end - new.offset
+        return bool(old and is_as_long and new.data.startswith(old.content(), new.offset))
 
 
 def tensor_tasks(old: Blob | None, new: Blob, matches: dict[int, int]) -> list[Task]:

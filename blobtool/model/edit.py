@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from blobtool.model.archive import find_archive, moved_archive
 from blobtool.model.flatbuffer import Bytes, Table, round_up
-from blobtool.model.links import Kind, survey
+from blobtool.model.links import ABSOLUTE, survey
 from blobtool.model.parts import Model
 from blobtool.model.reader import read_model
 
@@ -130,9 +130,7 @@ def _add_entry(root: Table, front: _Front, source: int, name: str, buffer: int) 
 def _moved(model: Model, distance: int) -> bytearray:
     """The old bytes, with the offsets that count from the start of the file corrected."""
     moved = bytearray(model.data)
-    fields = {
-        link.source: link.target for link in survey(model).links if link.kind is Kind.ABSOLUTE
-    }
+    fields = {source: target for source, target, kind in survey(model).links if kind is ABSOLUTE}
     fields |= {b.table.field(1): b.data.offset for b in model.buffers if b.is_outside}
     for position, target in fields.items():
         struct.pack_into("<Q", moved, position, target + distance)

@@ -44,6 +44,7 @@ class Reader:
 
     def __init__(self, data: Bytes) -> None:
         self.data = data
+        self._last_word = len(data) - 4
         self._allowance = 16 * len(data) + (1 << 20)
         self._vtables: dict[int, tuple[int, ...]] = {}
 
@@ -61,16 +62,19 @@ class Reader:
 
     def follow(self, position: int) -> int:
         """Where the offset at `position` points."""
-        self.require(position, 4, "an offset")
+        if not 0 <= position <= self._last_word:
+            self.require(position, 4, "an offset")
         distance: int = _U32.unpack_from(self.data, position)[0]
         if distance < 4 or (position | distance) % 4:
             raise DamagedModel(f"the offset at byte {position:,} is zero or not aligned")
         return position + distance
 
     def vector(self, position: int, element_size: int) -> Span:
-        self.require(position, 4, "a vector")
+        if not 0 <= position <= self._last_word:
+            self.require(position, 4, "a vector")
         size = _U32.unpack_from(self.data, position)[0] * element_size
-        self.require(position + 4, size, "a vector")
+        if position + size > self._last_word:
+            self.require(position + 4, size, "a vector")
         return Span(position + 4, size)
 
     def table(self, position: int) -> "Table":

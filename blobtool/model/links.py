@@ -2,79 +2,75 @@
 
 import contextlib
 import struct
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import Enum
 from itertools import accumulate
+from operator import itemgetter
 from typing import NamedTuple
 
 from blobtool.model import schema
-from blobtool.model.flatbuffer import DamagedModel, Span, Table
+from blobtool.model.flatbuffer import DamagedModel, Table
 from blobtool.model.parts import Model
 from blobtool.model.reader import outside_span
 
 
-class Kind(Enum):
-    FORWARD = "<I"
-    VTABLE = "<i"
-    ABSOLUTE = "<Q"
+class Kind(NamedTuple):
+    """A link is stored as its target and its source, each times a factor."""
+
+    layout: struct.Struct
+    per_target: int
+    per_source: int
 
 
-class Link(NamedTuple):
-    source: int
-    target: int
-    kind: Kind
+FORWARD = Kind(struct.Struct("<I"), 1, -1)
+VTABLE = Kind(struct.Struct("<i"), -1, 1)
+ABSOLUTE = Kind(struct.Struct("<Q"), 1, 0)
 
-    def value(self, source: int, target: int) -> int:
-        """What to store once its two ends have moved."""
-        if self.kind is Kind.ABSOLUTE:
-            return target
-        return target - source if self.kind is Kind.FORWARD else source - target
+# A model has tens of thousands of both, so they are plain tuples.
+Link = tuple[int, int, Kind]
+"""Source, target and kind."""
+Run = tuple[int, int]
+"""Offset and size, as in a Span."""
 
 
 @dataclass
 class Survey:
     links: list[Link] = field(default_factory=list)
-    values: list[Span] = field(default_factory=list)
+    values: list[Run] = field(default_factory=list)
     """All else that is understood, apart from the data of buffers."""
-    doubtful: list[Span] = field(default_factory=list)
+    doubtful: list[Run] = field(default_factory=list)
     """What fields of a newer schema would reach across, if they should be offsets."""
 
     @property
-    def offsets(self) -> list[Span]:
-        return [Span(link.source, struct.calcsize(link.kind.value)) for link in self.links]
-
-    @property
-    def occupied(self) -> list[Span]:
-        return self.values + self.offsets
+    def occupied(self) -> list[Run]:
+        return self.values + [(source, kind.layout.size) for source, _, kind in self.links]
 
 
 class Ranges:
     """Tells quickly whether a span touches any of many."""
 
-    def __init__(self, spans: Iterable[Span]) -> None:
-        ordered = sorted(span for span in spans if span.size)
-        self._starts = [span.offset for span in ordered]
-        self._reach = list(accumulate((span.end for span in ordered), max))
+    def __init__(self, runs: Iterable[Run]) -> None:
+        ordered = sorted([run for run in runs if run[1]], key=itemgetter(0))
+        self._starts = [offset for offset, _ in ordered]
+        self._reach = [0, *accumulate([offset + size for offset, size in ordered], max)]
 
-    def touch(self, span: Span) -> bool:
-        before = bisect_right(self._starts, span.end - 1)
-        return before > 0 and self._reach[before - 1] > span.offset
+    def touch(self, offset: int, size: int) -> bool:
+        return self._reach[bisect_left(self._starts, offset + size)] > offset
 
 
 def survey(model: Model) -> Survey:
     """Visit all of the flatbuffer. This also finds damage in the parts that reading skips."""
     walk = _Walk(model)
     root = Table.root(model.data)
-    walk.found.links.append(Link(0, root.position, Kind.FORWARD))
-    walk.found.values.append(Span(4, 4))
+    walk.found.links.append((0, root.position, FORWARD))
+    walk.found.values.append((4, 4))
     walk.table(root, schema.MODELS[model.format])
     walk.guess(root)
     _refuse_overlaps(walk.found, model)
     for operator in model.operators():
         if span := outside_span(operator.table, 9):
-            walk.found.links.append(Link(operator.table.field(9), span.offset, Kind.ABSOLUTE))
+            walk.found.links.append((operator.table.field(9), span.offset, ABSOLUTE))
             walk.found.values.append(span)
     return walk.found
 
@@ -84,9 +80,9 @@ def _refuse_overlaps(found: Survey, model: Model) -> None:
     outside = [operator.custom_options for operator in model.operators()]
     values = Ranges([*found.values, *outside, *(buffer.data for buffer in model.buffers)])
     meanings: dict[int, Link] = {}
-    for link, span in zip(found.links, found.offsets, strict=True):
-        if values.touch(span) or meanings.setdefault(link.source, link) != link:
-            raise DamagedModel(f"the offset at byte {link.source:,} is also part of something else")
+    for link in found.links:
+        if values.touch(link[0], 4) or meanings.setdefault(link[0], link) != link:
+            raise DamagedModel(f"the offset at byte {link[0]:,} is also part of something else")
 
 
 class _Walk:
@@ -98,34 +94,46 @@ class _Walk:
         self._unknown: list[int] = []
 
     def table(self, table: Table, fields: schema.Fields) -> None:
-        if (table.position, id(fields)) in self._seen:
+        if (key := (table.position, id(fields))) in self._seen:
             return
-        self._seen.add((table.position, id(fields)))
-        self.found.links.append(Link(table.position, table.vtable, Kind.VTABLE))
-        self.found.values.append(Span(table.vtable, 4 + 2 * len(table.slots)))
+        self._seen.add(key)
+        self.found.links.append((table.position, table.vtable, VTABLE))
+        self.found.values.append((table.vtable, 4 + 2 * len(table.slots)))
         for slot, distance in enumerate(table.slots):
             if distance:
-                self._field(table, slot, fields[slot] if slot < len(fields) else "?")
+                kind, position = (
+                    fields[slot] if slot < len(fields) else "?",
+                    table.position + distance,
+                )
+                if not isinstance(kind, str):
+                    self._tables(table, slot, position, kind)
+                elif kind in schema.ELEMENT_SIZES:
+                    self._vector(table, position, kind)
+                else:
+                    self._scalar(table, position, kind)
 
-    def _field(self, table: Table, slot: int, kind: schema.Field) -> None:
-        position = table.field(slot)
+    def _scalar(self, table: Table, position: int, kind: str) -> None:
         if kind == "?":
             self._unknown.append(position)
-        if isinstance(kind, str) and kind not in schema.ELEMENT_SIZES:
-            scalar = Span(position, schema.SCALAR_SIZES.get(kind, 1))
-            table.reader.require(*scalar, "a field")
-            self.found.values.append(scalar)
-            return
+        size = schema.SCALAR_SIZES.get(kind, 1)
+        table.reader.require(position, size, "a field")
+        self.found.values.append((position, size))
+
+    def _vector(self, table: Table, position: int, kind: str) -> None:
         target = self._follow(table, position)
-        if isinstance(kind, str):
-            span = table.reader.vector(target, schema.ELEMENT_SIZES[kind])
-            whole = Span(target, 4 + span.size + (kind == "S"))
-            table.reader.require(*whole, "a string")
-            if position not in self._buffer_fields:
-                self.found.values.append(whole)
-        elif isinstance(kind, schema.Many):
+        size = 4 + table.reader.vector(target, schema.ELEMENT_SIZES[kind]).size
+        if kind == "S":
+            table.reader.require(target, size := size + 1, "a string")
+        if position not in self._buffer_fields:
+            self.found.values.append((target, size))
+
+    def _tables(
+        self, table: Table, slot: int, position: int, kind: schema.One | schema.Many | schema.Union
+    ) -> None:
+        target = self._follow(table, position)
+        if isinstance(kind, schema.Many):
             span = table.reader.vector(target, 4)
-            self.found.values.append(Span(target, 4))
+            self.found.values.append((target, 4))
             for element in range(span.offset, span.end, 4):
                 self.table(table.reader.table(self._follow(table, element)), kind.fields)
         elif isinstance(kind, schema.One):
@@ -135,7 +143,7 @@ class _Walk:
 
     def _follow(self, table: Table, position: int) -> int:
         target = table.reader.follow(position)
-        self.found.links.append(Link(position, target, Kind.FORWARD))
+        self.found.links.append((position, target, FORWARD))
         return target
 
     def guess(self, root: Table) -> None:
@@ -152,19 +160,19 @@ class _Walk:
             distance = struct.unpack_from("<I", self._model.data, position)[0]
             target = position + distance
             if distance and distance % 4 == 0 and target + 4 <= size:
-                self.found.doubtful.append(Span(position, distance + 4))
-                if not known.touch(Span(target, 4)):
+                self.found.doubtful.append((position, distance + 4))
+                if not known.touch(target, 4):
                     self._guess_object(root, target, known)
 
     def _guess_object(self, root: Table, position: int, known: Ranges) -> None:
         with contextlib.suppress(DamagedModel):
             table = root.reader.table(position)
             low, high = sorted((position, table.vtable))
-            self.found.doubtful.append(Span(low, high - low + 4))
+            self.found.doubtful.append((low, high - low + 4))
             self._unknown += [position + distance for distance in table.slots if distance]
         with contextlib.suppress(DamagedModel):
             elements = root.reader.vector(position, 4)
-            if not known.touch(elements):
+            if not known.touch(*elements):
                 root.reader.spend(elements.size)
                 self._unknown += range(elements.offset, elements.end, 4)
         root.reader.spend(0)  # Running out of allowance is no wrong guess, so it must not pass.
