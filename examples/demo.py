@@ -13,7 +13,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -163,19 +163,30 @@ def show_bytes(devices: list[Device], updates: list[list[Json]], sizes: list[int
 def show_predictions(devices: list[Device], flashed: list[list[bytes]], own: bool) -> None:
     with np.load(EXAMPLES / "digits-test.npz") as test:
         digits, truth = test["x"][1::2], test["y"][1::2]
+
+    def answers(model: bytes) -> str:
+        if own:
+            row = runner.predict(model, digits)
+            return f"{_spaced(row[:SHOWN])}  {np.mean(row == truth):.1%} of {len(row)} right"
+        # A classifier often gives one class for all noise, so its scores show the change better.
+        scores = runner.run(model, random_samples(model, 1), dequantize=True)[0].ravel()
+        return _spaced(f"{score:.4g}" for score in scores[: SHOWN // 2].astype(float))
+
     with Runner("tflite-micro" if own and "tflite-micro" in installed() else None) as runner:
-        answers = [
-            [runner.predict(m, digits if own else random_samples(m, SHOWN)) for m in models]
-            for models in flashed
+        lines = [
+            f"  {when:7} {device.name:7} {answers(model)}"
+            for when, models in zip(("before", "after"), flashed, strict=True)
+            for device, model in zip(devices, models, strict=True)
         ]
-    inputs = "slanted digits" if own else "seeded random inputs (the largest output's index)"
+    inputs = "slanted digits" if own else "a seeded random input: the first outputs"
     print(f"\nPredictions of {runner.used} from each device's flash, on {inputs}")
     if own:
-        print(f"  {'the digit is':15}", *truth[:SHOWN])
-    for when, rows in zip(("before", "after"), answers, strict=True):
-        for device, row in zip(devices, rows, strict=True):
-            score = f"  {np.mean(row == truth):.1%} of {len(row)} right" if own else ""
-            print(f"  {when:7} {device.name:7}", *row[:SHOWN], end=f"{score}\n")
+        print(f"  {'the digit is':15}", _spaced(truth[:SHOWN]))
+    print(*lines, sep="\n")
+
+
+def _spaced(values: Iterable[object]) -> str:
+    return " ".join(map(str, values))
 
 
 def demo(folder: Path, models: list[Path], own: bool) -> None:
