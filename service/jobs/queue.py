@@ -15,16 +15,21 @@ _POLL_SECONDS = 0.2
 
 class DbosQueue:
     def __init__(self, context: Context, worker: str) -> None:
-        self._context = context
+        self._worker = worker
+        self._running: set[str] = set()
+        self._idle: set[str] = set()
         DBOS.destroy(destroy_registry=True)  # What a start during an outage left behind.
         DBOS(config=_config(context, worker))
 
         @DBOS.workflow(name="run_job")
         def run_job(kind: str, row_id: int, job: str) -> None:
+            self._running.add(job)
             try:
                 KINDS[kind].run(context, row_id, job)
             except Unavailable as outage:
                 log_failure("job put off", outage, expected=True)
+            finally:
+                self._running.discard(job)
 
         self._run_job = run_job
         DBOS.launch()
@@ -54,6 +59,19 @@ class DbosQueue:
     def forget_ended(self) -> None:
         ended = DBOS.list_workflows(status=_ENDED, limit=1000, load_input=False, load_output=False)
         self.forget([run.workflow_id for run in ended])
+
+    def forget_stalled(self) -> None:
+        """DBOS leaves a run pending for ever if it cannot write its start or its end to a full disk.
+
+        Such a run is ours, and was not running at two calls in a row. Once it is forgotten, its
+        row is queued again.
+        """
+        ours = DBOS.list_workflows(
+            status="PENDING", executor_id=self._worker, load_input=False, load_output=False
+        )
+        idle = {run.workflow_id for run in ours} - self._running
+        self.forget(list(idle & self._idle))
+        self._idle = idle
 
     def close(self) -> None:
         DBOS.destroy(destroy_registry=True)

@@ -26,6 +26,7 @@ class Worker:
             Loop(partial(beat, context, self._name), settings.lease_seconds / 3),
             Loop(self._dispatch, _DISPATCH_SECONDS, context.jobs_waiting),
             Loop(partial(watch_rollouts, context), settings.tick_seconds),
+            Loop(self._free_stalled, settings.lease_seconds / 3),
             Loop(self._tidy, _TIDY_SECONDS),
         ]
 
@@ -44,6 +45,10 @@ class Worker:
             self._queue = DbosQueue(self._context, self._name)
             log("worker started", worker=self._name)
         dispatch(self._context, self._queue)
+
+    def _free_stalled(self) -> None:
+        if self._queue:
+            self._queue.forget_stalled()
 
     def _tidy(self) -> None:
         if self._queue:
