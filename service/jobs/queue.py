@@ -61,7 +61,7 @@ class DbosQueue:
         self.forget([run.workflow_id for run in ended])
 
     def forget_stalled(self) -> None:
-        """DBOS leaves a run pending for ever if it cannot write its start or its end to a full disk.
+        """DBOS leaves a run pending for ever if a full disk refuses its start or its end.
 
         Such a run is ours, and was not running at two calls in a row. Once it is forgotten, its
         row is queued again.
