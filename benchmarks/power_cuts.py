@@ -3,8 +3,9 @@
     python -m benchmarks.power_cuts [--all] [--seed N] [GEOMETRY ...]
 
 By default it samples 50 first cuts for each story. `--all` cuts in every operation, and goes
-round again with other random bits until the story has had 2,000 cuts. Up to four more cuts follow
-each first one, during recovery. It exits 1 if any promise is broken.
+round again with other random bits until the story has had 2,000 cuts: first without the receiver's
+repeated reads, and then with them. Up to four more cuts follow each first one, during recovery.
+It exits 1 if any promise is broken.
 """
 
 import argparse
@@ -13,16 +14,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tests.receiver.rig import GEOMETRIES
-from tests.receiver.stories import STORIES, Tally, cut_storm, cut_through
+from tests.receiver.stories import STORIES, Tally, cut_storm, cut_through, trusting
 
 _LEAST_CUTS = 2000
 _ROW = "{:<16} {:<10} {:>10} {:>8} {:>12} {:>12}  {}"
 
 
 def thorough(geometry: str, story: str, seed: int) -> Tally:
-    total = cut_through(geometry, story, seed=seed)
-    while total.cuts < _LEAST_CUTS and not total.broken:
-        more = cut_through(geometry, story, seed=seed + total.cuts)
+    total, rounds = cut_through(geometry, story, seed=seed, lib=trusting()), 1
+    while (rounds < 2 or total.cuts < _LEAST_CUTS) and not total.broken:
+        more, rounds = cut_through(geometry, story, seed=seed + total.cuts), rounds + 1
         total = replace(
             more,
             cuts=total.cuts + more.cuts,
@@ -38,7 +39,7 @@ def tallies(geometry: str, everywhere: bool, seed: int) -> Iterator[tuple[str, T
             yield story, thorough(geometry, story, seed)
         else:
             yield story, cut_through(geometry, story, cuts=50, seed=seed)
-    yield "storm", cut_storm(geometry, 3000 if everywhere else 200, seed=seed)
+    yield "storm", cut_storm(geometry, 100_000 if everywhere else 200, seed=seed)
 
 
 def main() -> int:

@@ -30,7 +30,8 @@ static uint32_t draw(witness *w, uint32_t below) {
 }
 
 static int is_model(witness *w, const blob_model *model, const rig_bytes *blob) {
-    return model->size == blob->size && rig_holds(w->device, model->data, blob->bytes, blob->size);
+    return model->size && model->size == blob->size &&
+           rig_holds(w->device, model->data, blob->bytes, blob->size);
 }
 
 static int has_one_slot(const witness *w) { return !w->device->partitions[0].slots[1].size; }

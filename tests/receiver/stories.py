@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from blobtool.blob import load_blob
-from tests.receiver.rig import ALLOW_OVERWRITE, Device, ffi
+from tests.receiver.rig import ALLOW_OVERWRITE, Device, ffi, library
 from tests.receiver.updates import KEY, update, update_for, version
 from tests.support import ROOT
 
@@ -14,6 +14,11 @@ STORIES = {
     "in-place": (1, "a staged delta with kept sectors is applied and confirmed"),
     "overwrite": (1, "a full image replaces the model"),
 }
+
+
+def trusting(flaw=None):
+    """The receiver without its repeated reads, which hide most torn records from the rest of it."""
+    return library("-DREREADS=0", flaw=flaw)
 
 
 @dataclass(frozen=True)

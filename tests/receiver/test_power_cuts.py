@@ -1,11 +1,13 @@
 """A seeded part of the power-cut run. `python -m benchmarks.power_cuts` is all of it."""
 
+from itertools import count
+
 import pytest
 
 from blobtool.blob import load_blob
 from blobtool.update import Status
-from tests.receiver.rig import GEOMETRIES, Device, library
-from tests.receiver.stories import STORIES, cut_storm, cut_through
+from tests.receiver.rig import GEOMETRIES, Device, ffi
+from tests.receiver.stories import STORIES, cut_storm, cut_through, trusting
 from tests.receiver.updates import KEY, OTHER_KEY, release, update, version
 from tests.support import corpus
 
@@ -18,6 +20,11 @@ def test_no_cut_loses_the_device(geometry, story):
     assert tally.broken is None, f"after a cut in operation {tally.broken_at}"
     assert tally.cuts - tally.cuts_in_recovery >= min(tally.operations, 20)
     assert tally.cuts_in_recovery > 0
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_no_cut_loses_the_device_if_torn_records_pass_for_steady(story):
+    assert cut_through("mx25r6435f", story, lib=trusting()).broken is None
 
 
 @pytest.mark.parametrize("geometry", ["mx25r6435f", "stm32l4", "psoc6", "nrf54l", "stm32l0"])
@@ -94,7 +101,7 @@ FLAWS = {
 @pytest.mark.parametrize("name", FLAWS)
 def test_the_harness_catches_a_receiver_that(name):
     story, flaw = FLAWS[name]
-    assert cut_through("mx25r6435f", story, lib=library(flaw=flaw)).broken
+    assert cut_through("mx25r6435f", story, lib=trusting(flaw)).broken
 
 
 @pytest.mark.parametrize(
@@ -106,4 +113,29 @@ def test_the_harness_catches_a_receiver_that(name):
     ids=["spares only its bank", "reports it without writing it again"],
 )
 def test_a_storm_catches_a_receiver_that_reads_a_torn_record_and(right, wrong):
-    assert cut_storm("mx25r6435f", 200_000, lib=library(flaw=("records.c", right, wrong))).broken
+    tally = cut_storm("mx25r6435f", 200_000, lib=trusting(("records.c", right, wrong)))
+    assert tally.broken
+    assert cut_storm("mx25r6435f", tally.cuts, lib=trusting()).broken is None
+
+
+def test_a_storm_catches_a_receiver_that_trusts_a_bank_whose_erase_was_cut():
+    assert cut_storm("nrf52840", 1_000_000, lib=trusting()).broken
+
+
+def test_a_long_storm_loses_neither_the_model_nor_a_finished_save():
+    """Without the reads that test a record's steadiness, one cut in about 120,000 does."""
+    assert cut_storm("rp2040", 200_000).broken is None
+
+
+def test_a_glitch_in_reading_a_record_again_does_not_drop_it():
+    device = Device().install(update(None, version(1, 1024)))
+    newest, read, reads = device.config.memory.at, device.chip.flash.read, count()
+    place = device.layout.state.offset + newest
+
+    @ffi.callback("int(void *, uint32_t, uint8_t *, uint32_t)")
+    def glitching(user, offset, to, size):
+        return -1 if offset == place and next(reads) in (3, 9) else read(user, offset, to, size)
+
+    device.chip.flash.read = glitching
+    assert device.boot() == Status.OK
+    assert device.config.memory.at == newest and next(reads) > 9

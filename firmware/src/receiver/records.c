@@ -10,6 +10,10 @@
 #define CRC_RESIDUE 0x2144DF1Cu /* the CRC of any bytes that end in their own CRC */
 #define SERIAL_LEAP 256u        /* past every torn record that boot could not read */
 #define BANKS_TRIED 3
+#ifndef REREADS /* the tests also do without, as if torn cells did not waver within a boot */
+#define REREADS 32
+#endif
+#define GLITCHES 2 /* among them, for which a whole record is not given up */
 #define HAS_CHECKPOINTS (BLOB_WITH_RESUME || BLOB_WITH_ONE_SLOT)
 
 static uint32_t page_of(uint32_t at) { return at / STATE_PAGE * STATE_PAGE; }
@@ -33,6 +37,16 @@ blob_status blob_load_decoder(blob_receiver *r, const blob_partition_memory *p) 
     return decoder_crc(r) == p->record.journal.decoder_crc ? BLOB_OK : BLOB_E_HASH;
 }
 
+/* A record that vouches for its bank must be no torn one, nor in a bank whose erase was cut. */
+static int is_steady(const blob_area *area, uint32_t at, const blob_record *record) {
+    blob_record again;
+    uint32_t left, bad = 0;
+    for (left = REREADS; left; left--) {
+        bad += blob_area_read(area, at, &again, RECORD_SIZE) || memcmp(&again, record, RECORD_SIZE);
+    }
+    return bad <= GLITCHES;
+}
+
 /* Finds the newest sound record, and the newest that is not the first of its bank. */
 static void scan(blob_partition_memory *p, blob_record *anchor) {
     const blob_area *area = &p->layout->state;
@@ -44,7 +58,8 @@ static void scan(blob_partition_memory *p, blob_record *anchor) {
         blob_record record;
         if (at % STATE_PAGE < RECORDS_AT || blob_area_read(area, at, &record, RECORD_SIZE) ||
             (record.magic & 0xFFFFFFu) != MAGIC ||
-            blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE) {
+            blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE ||
+            (!is_first(p, at) && !is_steady(area, at, &record))) {
             continue;
         }
         if (record.serial > p->record.serial) {
