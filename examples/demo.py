@@ -45,6 +45,28 @@ class Shell:
         ours = "BLOBTOOL_", "BLOB_SERVICE_", "BLOB_AGENT_"
         self.folder = folder
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
+        self._is_starting, self._exit_code = False, 0
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            signal.signal(number, self._on_signal)
+
+    def _on_signal(self, number: int, _: object) -> None:
+        """Exiting in the middle of a start would leave a child that nothing knows of."""
+        self._exit_code = 128 + number
+        if not self._is_starting:
+            sys.exit(self._exit_code)
+
+    @contextmanager
+    def _started(self, words: tuple[object, ...], errors: Any) -> Iterator["subprocess.Popen[str]"]:
+        self._is_starting = True
+        streams = {"stdout": subprocess.PIPE, "stderr": errors, "text": True}
+        with subprocess.Popen(_command(words), env=self.environment, **streams) as process:
+            try:
+                self._is_starting = False
+                if self._exit_code:
+                    sys.exit(self._exit_code)
+                yield process
+            finally:
+                _stop(process)
 
     def export(self, name: str, value: object) -> None:
         print(f"  $ export {name}={shlex.quote(str(value))}")
@@ -52,12 +74,11 @@ class Shell:
 
     def ask(self, *words: object) -> Json:
         """Without a word on the screen."""
-        done = subprocess.run(
-            [*_command(words), "--json"], env=self.environment, capture_output=True, text=True
-        )
-        if done.returncode:
-            raise BlobtoolError(done.stderr.strip().removeprefix("error: ") or done.stdout)
-        answer: Json = json.loads(done.stdout)
+        with self._started((*words, "--json"), subprocess.PIPE) as process:
+            output, errors = process.communicate()
+        if process.returncode:
+            raise BlobtoolError(errors.strip().removeprefix("error: ") or output)
+        answer: Json = json.loads(output)
         return answer
 
     def run(self, *words: object) -> Json:
@@ -69,25 +90,17 @@ class Shell:
         """Gives the command's first line, which is its address."""
         print("  $", shlex.join(map(str, words)), "&", flush=True)
         log = self.folder / f"{words[0]}.log"
-        with (
-            log.open("a") as errors,
-            subprocess.Popen(
-                _command(words), env=self.environment, stdout=subprocess.PIPE, stderr=errors
-            ) as process,
-        ):
-            try:
-                if not process.stdout or not (address := process.stdout.readline().strip()):
-                    raise BlobtoolError(f"{words[0]} did not start. {log} says why.")
-                yield address.decode()
-            finally:
-                _stop(process)
+        with log.open("a") as errors, self._started(words, errors) as process:
+            if not process.stdout or not (address := process.stdout.readline().strip()):
+                raise BlobtoolError(f"{words[0]} did not start. {log} says why.")
+            yield address
 
 
 def _command(words: tuple[object, ...]) -> list[str]:
     return [str(Path(sys.executable).with_name(str(words[0]))), *map(str, words[1:])]
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
+def _stop(process: "subprocess.Popen[str]") -> None:
     process.terminate()
     try:
         process.wait(10)
@@ -228,8 +241,6 @@ def main() -> None:
         parser.error("give both OLD and NEW, or neither.")
     examples = [Path(os.path.relpath(EXAMPLES / f"digits-int8-v{n}.tflite")) for n in (1, 2)]
     models = [options.old.expanduser(), options.new.expanduser()] if options.old else examples
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         demo(options.folder, models, own=not options.old)
     except BlobtoolError as error:
