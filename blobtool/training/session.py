@@ -27,7 +27,7 @@ class Session:
         if "onert" not in installed():
             raise RuntimeMissing(
                 "training needs onert, which is not installed. "
-                "Install it, on Linux, with: pip install 'blobtool[onert]'"
+                "It needs Linux and Python 3.11 or 3.12. Install it with: pip install 'blobtool[onert]'"
             )
         self._worker = Worker("onert", "blobtool.training.worker")
         self._tensors = tensors
