@@ -26,8 +26,8 @@ class Session:
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         if "onert" not in installed():
             raise RuntimeMissing(
-                "training needs onert, which is not installed. "
-                "It needs Linux and Python 3.11 or 3.12. Install it with: pip install 'blobtool[onert]'"
+                "training needs onert, which is not installed. On Linux with Python 3.11 or 3.12, "
+                "install it with: pip install 'blobtool[onert]'"
             )
         self._worker = Worker("onert", "blobtool.training.worker")
         self._tensors = tensors
