@@ -87,7 +87,7 @@ def fit_lags(change: Matrix, reach: int) -> list[tuple[int, int]]:
         lags.append(int(candidates[best]))
         candidates = np.delete(candidates, best)
         system = correlation[np.abs(np.subtract.outer(lags, lags))] + 0.01 * np.eye(len(lags))
-        weights = np.linalg.lstsq(system, correlation[lags])[0]
+        weights = np.linalg.lstsq(system, correlation[lags], rcond=None)[0]
     return sorted(
         zip(lags, np.rint(np.clip(weights, -2, 2) * 64).astype(int).tolist(), strict=True)
     )
