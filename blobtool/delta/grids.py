@@ -81,10 +81,7 @@ class Grid:
     def band(self, first: int, rows: int) -> "Grid":
         skipped = 4 * first * self.channels.row_step
         scales = self.scales and Span(self.scales.offset + skipped, self.scales.size - skipped)
-        shape = self.kind, rows, self.width
-        return Grid(
-            self.data, self.end_of(first), *shape, scales, self.channels, self.zero, self.period
-        )
+        return replace(self, offset=self.end_of(first), rows=rows, scales=scales)
 
     def stored(self) -> NDArray[Any]:
         """Signed integers, with unsigned ones moved down by half. Floats are bit patterns."""

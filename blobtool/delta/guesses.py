@@ -177,7 +177,7 @@ class Guesser:
 def _with_level(coding: Coding, change: Reals, scaled: Reals | None) -> Guess:
     """The level only has to suit the first row that is coded."""
     start = np.abs(change.ravel()[:256])
-    usual = float(np.minimum(start, 4 * median(start) + 2).sum()) / start.size
+    usual = float(np.minimum(start, 4 * median(start) + 2).mean())
     level = min(max(round(math.log2(usual + 2**-7)), LOWEST_LEVEL), HIGHEST_LEVEL)
     return Guess(coding.but(level=level), change, scaled)
 

@@ -28,9 +28,8 @@ class Task:
 
     @property
     def is_unchanged(self) -> bool:
-        old, new = self.old, self.new
-        is_as_long = old is not None and old.end - old.offset == new.end - new.offset
-        return bool(old and is_as_long and new.data.startswith(old.content(), new.offset))
+        """Comparing two memoryviews would go element by element."""
+        return self.old is not None and bytes(self.old.content()) == bytes(self.new.content())
 
 
 def tensor_tasks(old: Blob | None, new: Blob, matches: dict[int, int]) -> list[Task]:

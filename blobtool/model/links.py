@@ -101,10 +101,8 @@ class _Walk:
         self.found.values.append((table.vtable, 4 + 2 * len(table.slots)))
         for slot, distance in enumerate(table.slots):
             if distance:
-                kind, position = (
-                    fields[slot] if slot < len(fields) else "?",
-                    table.position + distance,
-                )
+                kind = fields[slot] if slot < len(fields) else "?"
+                position = table.position + distance
                 if not isinstance(kind, str):
                     self._tables(table, slot, position, kind)
                 elif kind in schema.ELEMENT_SIZES:
@@ -123,7 +121,8 @@ class _Walk:
         target = self._follow(table, position)
         size = 4 + table.reader.vector(target, schema.ELEMENT_SIZES[kind]).size
         if kind == "S":
-            table.reader.require(target, size := size + 1, "a string")
+            size += 1
+            table.reader.require(target, size, "a string")
         if position not in self._buffer_fields:
             self.found.values.append((target, size))
 
