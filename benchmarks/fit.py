@@ -68,19 +68,20 @@ class Bench:
         print("|---|---|---|---|---|")
         paths = sorted((self._corpus / "chains" / "kws-int8").glob("v*.tflite"))
         first = shipped = load_blob(paths[0])
-        distances = []
+        agreements, distances = [], []
         for _, path in pairwise(paths):
             trained = load_blob(path)
             fitted = fit(shipped, trained, Budget(share=CHAIN_SHARE))
             shipped = fitted.blob
             wanted, found = self.answers("kws", trained, shipped)
+            agreements.append((found == wanted).mean())
             distances.append(distance(trained, shipped))
             print(
-                f"| {path.stem} | {fitted.patch_size:,} B | {(found == wanted).mean():.1%} "
+                f"| {path.stem} | {fitted.patch_size:,} B | {agreements[-1]:.1%} "
                 f"| {distances[-1]:.2%} | {distance(trained, first):.2%} |",
                 flush=True,
             )
-        return levels_off(distances)
+        return bool(min(agreements) >= TARGETS["kws-int8-full"][1]) and levels_off(distances)
 
     def sweep(self) -> None:
         print("\n| Pair | Budget | Agrees, no data | Agrees, steered by the other half |")
