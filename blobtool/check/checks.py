@@ -12,10 +12,11 @@ from blobtool.check.operators import check_operators
 from blobtool.check.profile import built_in, runtime_named
 from blobtool.check.quirks import check_quirks
 from blobtool.check.target import Target
+from blobtool.check.weights import check_weights
 from blobtool.model import Model
 
 if TYPE_CHECKING:
-    from blobtool.release import Abilities
+    from blobtool.release import Abilities, Partition
 
 
 def check(
@@ -29,8 +30,26 @@ def check(
     if target is not None:
         findings += _against_target(blob, model or blob.model, target)
     if old is not None:
-        findings += _against_old(old, blob)
+        findings += check_change(old, blob)
+    findings += check_model(blob, model)
     return _report(target.name if target else None, findings)
+
+
+def check_model(blob: Blob, model: Model | None = None) -> list[Finding]:
+    """What is wrong with a blob wherever it runs."""
+    return [*check_weights(blob, model or blob.model)]
+
+
+def check_firmware(blob: Blob, abilities: "Abilities", partition: "Partition") -> list[Finding]:
+    """What a device's receiver would let in, and its runtime then fail on or compute wrongly."""
+    if blob.model is None:
+        return []
+    return list(_against_runtime(blob.model, abilities))
+
+
+def check_change(old: Blob, new: Blob) -> list[Finding]:
+    """What an application that was written for `old` would get wrong with `new`."""
+    return list(_against_old(old, new))
 
 
 def check_device(
@@ -47,8 +66,7 @@ def check_device(
         findings.append(Finding("error", "need", message, own[0].upper() + own[1:]))
     findings += storage.check_slot(blob, place.slot_size)
     findings += storage.check_arena(blob, blob.model, place.arena or abilities.arena or None)
-    if blob.model is not None:
-        findings += _against_runtime(blob.model, abilities)
+    findings += check_model(blob) + check_firmware(blob, abilities, place)
     if old is not None:
         changes = (f for f in _against_old(old, blob) if f.code != "unchecked")
         findings += (replace(finding, severity="warning") for finding in changes)

@@ -1,4 +1,4 @@
-"""What a check found."""
+"""What a check found, in fields for programs and in words for people."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
@@ -25,6 +25,17 @@ class Finding:
     operator: str | None = None
     places: Places = ()
     """The subgraph and the index of each operator that is meant."""
+    tensor: str | None = None
+    """The name of the input, output or weights that are meant."""
+    found: int | str | None = None
+    """What the model has or needs, such as the bytes of its arena or an output's type."""
+    expected: int | str | None = None
+    """What the target, or the earlier version, has in its place."""
+    receiver_refuses: bool = False
+    """Whether the device itself turns the update down, so that forcing it is no use.
+
+    Any other error is a model that a device would install, and then fail on or answer wrongly.
+    """
 
     def __str__(self) -> str:
         return f"{self.message}. {self.advice}."
