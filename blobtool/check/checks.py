@@ -56,17 +56,9 @@ def check_device(
     blob: Blob, abilities: "Abilities", partition: str | None = None, old: Blob | None = None
 ) -> Report:
     """Errors are what the device would refuse or crash on. Changes from `old` only warn."""
-    from blobtool.release import needs_of, unmet_needs
+    from blobtool.gate import decide
 
-    place = abilities.partition(partition)
-    advice = "Change the model or the firmware"
-    findings = []
-    for phrase in unmet_needs(replace(needs_of(blob), arena=None), abilities, place.name):
-        message, _, own = phrase.rpartition(": ") if ": " in phrase else (phrase, "", advice)
-        findings.append(Finding("error", "need", message, own[0].upper() + own[1:]))
-    findings += storage.check_slot(blob, place.slot_size)
-    findings += storage.check_arena(blob, blob.model, place.arena or abilities.arena or None)
-    findings += check_model(blob) + check_firmware(blob, abilities, place)
+    findings = [f for f in decide(blob, abilities, partition).findings if f.code != "unchecked"]
     if old is not None:
         changes = (f for f in _against_old(old, blob) if f.code != "unchecked")
         findings += (replace(finding, severity="warning") for finding in changes)

@@ -1,0 +1,20 @@
+"""Decides whether a model may go to a device, for the bench, a file and the service alike."""
+
+from blobtool.gate.decision import Decision, Plan, decide, judge
+from blobtool.gate.partitions import choose_partition
+from blobtool.gate.receiver import check_needs, check_patch, check_release, check_staging
+from blobtool.gate.succession import Outline, check_succession
+
+__all__ = [
+    "Decision",
+    "Outline",
+    "Plan",
+    "check_needs",
+    "check_patch",
+    "check_release",
+    "check_staging",
+    "check_succession",
+    "choose_partition",
+    "decide",
+    "judge",
+]

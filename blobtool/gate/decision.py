@@ -1,0 +1,113 @@
+"""The one function that decides whether a model may go to a device.
+
+It asks three questions. Would the device's receiver take the update (receiver.py)? Would the
+firmware's runtime compute the model rightly (blobtool.check)? Would the application, written for
+the model that runs now, understand the new one (succession.py)? Each answers with findings. An
+error of the first kind is final, since the device would refuse. `force` overrides the others.
+
+Nothing here reads a file, a clock or a database, so the same inputs give the same decision.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from blobtool.blob import Blob
+from blobtool.check import Finding, IncompatibleError, check_firmware, check_model
+from blobtool.delta import PatchHeader, Profile
+from blobtool.gate import receiver
+from blobtool.gate.succession import Outline, check_succession
+from blobtool.release import Abilities, Release, release_of
+
+_MOST_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    partition: str
+    release: Release
+    """The release that was given, or else an unsigned one to number and sign."""
+    profile: Profile
+    """The kind of patch to make."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    blocking: tuple[Finding, ...]
+    """The errors that stop the update."""
+    overridden: tuple[Finding, ...]
+    """The errors that `force` let pass. They belong in an audit log."""
+    warnings: tuple[Finding, ...]
+    plan: Plan | None = None
+    """None if anything blocks."""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.blocking + self.overridden + self.warnings
+
+    @property
+    def can_be_forced(self) -> bool:
+        """Whether the update is blocked, and `force` would send it."""
+        return bool(self.blocking) and not any(error.receiver_refuses for error in self.blocking)
+
+    @property
+    def reason(self) -> str:
+        """Why the update is blocked, in one line and without advice."""
+        return "; ".join(error.message for error in self.blocking)
+
+    def raise_if_blocked(self) -> None:
+        if not self.blocking:
+            return
+        sentences = [str(error) for error in self.blocking[:_MOST_SHOWN]]
+        if (more := len(self.blocking) - _MOST_SHOWN) > 0:
+            sentences.append(f"There are {more} more.")
+        if self.can_be_forced:
+            sentences.append("--force overrides this.")
+        raise IncompatibleError(" ".join(sentences))
+
+
+def decide(
+    blob: Blob,
+    abilities: Abilities,
+    partition: str | None = None,
+    running: Blob | Outline | None = None,
+    *,
+    force: bool = False,
+    release: Release | None = None,
+    patch: PatchHeader | None = None,
+) -> Decision:
+    """Decide whether the blob may replace `running` in a partition of this device.
+
+    `running` is None if the partition is empty or its model is unknown. Keys and sequence floors
+    are checked only if the `release` is given, and the room for staging only with the `patch`. A
+    caller that learns these later can ask `check_release` and `check_patch` then.
+    """
+    target = abilities.partition(partition)
+    if release is None:
+        release = release_of(blob, abilities.product, target.name)
+        findings = receiver.check_contents(release, abilities, target)
+    else:
+        findings = receiver.check_release(release, abilities)
+    findings += receiver.check_decoder(abilities, target)
+    if patch is not None:
+        findings += receiver.check_patch(patch, abilities, target)
+    refused = {finding.code for finding in findings}
+    findings += check_model(blob)
+    findings += (f for f in check_firmware(blob, abilities, target) if f.code not in refused)
+    findings += check_succession(blob, running, target, abilities.accelerator)
+    plan = Plan(target.name, release, abilities.profile(target.name))
+    return judge(findings, force=force, plan=plan)
+
+
+def judge(
+    findings: Iterable[Finding], *, force: bool = False, plan: Plan | None = None
+) -> Decision:
+    """Sort findings into those that block, those that `force` overrides, and warnings."""
+    blocking, overridden, warnings = [], [], []
+    for finding in findings:
+        if finding.severity == "warning":
+            warnings.append(finding)
+        elif force and not finding.receiver_refuses:
+            overridden.append(finding)
+        else:
+            blocking.append(finding)
+    return Decision(tuple(blocking), tuple(overridden), tuple(warnings), None if blocking else plan)
