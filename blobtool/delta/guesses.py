@@ -59,6 +59,8 @@ class Guesser:
         for relative in self._task.old_relatives:
             if self._encoder.can_read(relative.offset, new.offset):
                 yield from (Guess(coding, self._values) for coding in self._as_multiple(relative))
+        if new.kind.exponent_bits and self._task.template != Template.SCALES:
+            yield from self._in_steps(None, np.zeros_like(self._values))
         yield self._from_nothing()
 
     def _coding(self, template: Template, old: Grid | None, **changes: int) -> Coding:
@@ -127,20 +129,19 @@ class Guesser:
             if ratio and ratio != 1:
                 coding = self._coding(template, old, **_given_ratio(ratio))
                 yield Guess(coding.but(shape=PLAIN_NUMBERS, same=1), self._values)
-        change = self._values - before
-        can_step = template != Template.SCALES and old.width == self._new.width
-        if can_step and (found := find_step(old, self._new, change)):
-            step, counts = found
-            coding = self._coding(
-                template, old, step=step.mantissa, exponent=step.exponent, spare=0
-            )
-            guess = _with_level(
-                replace(coding, steps=counts.view(np.uint32)), counts.astype(float), None
-            )
-            yield Guess(
-                guess.coding, guess.change * step.mantissa, np.ldexp(before, -step.exponent)
-            )
+        elif old.width == self._new.width:
+            yield from self._in_steps(old, before)
         yield self._in_float_units(self._coding(template, old), before)
+
+    def _in_steps(self, old: Grid | None, before: Reals) -> Iterator[Guess]:
+        """Floats that `fit` put a whole number of steps from the old ones, or from zero."""
+        if found := find_step(old, self._new, self._values - before):
+            step, counts = found
+            settings = {"step": step.mantissa, "exponent": step.exponent, "spare": 0}
+            coding = self._coding(self._task.template, old, **settings)
+            guess = _with_level(replace(coding, steps=counts.view(np.uint32)), counts * 1.0, None)
+            scaled = np.ldexp(before, -step.exponent) if old else None
+            yield Guess(guess.coding, guess.change * step.mantissa, scaled)
 
     def _in_float_units(self, coding: Coding, before: Reals | None) -> Guess:
         change = self._values if before is None else self._values - before

@@ -47,12 +47,13 @@ def add_steps(stored: NDArray[Any], counts: NDArray[Any], step: Step, kind: Kind
     return values.astype(stored.dtype)
 
 
-def find_step(old: Grid, new: Grid, change: Reals) -> tuple[Step, NDArray[np.int32]] | None:
-    """The largest step that explains every element, with the counts."""
+def find_step(old: Grid | None, new: Grid, change: Reals) -> tuple[Step, NDArray[np.int32]] | None:
+    """The largest step that explains every element, with the counts. Without `old`, from zero."""
     moved = np.flatnonzero(change)
     if not moved.size:
         return None
-    before, after = old.stored().ravel(), new.stored().ravel()
+    after = new.stored().ravel()
+    before = old.stored().ravel() if old else np.zeros_like(after)
     sizes = np.abs(change.ravel()[moved])
     smallest, largest = float(sizes.min()), float(sizes.max())
     sample = moved[:: moved.size // _SAMPLE + 1]

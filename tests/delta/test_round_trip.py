@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from blobtool.blob import PackOptions, load_blob, pack
 from blobtool.delta import PatchError, Profile, apply, diff, read_header, tasks
 from examples.model_builder import Graph, serialize
-from tests.delta.cases import FLOATS, INTEGERS, add, cases, layer, single, trained
+from tests.delta.cases import FLOATS, INTEGERS, STEP, add, cases, layer, single, trained
 from tests.support import corpus, corpus_names
 
 RAW = PackOptions(raw=True)
@@ -49,6 +49,16 @@ def test_a_recalibration_costs_under_two_bits_a_bias():
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_whole_steps_are_found_again(dtype):
     assert round_trip(*cases()[f"stepped {dtype}"]) < 640 * 3.5 / 8
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (640,)])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_whole_steps_from_zero_are_found_with_any_base_or_none(dtype, shape):
+    counts = np.random.default_rng(0).integers(-3, 4, shape)
+    new = pack(single(counts * STEP.size, dtype))
+    unrelated, zeros = (pack(single(v, dtype)) for v in (trained(shape)[0], np.zeros(shape)))
+    assert round_trip(unrelated, new) < 640 * 3.5 / 8
+    assert round_trip(None, new) < round_trip(None, zeros) + 640 * 3.5 / 8
 
 
 def test_tensors_are_matched_by_content_when_renamed_and_reordered():

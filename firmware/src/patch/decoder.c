@@ -18,6 +18,13 @@ uint32_t blob_patch_made(const blob_patch *patch)
     return ((const bp_state *)(const void *)patch)->made;
 }
 
+#if BLOB_WITH_ETHOS_U
+uint32_t blob_patch_codec(const blob_patch *patch)
+{
+    return 1u + ((const bp_state *)(const void *)patch)->is_codec_2;
+}
+#endif
+
 static void copy(bp_run *run, blob_patch_buffers *buffers)
 {
     bp_state *state = run->state;

@@ -52,7 +52,7 @@ blob_patch_status blob_patch_read_header(blob_patch_header *header, const uint8_
     if (size < 5) {
         return BLOB_PATCH_NEED_INPUT;
     }
-    if (bytes[2] != BLOB_PATCH_CODEC || bytes[3] > BLOB_PATCH_MEMORY / 256) {
+    if (bytes[2] - 1u >= BLOB_PATCH_CODEC || bytes[3] > BLOB_PATCH_MEMORY / 256) {
         return BLOB_PATCH_E_CODEC;
     }
     from.bytes = bytes;
@@ -60,6 +60,7 @@ blob_patch_status blob_patch_read_header(blob_patch_header *header, const uint8_
     from.at = 5;
     flags = bytes[4];
     memset(header, 0, sizeof *header);
+    header->is_codec_2 = BLOB_WITH_ETHOS_U && bytes[2] == 2;
     header->window = flags >> 3 ? 1ul << (flags >> 3) : 0;
     header->body_size = next_number(&from);
     header->result_size = next_number(&from);
@@ -72,8 +73,9 @@ blob_patch_status blob_patch_read_header(blob_patch_header *header, const uint8_
     if (flags & HAS_OPTIONS) {
         options = next_byte(&from);
     }
-    header->header_size = from.at + options;
-    if (options <= OPTIONS_MAX && header->header_size > size) {
+    from.at += options;
+    header->header_size = (uint16_t)from.at;
+    if (options <= OPTIONS_MAX && from.at > size) {
         return BLOB_PATCH_NEED_INPUT;
     }
     if (options > OPTIONS_MAX || flags & 4 || !header->body_size || !header->result_size ||

@@ -31,6 +31,9 @@ void bp_reset(bp_state *state, const blob_patch_header *header)
     state->base_size = header->base_size;
     state->result_size = header->result_size;
     state->window = header->window;
+#if BLOB_WITH_ETHOS_U
+    state->is_codec_2 = header->is_codec_2 != 0;
+#endif
     set_first_odds(state);
     bp_reset_templates(state);
 }

@@ -97,6 +97,7 @@ typedef struct {
 typedef struct {
     uint8_t phase, op, last_byte, pending_size, template, field_count;
     int8_t error;
+    uint8_t is_codec_2;
     uint32_t range, code, read, taken, made, pending, copy_size, index;
     uint32_t body_size, base_size, result_size, window;
     /* Base and result share one address space, base first. These are addresses less `made`. */
