@@ -4,13 +4,13 @@ import hashlib
 
 from sqlalchemy import Connection, NullPool, create_engine, event, text
 
-from benchmarks.fleet.versions import EXAMPLE, series
 from blobtool.api.devices import NewDevice
 from blobtool.api.rollouts import Phase, RolloutPlan
 from blobtool.api.updates import Status
 from blobtool.client import Client
 from blobtool.release import Abilities, Partition
 from service.devices.tables import DeviceRow, PartitionRow
+from tests.system.versions import EXAMPLE, series
 
 MODEL = "model"
 VERSIONS = 5

@@ -4,6 +4,7 @@ import os
 import subprocess
 
 from blobtool.client import Client, read_token
+from tests.released import build
 from tests.support import command
 
 
@@ -15,11 +16,16 @@ def clean_environment(**variables):
 
 
 class Process:
-    """Runs while it is entered, and can be killed and started again. stderr goes to `log`."""
+    """Runs while it is entered, and can be killed and started again. stderr goes to `log`.
 
-    def __init__(self, log, name, *arguments, wrapper=(), **variables):
+    With `released`, it is the first release's command.
+    """
+
+    def __init__(self, log, name, *arguments, wrapper=(), released=False, **variables):
+        variables |= build.variables() if released else {}
+        program = build.command(name) if released else [command(name)]
         self.log, self.environment = log, clean_environment(**variables)
-        self.arguments = [*wrapper, command(name), *map(str, arguments)]
+        self.arguments = [*wrapper, *program, *map(str, arguments)]
         self.process = None
 
     def __enter__(self):
@@ -51,17 +57,18 @@ class Process:
             self.process.stdout.close()
 
 
-def _variables(settings):
+def as_variables(settings):
     return {f"BLOB_SERVICE_{name.upper()}": value for name, value in settings.items()}
 
 
 class Api(Process):
     """`blob-service serve`. It keeps its port when it is started again."""
 
-    def __init__(self, data, *options, log=None, wrapper=(), port=0, **settings):
+    def __init__(self, data, *options, log=None, wrapper=(), port=0, released=False, **settings):
         arguments = "serve", "--data", data, *options, "--port", port
         log = log or data.with_name("api.log")
-        super().__init__(log, "blob-service", *arguments, wrapper=wrapper, **_variables(settings))
+        options = {"wrapper": wrapper, "released": released} | as_variables(settings)
+        super().__init__(log, "blob-service", *arguments, **options)
         self.token_file = data / "admin.token"
 
     def start(self):
@@ -76,4 +83,4 @@ class Api(Process):
 class Worker(Process):
     def __init__(self, data, **settings):
         log = data.with_name("worker.log")
-        super().__init__(log, "blob-service", "worker", "--data", data, **_variables(settings))
+        super().__init__(log, "blob-service", "worker", "--data", data, **as_variables(settings))

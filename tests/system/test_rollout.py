@@ -2,8 +2,9 @@
 
 import pytest
 
-from benchmarks.fleet import rollout
 from tests.support import need_module
+from tests.system import rollout
+from tests.system.versions import EXAMPLE
 
 DEVICES = 30
 
@@ -11,7 +12,7 @@ DEVICES = 30
 @pytest.mark.timeout(900)
 def test_a_fleet_updates_through_faults_and_a_bad_release_halts(tmp_path):
     need_module("ai_edge_litert")
-    results = rollout.run(tmp_path, DEVICES, 1, [rollout.EXAMPLE])
+    results = rollout.run(tmp_path, DEVICES, 1, [EXAMPLE])
     assert rollout.shortfalls(results, DEVICES) == [], results
     good = results["good"]
     assert good["versions before"] == 5

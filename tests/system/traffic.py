@@ -10,7 +10,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 
-from benchmarks.fleet.versions import EXAMPLE, variant
 from blobtool.api.access import NewToken, NewWebhook
 from blobtool.api.devices import Pin
 from blobtool.api.updates import Offer, Registration, Report
@@ -18,6 +17,7 @@ from blobtool.blob import Blob, load_blob
 from blobtool.client import Client, Unavailable
 from blobtool.delta import apply
 from blobtool.release import Abilities, Partition
+from tests.system.versions import EXAMPLE, variant
 
 MODEL = "model"
 _PAUSE = 0.05
