@@ -1,7 +1,7 @@
 """Each runtime behind one interface. Only the worker process imports the runtimes.
 
-An adapter loads a model and returns a function from one sample's inputs to its outputs.
-Every sample starts from the model's initial state.
+An adapter loads a model and returns a function from one sample's inputs to its outputs. Its second
+argument says whether to start from the model's initial state, or to go on from the last sample's.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import numpy as np
 
 from blobtool.runtimes.ports import Array
 
-Invoke = Callable[[list[Array]], list[Array]]
+Invoke = Callable[[list[Array], bool], list[Array]]
 
 _ARENA = 64 << 20
 """TFLite Micro's default arena, ten times the file, is too small for many real models."""
@@ -29,15 +29,17 @@ def litert(path: Path, outputs: int) -> Invoke:
         return loaded
 
     data = _as_tflite(path.read_bytes())
-    kept = load()
-    sources = [port["index"] for port in kept.get_input_details()]
-    results = [port["index"] for port in kept.get_output_details()]
+    interpreter = load()
+    sources = [port["index"] for port in interpreter.get_input_details()]
+    results = [port["index"] for port in interpreter.get_output_details()]
     # A streaming model keeps its state in resources, which only loading it again resets.
-    has_resources = any(tensor["dtype"] is np.object_ for tensor in kept.get_tensor_details())
+    has_resources = any(t["dtype"] is np.object_ for t in interpreter.get_tensor_details())
 
-    def invoke(inputs: list[Array]) -> list[Array]:
-        interpreter = load() if has_resources else kept
-        interpreter.reset_all_variables()
+    def invoke(inputs: list[Array], reset: bool) -> list[Array]:
+        nonlocal interpreter
+        if reset:
+            interpreter = load() if has_resources else interpreter
+            interpreter.reset_all_variables()
         for index, values in zip(sources, inputs, strict=True):
             interpreter.set_tensor(index, values)
         interpreter.invoke()
@@ -66,8 +68,9 @@ def tflite_micro(path: Path, outputs: int) -> Invoke:
     data = path.read_bytes()
     interpreter = Interpreter.from_bytes(data, arena_size=_ARENA + 2 * len(data))
 
-    def invoke(inputs: list[Array]) -> list[Array]:
-        interpreter.reset()
+    def invoke(inputs: list[Array], reset: bool) -> list[Array]:
+        if reset:
+            interpreter.reset()
         for index, values in enumerate(inputs):
             interpreter.set_input(values, index)
         if interpreter.invoke():
@@ -84,7 +87,7 @@ def onert(path: Path, outputs: int) -> Invoke:
     session = infer.nnfw_session(str(path), "cpu")
     prepared = False
 
-    def invoke(inputs: list[Array]) -> list[Array]:
+    def invoke(inputs: list[Array], reset: bool) -> list[Array]:
         nonlocal prepared
         if not prepared:
             _fix_unknown_sizes(session, inputs)

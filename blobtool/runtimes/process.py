@@ -35,13 +35,13 @@ class Worker:
         self._process: subprocess.Popen[str] | None = None
 
     def run(
-        self, data: bytes, signature: Signature, inputs: list[Array], timeout: float
+        self, data: bytes, signature: Signature, inputs: list[Array], steps: int, timeout: float
     ) -> list[Array]:
         name = f"model.{signature.format}"  # onert picks its loader by the extension.
         (self.folder / name).write_bytes(data)
         np.savez(self.folder / "inputs.npz", *inputs)
         request = {"runtime": self._runtime, "model": name, "outputs": len(signature.outputs)}
-        self.request(request, timeout)
+        self.request(request | {"steps": steps}, timeout)
         with np.load(self.folder / "outputs.npz") as archive:
             return [archive[name] for name in archive.files]
 

@@ -39,13 +39,17 @@ class Runner:
         while self._workers:
             self._workers.popitem()[1].close()
 
-    def run(self, data: bytes, samples: Samples, *, dequantize: bool = False) -> list[Array]:
+    def run(
+        self, data: bytes, samples: Samples, *, dequantize: bool = False, steps: int = 1
+    ) -> list[Array]:
         """One array per output, each of shape [samples, *the output's shape].
 
-        Float samples for a quantized input are quantized with the model's own scale.
+        Float samples for a quantized input are quantized with the model's own scale. A streaming
+        model keeps its state through `steps` samples in a row, and then starts afresh.
         """
         signature = signature_of(data)
-        outputs = self._first_success(data, signature, fit_samples(signature.inputs, samples))
+        inputs = fit_samples(signature.inputs, samples)
+        outputs = self._first_success(data, signature, inputs, steps)
         if dequantize:
             return [port.real(rows) for port, rows in zip(signature.outputs, outputs, strict=True)]
         return outputs
@@ -55,13 +59,15 @@ class Runner:
         scores = self.run(data, samples)[0]
         return np.asarray(scores.reshape(len(scores), -1).argmax(axis=1))
 
-    def _first_success(self, data: bytes, signature: Signature, inputs: list[Array]) -> list[Array]:
+    def _first_success(
+        self, data: bytes, signature: Signature, inputs: list[Array], steps: int
+    ) -> list[Array]:
         failures = []
         for name in self._candidates(signature):
             if name not in self._workers:
                 self._workers[name] = Worker(name)
             try:
-                outputs = self._workers[name].run(data, signature, inputs, self._timeout)
+                outputs = self._workers[name].run(data, signature, inputs, steps, self._timeout)
             except RuntimeFailed as failure:
                 failures.append(failure)
             else:

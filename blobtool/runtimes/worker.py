@@ -15,11 +15,13 @@ import numpy as np
 from blobtool.runtimes.adapters import ADAPTERS
 
 
-def _run(runtime: str, model: str, outputs: int) -> None:
+def _run(runtime: str, model: str, outputs: int, steps: int) -> None:
     invoke = ADAPTERS[runtime](Path(model), outputs)
     with np.load("inputs.npz") as archive:
         inputs = [archive[name] for name in archive.files]
-    results = [invoke([rows[i, ...] for rows in inputs]) for i in range(len(inputs[0]))]
+    results = [
+        invoke([rows[i, ...] for rows in inputs], i % steps == 0) for i in range(len(inputs[0]))
+    ]
     np.savez("outputs.npz", *(np.stack(rows) for rows in zip(*results, strict=True)))
 
 

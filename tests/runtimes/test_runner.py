@@ -71,6 +71,18 @@ def test_no_state_passes_from_one_sample_to_the_next(runtime, name):
     np.testing.assert_array_equal(outputs[0], outputs[-1])
 
 
+@pytest.mark.parametrize("runtime", ["litert", "tflite-micro"])
+def test_a_stream_keeps_its_state_for_so_many_steps(runtime):
+    data = corpus("singles/mnist_lstm_int8.tflite").read_bytes()
+    frames = random_samples(data, 8)[0]
+    with Runner(runtime) as runner:
+        (alone,) = runner.run(data, frames)
+        (streams,) = runner.run(data, np.concatenate([frames, frames]), steps=8)
+    np.testing.assert_array_equal(streams[:8], streams[8:])
+    np.testing.assert_array_equal(streams[0], alone[0])
+    assert (streams[:8] != alone).any()
+
+
 def test_a_model_that_the_preferred_runtime_cannot_run_goes_to_the_next():
     with Runner() as runner:
         (outputs,) = runner.run(dense_model_int8(LAYERS, X, "circle"), X, dequantize=True)
