@@ -1,12 +1,19 @@
-"""Reading and writing whole files, with errors that a user can act on."""
+"""Reading and writing whole files, with errors that a user can act on.
+
+All commands read and write through here, so this is also where they are kept from overwriting
+their own inputs. While a command runs, each file that it reads is noted if its command line names
+that file, and a write that would change one of those is refused.
+"""
 
 import os
 import secrets
 import stat
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from blobtool.errors import BlobtoolError
 
@@ -16,8 +23,41 @@ MAX_FILE_SIZE = 2**31 - 1
 _CHUNK = 1 << 20
 
 
-def read_file(path: Path, limit: int = MAX_FILE_SIZE) -> bytes:
+class _Command(NamedTuple):
+    arguments: Sequence[str]
+    inputs: set[Path]
+
+
+_command: ContextVar[_Command | None] = ContextVar("command", default=None)
+
+
+@contextmanager
+def protecting_inputs(arguments: Sequence[str]) -> Iterator[None]:
+    """Within this, a file that the arguments name cannot be changed once it has been read."""
+    token = _command.set(_Command(arguments, set()))
+    try:
+        yield
+    finally:
+        _command.reset(token)
+
+
+def _note_input(path: Path) -> None:
+    # An argument may have more before the path, as in --key=k.pem or NAME=FILE.
+    if (command := _command.get()) and any(word.endswith(path.name) for word in command.arguments):
+        command.inputs.add(path)
+
+
+def _refuse_if_input(path: Path, data: bytes) -> None:
+    inputs = command.inputs if (command := _command.get()) and path.is_file() else set()
+    if any(read.exists() and path.samefile(read) for read in inputs) and path.read_bytes() != data:
+        raise BlobtoolError(
+            f"{path} is also an input, and would be overwritten. Give the output another name."
+        )
+
+
+def read_file(path: Path | str, limit: int = MAX_FILE_SIZE) -> bytes:
     """Return the bytes of a file, or of standard input for `-`."""
+    path = Path(path)
     try:
         if str(path) == "-":
             return _read_within(sys.stdin.buffer, "standard input", limit)
@@ -27,6 +67,7 @@ def read_file(path: Path, limit: int = MAX_FILE_SIZE) -> bytes:
                 return _read_within(stream, str(path), limit)
             if status.st_size > limit:
                 raise _too_large(str(path), limit)
+            _note_input(path)
             return stream.read()
     except OSError as error:
         raise BlobtoolError(f"cannot read {path}: {error.strerror}. Check the path.") from error
@@ -45,17 +86,24 @@ def _too_large(name: str, limit: int) -> BlobtoolError:
     return BlobtoolError(f"{name} is over the limit of {limit:,} bytes. Is it the right file?")
 
 
-def write_file(path: Path, data: bytes, *, private: bool = False) -> None:
+def write_file(path: Path, data: bytes, *, private: bool = False, in_place: bool = False) -> None:
     """Replace a file in one step: readers see the old content or the new, even after a crash."""
-    write_files({path: data}, private=private)
+    write_files({path: data}, private=private, in_place=[path] if in_place else [])
 
 
-def write_files(files: Mapping[Path, bytes], *, private: bool = False) -> None:
-    """Write files that belong together. None is replaced until all are safely on disk."""
+def write_files(
+    files: Mapping[Path, bytes], *, private: bool = False, in_place: Sequence[Path] = ()
+) -> None:
+    """Write files that belong together. None is replaced until all are safely on disk.
+
+    Those that are `in_place` may be the command's own inputs: the user has asked for that.
+    """
     staged: dict[Path, Path] = {}
     path = Path()
     try:
         for path, data in files.items():
+            if path not in in_place:
+                _refuse_if_input(path, data)
             if path.exists() and not path.is_file():
                 path.write_bytes(data)  # A pipe or /dev/null must not be replaced by a file.
                 continue

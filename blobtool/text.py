@@ -1,30 +1,55 @@
-"""Text and numbers as people save and type them."""
+"""Text and numbers as people save, type and read them."""
 
 import codecs
+import io
+import json
 import re
+from collections.abc import Container, Iterable, Iterator, Sequence
 from decimal import Decimal
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _HEX = re.compile(r"0x([0-9a-f]{1,16})u?l{0,2}")
 _DECIMAL = re.compile(r"(\d{1,18}(?:\.\d{1,9})?) ?(?:([kmg])i?b?|b|bytes?)?")
 _GROUPED = re.compile(r"\d{1,3}(,\d{3})+( ?bytes)?")
 
 
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("as-windows-1252", _as_windows_1252)
+
+
 def decode_text(data: bytes) -> str:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252, with every kind of line end made a newline."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding or "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode(encoding or "cp1252", "replace")
-    return re.sub(r"\r{1,2}\n|\r", "\n", text).rstrip("\x1a")
+    """UTF-8, UTF-16 or the Windows-1252 that Excel saves, with line ends made newlines."""
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "as-windows-1252").read()
+
+
+def printable(text: str) -> str:
+    """Escape the characters that would break a line or steer a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def columns(rows: Iterable[Sequence[object]], right: Container[int] = ()) -> Iterator[str]:
+    """Lines in which the rows' cells stand under each other. All rows have the same length.
+
+    A column is set to the right if it holds whole numbers, or if its index is in `right`.
+    """
+    from rich.cells import cell_len
+
+    padded = []
+    for index, column in enumerate(zip(*rows, strict=True)):
+        cells = [f"{cell:,}" if type(cell) is int else printable(str(cell)) for cell in column]
+        width = max(map(cell_len, cells))
+        gaps = [(cell, " " * (width - cell_len(cell))) for cell in cells]
+        to_right = index in right or int in map(type, column)
+        padded.append([gap + cell if to_right else cell + gap for cell, gap in gaps])
+    return ("  ".join(line).rstrip() for line in zip(*padded, strict=True))
+
+
+def labelled(values: dict[str, object], indent: str = "") -> Iterator[str]:
+    """A line for each name that has a value, with the values under each other."""
+    return columns((indent + name, str(value)) for name, value in values.items() if value)
 
 
 def parse_size(text: str) -> int:

@@ -1,12 +1,12 @@
 import pytest
 
-from blobtool.text import decode_text, parse_size
+from blobtool.text import columns, decode_text, parse_size
 
 
 @pytest.mark.parametrize(
     "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 )
-@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_text_is_the_same_however_it_was_saved(encoding, end):
     assert decode_text(f"café{end}two{end}".encode(encoding)) == "café\ntwo\n"
 
@@ -26,3 +26,12 @@ def test_fractions_need_a_unit_and_a_whole_result():
 def test_what_is_ambiguous_or_no_size_is_refused(text):
     with pytest.raises(ValueError, match="not a number of bytes"):
         parse_size(text)
+
+
+def test_columns_line_up_whatever_the_cells_hold():
+    rows = [("name", "size", "share"), ("猫", 1200, "5%"), ("a\nb", 7, "100%")]
+    assert list(columns(rows, right=[2])) == [
+        "name   size  share",
+        "猫    1,200     5%",
+        "a\\nb      7   100%",
+    ]

@@ -9,20 +9,44 @@ import importlib
 import io
 import pkgutil
 import sys
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from blobtool.cli.output import note
 from blobtool.errors import BlobtoolError
 
 
-def run(name: str, package: str, summary: str, example: str) -> None:
-    """Run the command line. A refusal becomes one line on stderr and exit code 1."""
+class _Commands(TyperGroup):
+    """Lists subcommands under headings, each with the whole of its first sentence."""
+
+    headings: Mapping[str, str] = {}
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        unlisted = {name: command for name, command in self.commands.items() if not command.hidden}
+        width = max(map(len, unlisted), default=0)
+        sections = {heading: names.split() for heading, names in self.headings.items()}
+        for heading, names in (sections | {"Commands": list(unlisted)}).items():
+            commands = {name: unlisted.pop(name) for name in names if name in unlisted}
+            rows = [(name.ljust(width), c.get_short_help_str(1000)) for name, c in commands.items()]
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+
+def run(
+    name: str, package: str, summary: str, example: str, headings: Mapping[str, str] | None = None
+) -> None:
+    """Run the command line. A refusal becomes one line on stderr and exit code 1.
+
+    `headings` groups the subcommands in --help. Each has their names, with spaces between.
+    """
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    app = build_app(name, package, f"{summary}\n\nExample: {example}", sys.argv[1:])
+    app = build_app(name, package, f"{summary}\n\nExample: {example}", sys.argv[1:], headings)
     try:
         app(prog_name=name)
     except BlobtoolError as error:
@@ -30,8 +54,15 @@ def run(name: str, package: str, summary: str, example: str) -> None:
         sys.exit(1)
 
 
-def build_app(name: str, package: str, summary: str, arguments: list[str]) -> typer.Typer:
+def build_app(
+    name: str,
+    package: str,
+    summary: str,
+    arguments: list[str],
+    headings: Mapping[str, str] | None = None,
+) -> typer.Typer:
     app = typer.Typer(
+        cls=type("Commands", (_Commands,), {"headings": headings or {}}),
         help=summary,
         no_args_is_help=True,
         pretty_exceptions_enable=False,

@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
+from blobtool.text import printable
+
+__all__ = ["JsonFlag", "note", "print_json", "printable", "warn"]
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
-
-
-def printable(text: str) -> str:
-    """Escape the characters that would break a line or steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def print_json(document: object) -> None:

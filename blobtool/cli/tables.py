@@ -5,8 +5,9 @@ from datetime import datetime
 from itertools import islice
 from typing import TypeVar
 
-from blobtool.cli.output import note, printable
+from blobtool.cli.output import note
 from blobtool.cli.remote import Answer
+from blobtool.text import columns
 
 Item = TypeVar("Item")
 
@@ -28,26 +29,14 @@ def listing(
 
 def table(headings: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:
     """Columns of whole numbers are set to the right."""
-    from rich.cells import cell_len
-
-    values = list(rows)
-    cells = [headings.split(", "), *([printable(_text(value)) for value in row] for row in values)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    numeric = [any(type(row[at]) is int for row in values) for at in range(len(widths))]
-    for line in cells:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        columns = zip(line, gaps, numeric, strict=True)
-        yield "  ".join(
-            gap + cell if right else cell + gap for cell, gap, right in columns
-        ).rstrip()
+    cells = ([value if type(value) is int else _text(value) for value in row] for row in rows)
+    return columns([headings.split(", "), *cells])
 
 
 def facts(pairs: dict[str, object]) -> Iterator[str]:
     """One line for each that has a value."""
     shown = {name: value for name, value in pairs.items() if value not in (None, "", [], {})}
-    width = max(map(len, shown), default=0) + 1
-    for name, value in shown.items():
-        yield f"{name + ':':{width}} {_text(value)}"
+    return columns((f"{name}:", _text(value)) for name, value in shown.items())
 
 
 def short(sha256: str | None) -> str | None:

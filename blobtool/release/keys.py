@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from blobtool.files import read_file
 from blobtool.release.errors import KeyFileError
 from blobtool.release.release import KEY_ID_SIZE
+from blobtool.text import decode_text
 
 PASSPHRASE_VARIABLE = "BLOBTOOL_KEY_PASSPHRASE"
 MAX_KEY_FILE_SIZE = 1 << 16
@@ -45,7 +46,7 @@ class PublicKey:
     @classmethod
     def parse(cls, data: bytes, name: str = "the key") -> "PublicKey":
         """Read a public key or a certificate, as PEM or DER, or a private key's public half."""
-        data = _as_ascii(data)
+        data = _pem_or_der(data)
         if b"PRIVATE KEY-----" in data:
             return PrivateKey.parse(data, name).public
         try:
@@ -72,7 +73,7 @@ class PrivateKey:
     @classmethod
     def parse(cls, data: bytes, name: str = "the key") -> "PrivateKey":
         """Read PKCS#8 or SEC 1, as PEM or DER. A passphrase comes from the environment."""
-        key = _load_private(_as_ascii(data), name)
+        key = _load_private(_pem_or_der(data), name)
         if not isinstance(key, ec.EllipticCurvePrivateKey) or key.curve.name != "secp256r1":
             raise _other_kind(name)
         return cls(key)
@@ -93,11 +94,11 @@ class PrivateKey:
         return r.to_bytes(32) + s.to_bytes(32)
 
 
-def load_private_key(path: Path) -> PrivateKey:
+def load_private_key(path: Path | str) -> PrivateKey:
     return PrivateKey.parse(read_file(path, MAX_KEY_FILE_SIZE), str(path))
 
 
-def load_public_key(path: Path) -> PublicKey:
+def load_public_key(path: Path | str) -> PublicKey:
     return PublicKey.parse(read_file(path, MAX_KEY_FILE_SIZE), str(path))
 
 
@@ -105,14 +106,10 @@ def passphrase() -> bytes | None:
     return os.fsencode(os.environ.get(PASSPHRASE_VARIABLE, "")) or None
 
 
-def _as_ascii(data: bytes) -> bytes:
-    """PowerShell's `>` saves UTF-16, and CI secrets often hold a PEM's line ends as `\\n`."""
-    for encoding in "utf-8", "utf-16-le", "utf-16-be":
-        start = data.find("-----BEGIN".encode(encoding))
-        if start >= 0 and (encoding == "utf-8" or start % 2 == 0):
-            text = data[start:].decode(encoding, "replace").replace("\\r", "").replace("\\n", "\n")
-            return "\n".join(filter(None, map(str.strip, text.splitlines()))).encode() + b"\n"
-    return data
+def _pem_or_der(data: bytes) -> bytes:
+    """A CI secret often holds a PEM's line ends as `\\n`."""
+    _, begin, rest = decode_text(data).partition("-----BEGIN")
+    return (begin + rest).replace("\\n", "\n").encode() if begin else data
 
 
 def _load_public(data: bytes) -> object:

@@ -1,6 +1,7 @@
 """A release in words."""
 
 from blobtool.release.release import Release
+from blobtool.text import labelled
 
 _NEEDS = "format", "accelerator", "interface", "io", "graph", "quantization"
 
@@ -8,7 +9,7 @@ _NEEDS = "format", "accelerator", "interface", "io", "graph", "quantization"
 def describe(release: Release) -> list[str]:
     """One line for each thing that the release states."""
     needs = release.needs
-    rows = {
+    rows: dict[str, object] = {
         "action": release.action,
         "product": release.product,
         "partition": release.partition,
@@ -21,4 +22,4 @@ def describe(release: Release) -> list[str]:
         "arena": needs.arena and f"{needs.arena:,} bytes",
         "unknown needs": " ".join(str(need.number) for need in needs.unknown),
     }
-    return [f"  {name:<14}{value}" for name, value in rows.items() if value]
+    return list(labelled(rows, indent="  "))

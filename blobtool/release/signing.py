@@ -1,7 +1,6 @@
 """Signing a release, here or elsewhere, and checking its signature."""
 
 import base64
-import binascii
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 from blobtool.release.errors import SignatureError
 from blobtool.release.keys import PrivateKey, PublicKey
 from blobtool.release.release import SIGNATURE_SIZE, Release
+from blobtool.text import decode_text
 
 
 def sign(release: Release, key: PrivateKey) -> Release:
@@ -62,9 +62,8 @@ def _readings(data: bytes) -> Iterator[bytes]:
 
 
 def _decoded_text(data: bytes) -> Iterator[bytes]:
-    # Dropping what is not printable ASCII also undoes UTF-16 and byte-order marks.
-    text = bytes(byte for byte in data if 32 < byte < 127).strip(b"\"'")
-    with suppress(binascii.Error):
-        yield binascii.unhexlify(text.replace(b":", b"").removeprefix(b"0x"))
-    with suppress(binascii.Error):
-        yield base64.urlsafe_b64decode(text + b"==")
+    text = "".join(decode_text(data).split()).strip("\"'")
+    with suppress(ValueError):
+        yield bytes.fromhex(text.replace(":", "").removeprefix("0x"))
+    with suppress(ValueError):
+        yield base64.urlsafe_b64decode(text + "==")

@@ -21,4 +21,9 @@ def main() -> None:
         "device_agent.cli.commands",
         "Put models on devices over a serial port or TCP, from a bench or a gateway.",
         example="blob-agent flash model.tflite --port /dev/ttyACM0",
+        headings={
+            "At the bench": "flash status rollback read pull ports",
+            "Without a board": "sim",
+            "In a fleet": "gateway",
+        },
     )

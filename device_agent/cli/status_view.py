@@ -5,22 +5,23 @@ from dataclasses import asdict
 from typing import Any
 
 from blobtool.release import Partition
+from blobtool.text import labelled
 from device_agent.link import LocalInfo, Status
 
 _Document = dict[str, Any]
 
 
 def status_document(
-    status: Status, places: Sequence[Partition], saved: Mapping[str, LocalInfo | None]
+    status: Status, chosen: Sequence[Partition], saved: Mapping[str, LocalInfo | None]
 ) -> _Document:
-    """The top-level `active` is the model that the first of `places` runs."""
+    """The top-level `active` is the model that the first of `chosen` runs."""
     partitions = []
-    for place in places:
-        running, local = status.running.get(place.name), saved.get(place.name)
+    for partition in chosen:
+        running, local = status.running.get(partition.name), saved.get(partition.name)
         more = {"running": running and asdict(running), "local": local and asdict(local)}
-        partitions.append(place.model_dump(mode="json") | more)
+        partitions.append(partition.model_dump(mode="json") | more)
     return {
-        "active": places[0].trial or places[0].active,
+        "active": chosen[0].trial or chosen[0].active,
         "device_id": status.device_id,
         **status.abilities.model_dump(mode="json"),
         "partitions": partitions,
@@ -29,18 +30,13 @@ def status_document(
 
 
 def status_lines(document: _Document) -> Iterator[str]:
-    yield from _table("", _device_rows(document))
-    for place in document["partitions"]:
-        slots = "2 slots" if place["slots"] == 2 else "1 slot"
-        where = "" if place["address"] is None else f" at {place['address']:#010x}"
-        yield f"Partition {place['name']}: {slots}{where}, for up to {place['slot_size']:,} bytes"
-        yield from _table("  ", _partition_rows(place))
-
-
-def _table(indent: str, rows: Mapping[str, object]) -> Iterator[str]:
-    for name, value in rows.items():
-        if value:
-            yield f"{indent + name:<14}{value}"
+    yield from labelled(_device_rows(document))
+    for partition in document["partitions"]:
+        slots = "2 slots" if partition["slots"] == 2 else "1 slot"
+        where = "" if partition["address"] is None else f" at {partition['address']:#010x}"
+        room = f"for up to {partition['slot_size']:,} bytes"
+        yield f"Partition {partition['name']}: {slots}{where}, {room}"
+        yield from labelled(_partition_rows(partition), indent="  ")
 
 
 def _device_rows(device: _Document) -> dict[str, object]:
@@ -57,17 +53,17 @@ def _device_rows(device: _Document) -> dict[str, object]:
     }
 
 
-def _partition_rows(place: _Document) -> dict[str, object]:
-    running, local, failure = place["running"], place["local"], place["last_failure"]
+def _partition_rows(partition: _Document) -> dict[str, object]:
+    running, local, failure = partition["running"], partition["local"], partition["last_failure"]
     return {
-        "active": place["active"] or "none",
-        "on trial": place["trial"],
+        "active": partition["active"] or "none",
+        "on trial": partition["trial"],
         "size": running and f"{running['size']:,} bytes",
-        "pending": place["pending"],
-        "spare": place["spare"],
-        "built in": place["builtin"],
-        "updating": place["updating"] and "an update has started and not finished",
-        "floor": ", ".join(f"{floor} for key {key}" for key, floor in place["floors"].items()),
+        "pending": partition["pending"],
+        "spare": partition["spare"],
+        "built in": partition["builtin"],
+        "updating": partition["updating"] and "an update has started and not finished",
+        "floor": ", ".join(f"{floor} for key {key}" for key, floor in partition["floors"].items()),
         "dropped": failure and f"{(failure['sha256'] or 'a model')[:12]}: {failure['message']}",
         "local area": local
         and f"{local['size']:,} bytes after {local['steps']:,} steps on {local['base'][:12]}",

@@ -21,6 +21,13 @@ def test_every_help_has_an_example_of_its_own_command():
         assert f"Example: {name} " in run(name, "--help").stdout
 
 
+def test_commands_are_listed_by_job_with_whole_summaries():
+    listing = run("blobtool", "--help").stdout.partition("Models and blobs:")[2]
+    assert "hash of the base and of the result." in " ".join(listing.split())
+    assert "..." not in listing
+    assert "Commands:" not in listing, "give the new command a heading in blobtool/cli/__init__.py"
+
+
 @pytest.mark.parametrize("name", PACKAGES)
 def test_version_and_wrong_usage(name):
     assert run(name, "--version").stdout == f"{name} {version('blobtool')}\n"

@@ -12,6 +12,8 @@ from blobtool.release import (
     PublicKey,
     SignatureError,
     attach_signature,
+    load_private_key,
+    load_public_key,
     message_to_sign,
     sign,
     verify,
@@ -112,3 +114,8 @@ def test_verify_says_what_is_wrong(release, key):
     ):
         with pytest.raises(SignatureError, match=words):
             verify(bad, [trusted])
+
+
+def test_key_loaders_take_paths_as_text(key, tmp_path):
+    (tmp_path / "k.pem").write_bytes(key.to_pem())
+    assert load_private_key(f"{tmp_path}/k.pem").public == load_public_key(f"{tmp_path}/k.pem")

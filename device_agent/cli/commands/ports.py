@@ -1,4 +1,5 @@
-from blobtool.cli.output import JsonFlag, print_json, printable
+from blobtool.cli.output import JsonFlag, print_json
+from blobtool.text import columns
 
 
 def command(as_json: JsonFlag = False) -> None:
@@ -13,7 +14,7 @@ def command(as_json: JsonFlag = False) -> None:
         rows = [{"port": p.name, "description": p.description, "usb_id": p.usb_id} for p in ports]
         print_json({"ports": rows})
         return
-    for port in ports:
-        print(printable(f"{port.name:<24} {port.usb_id or 'not USB':<10} {port.description}"))
+    for line in columns((p.name, p.usb_id or "not USB", p.description) for p in ports):
+        print(line)
     if not ports:
         print("There are no serial ports. `blob-agent sim --flash FILE` starts a simulated one.")

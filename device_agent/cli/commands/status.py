@@ -19,11 +19,11 @@ def command(
     connection = options.connection(port, baud, dtr, timeout)
     with connection.open() as device:
         status = device.status()
-        places = status.abilities.partitions
+        chosen = status.abilities.partitions
         if partition is not None:
-            places = (status.abilities.partition(partition),)
-        saved = {p.name: device.local(p.name) for p in places if p.name in status.local_areas}
-    document = {"port": connection.port} | status_document(status, places, saved)
+            chosen = (status.abilities.partition(partition),)
+        saved = {p.name: device.local(p.name) for p in chosen if p.name in status.local_areas}
+    document = {"port": connection.port} | status_document(status, chosen, saved)
     if as_json:
         print_json(document)
     else:
