@@ -1,6 +1,6 @@
 """Decides whether a model may go to a device, for the bench, a file and the service alike."""
 
-from blobtool.gate.decision import Decision, Plan, decide, judge
+from blobtool.gate.decision import Decision, Plan, decide, decide_without_device, judge
 from blobtool.gate.partitions import choose_partition
 from blobtool.gate.receiver import check_needs, check_patch, check_release, check_staging
 from blobtool.gate.succession import Outline, check_succession
@@ -16,5 +16,6 @@ __all__ = [
     "check_succession",
     "choose_partition",
     "decide",
+    "decide_without_device",
     "judge",
 ]

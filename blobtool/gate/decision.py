@@ -9,14 +9,14 @@ Nothing here reads a file, a clock or a database, so the same inputs give the sa
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from blobtool.blob import Blob
 from blobtool.check import Finding, IncompatibleError, check_firmware, check_model
 from blobtool.delta import PatchHeader, Profile
 from blobtool.gate import receiver
 from blobtool.gate.succession import Outline, check_succession
-from blobtool.release import Abilities, Release, release_of
+from blobtool.release import Abilities, Partition, Release, release_of
 
 _MOST_SHOWN = 3
 
@@ -66,7 +66,7 @@ class Decision:
 
 
 def decide(
-    blob: Blob,
+    blob: Blob | None,
     abilities: Abilities,
     partition: str | None = None,
     running: Blob | Outline | None = None,
@@ -74,28 +74,54 @@ def decide(
     force: bool = False,
     release: Release | None = None,
     patch: PatchHeader | None = None,
+    may_drop_needs: bool = False,
 ) -> Decision:
     """Decide whether the blob may replace `running` in a partition of this device.
 
     `running` is None if the partition is empty or its model is unknown. Keys and sequence floors
     are checked only if the `release` is given, and the room for staging only with the `patch`. A
-    caller that learns these later can ask `check_release` and `check_patch` then.
+    caller that learns these later can ask `check_release` and `check_patch` then. Where the blob
+    cannot be seen, as in an encrypted update, it is None and the release stands for it.
+
+    With `may_drop_needs`, `force` also overrides an unmet format, accelerator, operator or arena,
+    by leaving those needs out of the plan's release.
     """
     target = abilities.partition(partition)
-    if release is None:
+    if release is not None:
+        findings = receiver.check_release(release, abilities)
+    else:
+        assert blob is not None
         release = release_of(blob, abilities.product, target.name)
         findings = receiver.check_contents(release, abilities, target)
-    else:
-        findings = receiver.check_release(release, abilities)
+        if findings and may_drop_needs:
+            release, findings = _drop_needs(release, findings, abilities, target)
     findings += receiver.check_decoder(abilities, target)
     if patch is not None:
         findings += receiver.check_patch(patch, abilities, target)
-    refused = {finding.code for finding in findings}
-    findings += check_model(blob)
-    findings += (f for f in check_firmware(blob, abilities, target) if f.code not in refused)
-    findings += check_succession(blob, running, target, abilities.accelerator)
+    if blob is not None:
+        said = {finding.code for finding in findings}
+        findings += check_model(blob)
+        findings += (f for f in check_firmware(blob, abilities, target) if f.code not in said)
+    if release.action == "install":
+        if running is None and target.active not in (None, release.sha256):
+            running = Outline()
+        findings += check_succession(blob or release.needs, running, target, abilities.accelerator)
     plan = Plan(target.name, release, abilities.profile(target.name))
     return judge(findings, force=force, plan=plan)
+
+
+def decide_without_device(blob: Blob, running: Blob | None, *, force: bool = False) -> Decision:
+    """The part of `decide` that needs no device's report, for a file or a signature."""
+    return judge([*check_model(blob), *check_succession(blob, running)], force=force)
+
+
+def _drop_needs(
+    release: Release, findings: list[Finding], abilities: Abilities, target: Partition
+) -> tuple[Release, list[Finding]]:
+    needs = replace(release.needs, format=None, accelerator=None, operators=(), arena=None)
+    release = replace(release, needs=needs)
+    left = receiver.check_contents(release, abilities, target)
+    return release, [f if f in left else replace(f, receiver_refuses=False) for f in findings]
 
 
 def judge(

@@ -182,9 +182,8 @@ def check_patch(patch: PatchHeader, abilities: Abilities, target: Partition) -> 
         )
         return [refusal("codec", message, f"Make it with `--codec {decoder.codec}`")]
     if patch.base not in (None, target.active, target.builtin):
-        runs = target.active[:12] if target.active else "no model"
-        message = f"the patch is for the base {str(patch.base)[:12]}, and the device runs {runs}"
-        return [refusal("base", message, "Make it from that, or send a full image")]
+        message = f"the patch is for the base {str(patch.base)[:12]}, which the device does not run"
+        return [refusal("base", message, "Make it from the model that it runs")]
     if _overwrites_model(target) and not 0 < patch.window <= target.window:
         message = f"the patch is not made for one slot with a window of {target.window:,} bytes"
         advice = f"Make it with `--window {target.window}`"

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 
 from blobtool.blob import Blob
 from blobtool.check import Finding, check_change
+from blobtool.check.findings import Severity
 from blobtool.gate.receiver import ANY, short_hash
 from blobtool.release import Needs, Partition, needs_of
 
 _ADAPT = "Keep the old ones, or ship firmware that declares the new interface"
+_KEEP_SETTINGS = "To keep them, make the blob with `blobtool pack MODEL --like OLD.blob`"
 
 
 @dataclass(frozen=True)
@@ -29,29 +31,34 @@ class Outline:
 
 
 def check_succession(
-    new: Blob,
+    new: Blob | Needs,
     running: Blob | Outline | None,
     target: Partition | None = None,
     accelerator: str | None = None,
 ) -> list[Finding]:
     """`target` and `accelerator` are what the firmware states, if a device is there to ask."""
-    if running is None and target and target.active not in (None, new.sha256):
-        running = Outline()
     if running == new:
         return []
-    after = needs_of(new)
-    before = needs_of(running) if isinstance(running, Blob) else (running or Outline()).needs
+    before, after = _needs(running), _needs(new) or Needs()
     changes: list[Finding] = []
     settings: list[Finding] = []
-    if isinstance(running, Blob):
-        changes = [change for change in check_change(running, new) if change.code != "unchecked"]
+    if isinstance(running, Blob) and isinstance(new, Blob):
+        both_raw = running.format == new.format == "raw"  # Nothing could be done about a warning.
+        changes += () if both_raw else check_change(running, new)
         settings += _dropped_settings(running, new)
     elif running:
         changes += _compare_hashes(before, after)
-        settings += _unknown_settings(running)
+        if isinstance(running, Outline) and isinstance(new, Blob):
+            settings += _unknown_settings(running, new)
     if target and _declares(target, before or Needs(), after):
         changes = [c for c in changes if c.code == "labels" or c.severity == "warning"]
     return [*changes, *_idle_accelerator(before, after, accelerator), *settings]
+
+
+def _needs(model: Blob | Outline | Needs | None) -> Needs | None:
+    if isinstance(model, Blob):
+        return needs_of(model)
+    return model.needs if isinstance(model, Outline) else model
 
 
 def _declares(target: Partition, before: Needs, after: Needs) -> bool:
@@ -67,7 +74,11 @@ def _declares(target: Partition, before: Needs, after: Needs) -> bool:
 
 
 def _compare_hashes(before: Needs | None, after: Needs) -> Iterator[Finding]:
-    if before is None or not (before.io and after.io):
+    if before and before.graph and after.graph:
+        if before.graph != after.graph:
+            message = "the weights are for another graph than those that the device runs"
+            yield Finding("error", "graph", message, "Build the firmware with the new graph")
+    elif before is None or not (before.io and after.io):
         message = "the device's model is unknown here, so inputs and outputs were not compared"
         advice = "Compare them with `blobtool check NEW --against OLD`"
         yield Finding("warning", "unchecked", message, advice)
@@ -89,29 +100,28 @@ def _idle_accelerator(before: Needs | None, after: Needs, present: str | None) -
 
 
 def _dropped_settings(old: Blob, new: Blob) -> Iterator[Finding]:
-    kept = {*new.keys, *new.attachments}
-    lost = sorted({*old.keys, *old.attachments} - kept)
+    lost = sorted({*old.keys, *old.attachments} - {*new.keys, *new.attachments, "arena"})
     if old.probe and not new.probe:
         lost.append("the self-test")
     if lost:
-        message = f"the running blob has what the new one lacks: {', '.join(lost)}"
-        advice = "To keep them, pack with `--like OLD.blob`. An arena must be measured again"
-        yield Finding("warning", "settings", message, advice)
+        message = f"the new blob drops what the old one has: {', '.join(lost)}"
+        yield Finding("warning", "settings", message, _KEEP_SETTINGS)
+    if "arena" in old.keys and "arena" not in new.keys:
+        message = "the old blob's measured arena does not pass to this model"
+        yield Finding("warning", "settings", message, "Measure it, and pack with `--meta arena=N`")
 
 
-def _unknown_settings(running: Outline) -> Iterator[Finding]:
-    if not running.inherit or running.has_settings is False:
-        return
-    advice = "Make a blob with `blobtool pack MODEL --like OLD.blob`, and send that"
-    if running.has_settings:
-        message = (
-            "the device's blob has keys, files, a self-test or packing options, and is unknown "
-            "here, so they would be dropped"
-        )
-        yield Finding("error", "settings", message, advice)
-    else:
+def _unknown_settings(running: Outline, new: Blob) -> Iterator[Finding]:
+    if running.has_settings is None and running.inherit:
         message = (
             "the device's blob is unknown here, so any keys, files and self-test that it has are "
             "not carried over"
         )
-        yield Finding("warning", "settings", message, advice)
+        yield Finding("warning", "settings", message, _KEEP_SETTINGS)
+    elif running.has_settings and not (new.keys or new.attachments or new.probe):
+        message = (
+            "the device's blob has keys, files, a self-test or packing options. It is unknown "
+            "here, so they are not carried over"
+        )
+        severity: Severity = "error" if running.inherit else "warning"
+        yield Finding(severity, "settings", message, _KEEP_SETTINGS)

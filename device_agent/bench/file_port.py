@@ -8,6 +8,7 @@ from typing import Self
 from blobtool.blob import Blob, as_blob
 from blobtool.errors import BlobtoolError
 from blobtool.files import MAX_FILE_SIZE, read_file, write_file
+from blobtool.gate.receiver import ANY
 from blobtool.release import Abilities, Partition, Release
 from blobtool.update import Status as Code
 from device_agent.link import LocalData, LocalInfo, OnProgress, Outcome, Running, Status, Transfer
@@ -16,7 +17,6 @@ from device_agent.link.outcome import outcome_of
 SCHEME = "file:"
 
 _NAME = "model"
-_ANY = "*"
 
 
 class FileDevice:
@@ -55,22 +55,22 @@ class FileDevice:
 
     def status(self) -> Status:
         blob = self.blob()
-        place = Partition(
+        partition = Partition(
             name=_NAME,
             slot_size=MAX_FILE_SIZE,
-            interface=_ANY,
-            graph=_ANY,
-            quantization=_ANY,
+            interface=ANY,
+            graph=ANY,
+            quantization=ANY,
             active=blob.sha256 if blob else None,
         )
         abilities = Abilities(
             product="file",
             # onert picks its loader by the file's extension.
             format={".tflite": "tflite", ".circle": "circle"}.get(self.path.suffix),
-            accelerator=_ANY,
+            accelerator=ANY,
             accepts_unsigned=True,
             allows_read=True,
-            partitions=(place,),
+            partitions=(partition,),
         )
         running = {_NAME: Running(blob.sha256, len(blob.data), 0, None)} if blob else {}
         return Status(abilities, running=running)

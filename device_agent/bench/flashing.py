@@ -1,21 +1,27 @@
-"""Brings one device to one model."""
+"""Brings one device to one model.
 
+It finds the blob that the device runs, packs the new model like it, and asks the gate whether the
+update may go. Then it makes the patch, sends it, and waits for the application's verdict. An
+update that was exported earlier goes through the same gate, and is sent as it is.
+"""
+
+import contextlib
+import threading
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
+from blobtool import gate
 from blobtool.blob import Blob
-from blobtool.delta import read_header
+from blobtool.delta import Profile, apply, diff, read_header
 from blobtool.errors import BlobtoolError
 from blobtool.release import Release
 from blobtool.update import Status as Code
 from blobtool.update import build_update, split_update
-from device_agent.bench import planning
 from device_agent.bench.file_port import FileDevice
-from device_agent.bench.holdings import Holdings
-from device_agent.bench.patches import Patches
-from device_agent.bench.payload import Model, Payload, ReadyUpdate
-from device_agent.bench.planning import Choices
+from device_agent.bench.finder import ModelFinder
+from device_agent.bench.payload import ModelFile, Payload, ReadyUpdate
+from device_agent.bench.request import FlashRequest
 from device_agent.link import Refused
 from device_agent.link.outcome import refusal
 
@@ -38,19 +44,35 @@ class Flashed:
     erases: int = 0
     seconds: float = 0.0
     warnings: list[str] = field(default_factory=list)
+    forced: list[str] = field(default_factory=list)
+    """The codes of the errors that --force overrode."""
+
+
+class SharedPatches:
+    """Makes each patch once, however many ports want it at the same time."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[Blob | None, Blob, Profile], bytes] = {}
+        self._lock = threading.Lock()
+
+    def get(self, base: Blob | None, blob: Blob, profile: Profile) -> bytes:
+        with self._lock:
+            if (key := (base, blob, profile)) not in self._made:
+                self._made[key] = diff(*key)
+            return self._made[key]
 
 
 class Flasher:
-    def __init__(self, holdings: Holdings, choices: Choices, patches: Patches) -> None:
-        self._holdings, self._choices, self._patches = holdings, choices, patches
-        self._device, self._place, self._show = holdings.device, holdings.place, holdings.show
-        self._abilities = holdings.status.abilities
+    def __init__(self, finder: ModelFinder, request: FlashRequest, patches: SharedPatches) -> None:
+        self._finder, self._request, self._patches = finder, request, patches
+        self._device, self._partition, self._show = finder.device, finder.partition, finder.show
+        self._abilities = finder.status.abilities
         self._is_file = isinstance(self._device, FileDevice)
-        self._result = Flashed(self._place.name)
+        self._result = Flashed(self._partition.name)
 
     def flash(self, payload: Payload) -> Flashed:
         result = self._result
-        named = payload.release if isinstance(payload, ReadyUpdate) else self._choices.release
+        named = payload.release if isinstance(payload, ReadyUpdate) else self._request.release
         if named and named.partition != result.partition and not self._is_file:
             raise BlobtoolError(
                 f"the release is for the partition {named.partition}. Drop --partition."
@@ -59,51 +81,98 @@ class Flasher:
             self._flash_update(payload)
         else:
             self._flash_model(payload)
-        if not self._choices.dry_run:
+        if not self._request.dry_run:
             result.state = self._await_verdict(result.sha256) if result.sha256 else "confirmed"
         result.bytes_sent = self._device.bytes_sent
         result.bytes_received = self._device.bytes_received
         return result
 
     def _flash_update(self, update: ReadyUpdate) -> None:
-        self._result.sha256, self._result.size = update.release.sha256, update.release.size
-        if planning.is_in_place(update.release.sha256, self._place):
+        release, patch = update.release, split_update(update.data)[1]
+        self._result.sha256, self._result.size = release.sha256, release.size
+        if self._is_installed(release.sha256):
             return
-        if not self._choices.force and not self._is_file:
-            planning.check_admission(update.release, self._abilities)
+        base, blob = self._finder.base_at_hand(), None
+        with contextlib.suppress(BlobtoolError):  # Without the blob, its release has to do.
+            blob = Blob.parse(apply(base.data if base else None, patch))
+        if blob or not self._is_file:
+            self._ask_gate(blob, base or self._finder.outline(inherit=False), release, patch)
+        if blob:
+            self._remember(blob, base)
         self._send(update.data, update.release)
 
-    def _flash_model(self, model: Model) -> None:
-        result, choices, place = self._result, self._choices, self._place
-        base = self._holdings.base_for(model.plain)
-        is_signed = choices.release is not None and choices.release.sha256 == model.plain.sha256
-        blob = model.plain if is_signed else model.packed_like(base)
+    def _flash_model(self, model: ModelFile) -> None:
+        result, request, partition = self._result, self._request, self._partition
+        keeps_bytes = request.release is not None and request.release.sha256 == model.plain.sha256
+        outline = self._finder.outline(inherit=model.is_bare and not keeps_bytes)
+        # Where the outline alone would mean a refusal, the blob itself may settle the doubt.
+        doubts = gate.judge(gate.check_succession(model.plain, outline, partition)).blocking
+        base = self._finder.base_for(model.plain, at_any_cost=bool(doubts))
+        blob = model.plain if keeps_bytes else model.packed_like(base)
         result.sha256, result.size = blob.sha256, len(blob.data)
-        if planning.is_in_place(blob.sha256, place) and not choices.full:
+        if self._is_installed(blob.sha256) and not request.full:
             self._remember(blob, None)
             return
-        if place.trial:
+        if partition.trial:
             raise refusal(Code.IN_TRIAL)
-        result.warnings += planning.check_fit(blob, base, self._abilities, place, choices.force)
-        release = planning.release_for(blob, self._abilities, place, choices)
+        if request.release and request.release.sha256 != blob.sha256:
+            raise BlobtoolError(
+                f"the release is for another blob than {blob.sha256[:12]}. "
+                "Flash the one that it names."
+            )
+        plan = self._ask_gate(blob, base or outline, request.release)
+        release = request.release or request.signed(plan.release, partition)
+        if not request.release:
+            gate.judge(gate.check_release(release, self._abilities)).raise_if_blocked()
         self._remember(blob, base)
         if isinstance(self._device, FileDevice):
             result.kind, result.update_size = "full", len(blob.data)
-            if not choices.dry_run:
+            if not request.dry_run:
                 self._device.replace(blob.data)
             return
-        self._send_blob(blob, None if choices.full else base, release)
+        self._send_blob(blob, None if request.full else base, release)
+
+    def _is_installed(self, sha256: str | None) -> bool:
+        """Whether the model is the one that the partition runs, or is about to."""
+        held = self._partition
+        return sha256 is not None and sha256 == (held.pending or held.trial or held.active)
+
+    def _ask_gate(
+        self,
+        blob: Blob | None,
+        running: Blob | gate.Outline | None,
+        release: Release | None,
+        patch: bytes = b"",
+    ) -> gate.Plan:
+        decision = gate.decide(
+            blob,
+            self._abilities,
+            self._partition.name,
+            running,
+            force=self._request.force,
+            release=None if self._is_file else release,  # A file has no product, key or floor.
+            patch=read_header(patch) if patch else None,
+            may_drop_needs=True,
+        )
+        self._heed(decision)
+        assert decision.plan is not None
+        return decision.plan
+
+    def _heed(self, decision: gate.Decision) -> None:
+        decision.raise_if_blocked()
+        self._result.warnings += map(str, decision.findings)
+        self._result.forced += (finding.code for finding in decision.overridden)
 
     def _send_blob(self, blob: Blob, base: Blob | None, release: Release) -> None:
         self._show("comparing" if base else "compressing", 0, 0)
         patch = self._patch(blob, base)
-        spare = self._holdings.cache.get(self._place.spare) if self._place.spare else None
+        spare = self._finder.cache.get(self._partition.spare) if self._partition.spare else None
         update = build_update(
             release.to_bytes(),
             patch,
             target=spare,
             result=blob.data,
-            sector_size=self._place.erase_size,
+            sector_size=self._partition.erase_size,
         )
         try:
             self._send(update, release)
@@ -114,16 +183,13 @@ class Flasher:
             self._send_blob(blob, None, release)
 
     def _patch(self, blob: Blob, base: Blob | None) -> bytes:
-        place, profile = self._place, self._abilities.profile(self._place.name)
-        patch = self._patches.get(base, blob, profile)
-        if planning.can_take(place, read_header(patch)):
-            return patch
-        if not place.destructive:
-            raise planning.too_large_to_stage(place, len(patch), is_delta=base is not None)
-        self._result.warnings.append(
-            "the update is too large to stage, so the device has no model until it has all of it."
-        )
-        return self._patches.get(None, blob, profile)
+        partition = self._partition
+        patch = self._patches.get(base, blob, self._abilities.profile(partition.name))
+        decision = gate.judge(gate.check_patch(read_header(patch), self._abilities, partition))
+        if decision.blocking and base and partition.destructive:
+            return self._patch(blob, None)
+        self._heed(decision)
+        return patch
 
     def _send(self, update: bytes, release: Release) -> None:
         result = self._result
@@ -132,23 +198,23 @@ class Flasher:
         if release.action == "install":
             result.base = read_header(split_update(update)[1]).base
             result.kind = "delta" if result.base else "full"
-        if not self._choices.dry_run:
+        if not self._request.dry_run:
             sent = self._device.send(update, partial(self._show, "sending"))
             result.resumed_from, result.erases = sent.resumed_from, sent.erases
 
     def _remember(self, blob: Blob, base: Blob | None) -> None:
         """Before sending, so that an update which ends without this program still has its blob."""
-        if self._choices.dry_run:
+        if self._request.dry_run:
             return
         try:
-            self._holdings.remember(blob, base)
+            self._finder.remember(blob, base)
         except BlobtoolError as error:
             self._result.warnings.append(f"the next update may be larger: {error}")
 
     def _await_verdict(self, sha256: str) -> str:
         self._show("confirming", 0, 0)
-        wait = self._choices.wait
-        outcome = self._device.wait(self._place.name, sha256, wait)
+        wait = self._request.wait
+        outcome = self._device.wait(self._partition.name, sha256, wait)
         if outcome.state == "reverted":
             why = outcome.failure.message if outcome.failure else "it gives no reason."
             raise BlobtoolError(f"the device dropped the new model and keeps its old one: {why}")

@@ -1,5 +1,7 @@
 """What the user asked to flash: a model or blob, or an update that is ready to send."""
 
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,15 +10,28 @@ from blobtool.blob.inputs import read_input
 from blobtool.errors import BlobtoolError
 from blobtool.release import Release, is_release
 
+_WATCH_INTERVAL = 0.2
+
+_Stamp = tuple[tuple[int, int, int], ...]
+
 
 @dataclass(frozen=True)
-class Model:
+class ModelFile:
     source: bytes
     plain: Blob
     """Packed with the defaults, unless it was a blob already."""
 
+    @classmethod
+    def of(cls, blob: Blob) -> "ModelFile":
+        return cls(blob.data, blob)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it has no settings of its own, and so takes those of the blob that it meets."""
+        return not is_blob(self.source)
+
     def packed_like(self, base: Blob | None) -> Blob:
-        if base is None or is_blob(self.source) or self._packs_the_same(base):
+        if base is None or not self.is_bare or self._packs_the_same(base):
             return self.plain
         return as_blob(self.source, base)
 
@@ -33,7 +48,7 @@ class ReadyUpdate:
     release: Release
 
 
-Payload = Model | ReadyUpdate
+Payload = ModelFile | ReadyUpdate
 
 
 def load_payload(path: Path, *, raw: bool = False) -> Payload:
@@ -41,7 +56,7 @@ def load_payload(path: Path, *, raw: bool = False) -> Payload:
     try:
         if is_release(data):
             return _ready(data)
-        return Model(data, as_blob(data, PackOptions(raw=raw)))
+        return ModelFile(data, as_blob(data, PackOptions(raw=raw)))
     except BlobtoolError as error:
         raise BlobtoolError(f"{path}: {error}") from error
 
@@ -51,3 +66,24 @@ def _ready(data: bytes) -> ReadyUpdate:
     if release.action == "install" and len(data) == len(release.to_bytes()):
         raise BlobtoolError("this release has no model in it. Flash the model with --release.")
     return ReadyUpdate(data, release)
+
+
+def saves(path: Path) -> Iterator[None]:
+    """Yield at once, then whenever the file or folder has changed and has stopped changing."""
+    handled = previous = _stamp(path)
+    yield
+    while True:
+        time.sleep(_WATCH_INTERVAL)
+        current = _stamp(path)
+        if current and current == previous and current != handled:
+            handled = current
+            yield
+        previous = current
+
+
+def _stamp(path: Path) -> _Stamp:
+    try:
+        files = sorted(path.rglob("*")) if path.is_dir() else [path]
+        return tuple((s.st_ino, s.st_size, s.st_mtime_ns) for s in map(Path.stat, files))
+    except OSError:
+        return ()

@@ -11,12 +11,11 @@ import typer
 from blobtool.cli.output import note, print_json, printable, warn
 from blobtool.errors import BlobtoolError
 from device_agent.bench.cache import BlobCache
-from device_agent.bench.devices import Connection
-from device_agent.bench.flashing import Flashed, Flasher
-from device_agent.bench.holdings import Holdings, OnStage
-from device_agent.bench.patches import Patches
+from device_agent.bench.connection import Connection
+from device_agent.bench.finder import ModelFinder, OnStage
+from device_agent.bench.flashing import Flashed, Flasher, SharedPatches
 from device_agent.bench.payload import Payload
-from device_agent.bench.planning import Choices
+from device_agent.bench.request import FlashRequest
 from device_agent.cli.progress import progress_bars
 
 _INTERRUPTED = 130
@@ -26,16 +25,18 @@ Results = dict[str, Result]
 
 
 def flash_all(
-    connections: Sequence[Connection], choices: Choices, payload: Callable[[Holdings], Payload]
+    connections: Sequence[Connection],
+    request: FlashRequest,
+    payload: Callable[[ModelFinder], Payload],
 ) -> Results:
-    cache, patches = BlobCache(), Patches()
+    cache, patches = BlobCache(), SharedPatches()
 
     def flash(connection: Connection, show: OnStage) -> Result:
         started = time.monotonic()
         try:
             with connection.open() as device:
-                holdings = Holdings(device, choices.partition, cache, show)
-                result = Flasher(holdings, choices, patches).flash(payload(holdings))
+                finder = ModelFinder(device, request.partition, cache, show)
+                result = Flasher(finder, request, patches).flash(payload(finder))
                 result.seconds = round(time.monotonic() - started, 3)
         except BlobtoolError as error:
             return error

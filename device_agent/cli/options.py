@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from device_agent.bench.devices import Connection
+    from device_agent.bench.connection import Connection
 
 
 def _finite(seconds: float) -> float:
@@ -50,7 +50,9 @@ Sequence = Annotated[
     int | None,
     typer.Option(min=0, max=2**32 - 1, help="With --key. By default the device's floor plus one."),
 ]
-Force = Annotated[bool, typer.Option("--force", help="Go on though the compatibility check fails.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Send a model that is known to fail or to answer wrongly.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be sent, and stop.")]
 Wait = Annotated[
     float,
@@ -63,7 +65,7 @@ Wait = Annotated[
 def connections(
     ports: list[str] | None, baud: int, dtr: bool, timeout: float
 ) -> "list[Connection]":
-    from device_agent.bench.devices import Connection
+    from device_agent.bench.connection import Connection
     from device_agent.transports import obvious_port, serial_ports
 
     names = dict.fromkeys(port.strip() for port in ports or [obvious_port(serial_ports())])

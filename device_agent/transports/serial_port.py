@@ -93,12 +93,24 @@ def _open(name: str, settings: SerialSettings) -> serial.Serial:
         if "://" not in name:
             port.exclusive = True
             port.write_timeout = 2.0
-        # RTS follows DTR: on ESP32 boards, RTS alone would hold the chip in reset.
-        port.dtr = port.rts = settings.dtr
-        port.open()
+        _open_with_lines(port, settings.dtr)
     except (*_FAILURES, ValueError, TypeError, OverflowError) as error:
         raise PortError(f"cannot open {name}: {explain_failure(error, sys.platform)}") from error
     return port
+
+
+def _open_with_lines(port: serial.Serial, raised: bool) -> None:
+    """RTS without DTR resets an ESP32, so the lines must never pass through that state.
+
+    Linux and macOS raise both on opening, and pyserial then sets DTR first. So to lower them, DTR
+    stays up until RTS is down. Windows sets both as it opens the port.
+    """
+    port.rts = raised
+    port.dtr = raised or sys.platform != "win32"
+    port.open()
+    if not raised:
+        with contextlib.suppress(OSError):  # A pty has no such lines.
+            port.dtr = False
 
 
 def explain_failure(error: BaseException, platform: str) -> str:

@@ -47,11 +47,11 @@ def command(
         raise typer.BadParameter("--sequence needs --key.")
 
     from blobtool.release import Release, load_private_key
-    from device_agent.bench.payload import ReadyUpdate, load_payload
-    from device_agent.bench.planning import Choices
+    from device_agent.bench.payload import ReadyUpdate, load_payload, saves
+    from device_agent.bench.request import FlashRequest
     from device_agent.cli.flash_run import flash_all, report
 
-    choices = Choices(
+    request = FlashRequest(
         partition=partition,
         key=load_private_key(key) if key else None,
         release=Release.parse(read_file(release)) if release else None,
@@ -69,14 +69,12 @@ def command(
             raise BlobtoolError(
                 f"{file} is sent as it is, so drop --key, --release, --product and --full."
             )
-        named = payload.release if isinstance(payload, ReadyUpdate) else choices.release
-        chosen = replace(choices, partition=named.partition) if named and not partition else choices
+        named = payload.release if isinstance(payload, ReadyUpdate) else request.release
+        chosen = replace(request, partition=named.partition) if named and not partition else request
         connections = options.connections(port, baud, dtr, timeout)
         return report(flash_all(connections, chosen, lambda _: payload), as_json)
 
     if watch:
-        from device_agent.bench.watch import saves
-
         for _ in saves(file):
             try:
                 flash_once()

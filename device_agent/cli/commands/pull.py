@@ -12,7 +12,7 @@ from device_agent.cli import options
 
 if TYPE_CHECKING:
     from blobtool.blob import Blob
-    from device_agent.bench.holdings import Holdings
+    from device_agent.bench.finder import ModelFinder
 
 
 def command(
@@ -40,7 +40,7 @@ def command(
         raise typer.BadParameter("--base is for an output that ends in .blob.")
 
     from device_agent.bench.cache import BlobCache
-    from device_agent.bench.holdings import Holdings
+    from device_agent.bench.finder import ModelFinder
     from device_agent.cli.progress import progress_bars
 
     connection = options.connection(port, baud, dtr, timeout)
@@ -54,8 +54,8 @@ def command(
         if as_blob:
             from blobtool.training import import_checkpoint
 
-            holdings = Holdings(device, partition, BlobCache(), show)
-            data = import_checkpoint(_base(local.base, base, holdings), data).data
+            finder = ModelFinder(device, partition, BlobCache(), show)
+            data = import_checkpoint(_base(local.base, base, finder), data).data
     write_file(output, data)
     if as_json:
         facts = {"base": local.base, "steps": local.steps, "samples": local.samples}
@@ -66,10 +66,10 @@ def command(
         print(printable(f"Wrote {output}: {len(data):,} bytes, after {trained}."))
 
 
-def _base(sha256: str, given: Path | None, holdings: "Holdings") -> "Blob":
+def _base(sha256: str, given: Path | None, finder: "ModelFinder") -> "Blob":
     from blobtool.blob import load_blob
 
-    blob = load_blob(given) if given else holdings.fetch(sha256)
+    blob = load_blob(given) if given else finder.fetch(sha256)
     if blob is None or blob.sha256 != sha256:
         problem = f"{given} is another" if given else "this computer does not have it"
         raise BlobtoolError(

@@ -32,16 +32,18 @@ def command(
         raise typer.BadParameter("--sequence needs --key.")
 
     from blobtool.release import load_private_key
-    from device_agent.bench.planning import Choices
-    from device_agent.bench.rollback import earlier_model
+    from device_agent.bench.payload import ModelFile
+    from device_agent.bench.request import FlashRequest
     from device_agent.cli.flash_run import flash_all, report
 
     signer = load_private_key(key) if key else None
-    choices = Choices(partition, signer, sequence=sequence, force=force, dry_run=dry_run, wait=wait)
+    request = FlashRequest(
+        partition, signer, sequence=sequence, force=force, dry_run=dry_run, wait=wait
+    )
     results = flash_all(
         options.connections(port, baud, dtr, timeout),
-        choices,
-        lambda holdings: earlier_model(holdings, to),
+        request,
+        lambda finder: ModelFile.of(finder.earlier_model(to)),
     )
     if not report(results, as_json):
         raise typer.Exit(1)

@@ -1,12 +1,14 @@
 import errno
+import os
 import socket
+import struct
 from types import SimpleNamespace
 
 import pytest
 import serial
 
 from device_agent.transports import PortError, discovery, obvious_port, open_transport, serial_ports
-from device_agent.transports.serial_port import explain_failure
+from device_agent.transports.serial_port import SerialSettings, SerialTransport, explain_failure
 
 
 def plug_in(monkeypatch, *boards):
@@ -83,3 +85,24 @@ def test_a_refused_connection_is_explained():
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(PortError, match=r"cannot connect .* is running"):
             open_transport(f"tcp://127.0.0.1:{unused.getsockname()[1]}")
+
+
+@pytest.mark.parametrize("dtr", [True, False])
+def test_opening_never_gives_the_pulse_that_resets_an_esp32(monkeypatch, dtr):
+    posix = pytest.importorskip("serial.serialposix")
+    both = posix.TIOCM_DTR | posix.TIOCM_RTS
+    states, real = [both], posix.fcntl.ioctl  # The kernel raises both lines on opening.
+
+    def ioctl(descriptor, request, *rest):
+        if request not in (posix.TIOCMBIS, posix.TIOCMBIC):
+            return real(descriptor, request, *rest)
+        [line] = struct.unpack("I", rest[0])
+        states.append(states[-1] | line if request == posix.TIOCMBIS else states[-1] & ~line)
+
+    monkeypatch.setattr(posix.fcntl, "ioctl", ioctl)
+    ends = os.openpty()
+    SerialTransport(os.ttyname(ends[1]), SerialSettings(dtr=dtr)).close()
+    for end in ends:
+        os.close(end)
+    assert posix.TIOCM_RTS not in states
+    assert states[-1] == (both if dtr else 0)
