@@ -8,7 +8,7 @@ from blobtool.blob.header import WOF_OFFSET
 from blobtool.blob.join import join_wof
 from blobtool.blob.loading import as_blob, load_blob
 from blobtool.blob.options import PackOptions
-from blobtool.blob.packing import derive, pack, unpack, weightless_graph
+from blobtool.blob.packing import ProbeNeedsRun, derive, pack, unpack, weightless_graph
 from blobtool.blob.probe import Probe, make_probe
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ __all__ = [
     "Manifest",
     "PackOptions",
     "Probe",
+    "ProbeNeedsRun",
     "as_blob",
     "derive",
     "is_blob",

@@ -8,12 +8,15 @@ from typing import Self
 
 from blobtool.blob.descriptions import read_description
 from blobtool.blob.header import GRAPH_HASH, DamagedBlob, Flags, Form, Header, find_header
-from blobtool.blob.keys import Value, read_value
+from blobtool.blob.keys import Value, measured_arena, read_value
 from blobtool.blob.options import PackOptions
 from blobtool.blob.probe import read_probe
 from blobtool.blob.records import Found, Type, read_records
 from blobtool.blob.table import Entry, read_table
+from blobtool.blob.trailer import IN_PLACE_OPTIONS
 from blobtool.errors import BlobtoolError
+from blobtool.formats import REARRANGED, Graph, format_of
+from blobtool.formats.tflite import graph_of
 from blobtool.model import (
     Model,
     Tensor,
@@ -32,12 +35,12 @@ class Blob:
 
     data: bytes
     format: str
-    """What was packed: "tflite", "circle" or "raw"."""
+    """What was packed: the name of one of `blobtool.formats.FORMATS`, or "raw"."""
     options: PackOptions
     keys: Mapping[str, Value]
     attachments: Mapping[str, bytes]
     model: Model | None
-    """None for raw and weights-only blobs."""
+    """A whole .tflite or .circle blob in full detail. `graph` serves for every format."""
     table: tuple[Tensor, ...]
     """The constants that have data, in order of first use. Firmware counts them so."""
     tensors: tuple[Tensor, ...]
@@ -75,7 +78,9 @@ class Blob:
         entries = read_table(data, header)
         self.model = (model or read_model(data)) if header.form == Form.WHOLE else None
         if self.model:
-            self._describe_from_graph(self.model, entries)
+            self._describe_from_model(self.model, entries)
+        elif self.in_place:
+            self._describe_from_payload(entries)
         else:
             self._describe_from_records(records, entries)
         self.tensors = tuple(sorted(self.table, key=lambda tensor: tensor.data.offset))
@@ -91,26 +96,32 @@ class Blob:
             if kind < Type.OPTIONS and kind is not Type.FILE
         }
         options = b"".join(value for kind, _, value in named if kind is Type.OPTIONS)
-        self.options = PackOptions.from_bytes(options)
-        form = self.header.form
-        if (self.options.raw, self.options.weights_only) != (
-            form == Form.RAW,
-            form == Form.WEIGHTS_ONLY,
-        ):
+        is_model_in_place = options == IN_PLACE_OPTIONS
+        self.options = PackOptions.from_bytes(b"" if is_model_in_place else options)
+        stated = self.options.raw or is_model_in_place, self.options.weights_only
+        if stated != (self.in_place, self.header.form == Form.WEIGHTS_ONLY):
             raise DamagedBlob("its options and its header disagree on its form")
 
-    def _describe_from_graph(self, model: Model, entries: list[Entry]) -> None:
+    def _describe_from_model(self, model: Model, entries: list[Entry]) -> None:
         self.format, self.table = model.format, tuple(constants(model))
         if [(t.place, t.dtype, t.data) for t in self.table] != [entry[:3] for entry in entries]:
             raise DamagedBlob("its table does not match its graph")
         self.quantized = tuple(t for t in model.tensors() if _has_scales(t))
         self.operator_of = {place: operator.name for place, operator in first_users(model).items()}
 
+    def _describe_from_payload(self, entries: list[Entry]) -> None:
+        graph = self.graph
+        if entries or not (graph or self.options.raw):
+            raise DamagedBlob("its header contradicts itself")
+        self.format = graph.format if graph and not self.options.raw else "raw"
+        self.table, self.quantized = (graph.constants, graph.quantized) if graph else ((), ())
+        self.operator_of = {p: node.name for p, node in graph.users.items()} if graph else {}
+
     def _describe_from_records(self, records: list[Found], entries: list[Entry]) -> None:
-        self.format = "raw" if self.options.raw else IDENTIFIERS.get(self.data[:4], "")
+        self.format = IDENTIFIERS.get(self.data[:4], "")
         found = [read_description(self.data, r) for r in records if r.type is Type.TENSOR]
         known = {tensor.place: tensor for tensor, _ in found}
-        if not self.format or (self.options.raw and entries):
+        if not self.format:
             raise DamagedBlob("its header contradicts itself")
         for entry in entries:
             tensor = known.get(entry.place)
@@ -123,21 +134,52 @@ class Blob:
         self.quantized = tuple(tensor for tensor in known.values() if _has_scales(tensor))
         self.operator_of = {tensor.place: operator for tensor, operator in found if operator}
 
+    @property
+    def in_place(self) -> bool:
+        """Whether the file that was packed lies unchanged at byte 0: raw, ONNX or ExecuTorch."""
+        return self.header.form == Form.RAW
+
+    @property
+    def payload(self) -> memoryview:
+        """The bytes before the table. If `in_place`, they are the file that was packed."""
+        return memoryview(self.data)[: self.header.table - self.header.padding]
+
+    @cached_property
+    def graph(self) -> Graph | None:
+        """Inputs, outputs, operators and tensors, in any format. None for a weights-only blob, and
+        for a raw one unless it holds a sound ONNX or ExecuTorch file."""
+        if self.model:
+            return graph_of(self.model)
+        format = format_of(self.payload) if self.in_place else None
+        if format is None or format in REARRANGED:
+            return None
+        try:
+            return format.read(self.payload)
+        except BlobtoolError:
+            if self.options.raw:
+                return None
+            raise
+
     @cached_property
     def sha256(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
 
     @cached_property
     def graph_hash(self) -> str | None:
-        """Names the structure that these weights fit. None for a raw blob."""
+        """Names the structure that these weights fit. Only for .tflite and .circle."""
         if self.model:
             return graph_hash(self.model)
-        return None if self.options.raw else GRAPH_HASH.of(self.data).hex()
+        return None if self.in_place else GRAPH_HASH.of(self.data).hex()
 
     @cached_property
     def quantization_hash(self) -> str | None:
-        """Names all scales and zero points, activations' included. None for a raw blob."""
-        return None if self.options.raw else quantization_hash(self.quantized, self.data)
+        """Names all scales and zero points, activations' included. Likewise."""
+        return None if self.in_place else quantization_hash(self.quantized, self.data)
+
+    @property
+    def measured_arena(self) -> Value:
+        """The key `arena`, or else ESPHome's `tensor_arena_size`. None if the blob has neither."""
+        return measured_arena(self.keys)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Blob) and self.data == other.data

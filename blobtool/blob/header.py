@@ -25,6 +25,7 @@ class Form(IntEnum):
     WHOLE = 0
     WEIGHTS_ONLY = 1
     RAW = 2
+    """A file's bytes in place, then a trailer: for --raw, and for ONNX and ExecuTorch."""
     GRAPH = 3
     """No blob, but the weightless model that goes with a weights-only one."""
 
@@ -51,7 +52,7 @@ class Header:
     form: int
     flags: int
     padding: int
-    """Zero bytes between the graph and the table."""
+    """Bytes between the graph, or the file that is kept in place, and the table."""
     table: int
     count: int
     table_size: int

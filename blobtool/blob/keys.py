@@ -16,6 +16,9 @@ MAX_KEYS = 4096
 """Keys and attachments together."""
 MAX_DEPTH = 32
 
+# ESPHome's manifest for a wake word has {"micro": {"tensor_arena_size": 26080, ...}, ...}.
+_ARENA, _ESPHOME_SETTINGS, _ESPHOME_ARENA = "arena", "micro", "tensor_arena_size"
+
 _LISTS: dict[Any, Type] = {str: Type.TEXT_LIST, int: Type.INT_LIST, float: Type.FLOAT_LIST}
 _SINGLES: dict[Any, Type] = {str: Type.TEXT, int: Type.INT, float: Type.FLOAT, bool: Type.BOOL}
 _NUMBERS = {
@@ -25,6 +28,20 @@ _NUMBERS = {
     Type.FLOAT: "d",
     Type.FLOAT_LIST: "d",
 }
+
+
+def measured_arena(keys: Mapping[str, Value]) -> Value:
+    esphome = keys.get(_ESPHOME_SETTINGS)
+    nested = esphome.get(_ESPHOME_ARENA) if isinstance(esphome, dict) else None
+    return keys.get(_ARENA, keys.get(_ESPHOME_ARENA, nested))
+
+
+def inheritable(keys: Mapping[str, Value]) -> dict[str, Value]:
+    """The keys that pass to another model: all but those that were measured on this one."""
+    kept = {name: value for name, value in keys.items() if name not in (_ARENA, _ESPHOME_ARENA)}
+    if isinstance(esphome := kept.get(_ESPHOME_SETTINGS), dict):
+        kept[_ESPHOME_SETTINGS] = {k: v for k, v in esphome.items() if k != _ESPHOME_ARENA}
+    return kept
 
 
 def key_records(keys: Mapping[str, Value], attachments: Mapping[str, bytes]) -> list[Record]:

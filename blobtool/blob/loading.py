@@ -1,6 +1,6 @@
 """Gets a blob out of whatever a user keeps a model in."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,22 +15,37 @@ from blobtool.errors import BlobtoolError
 
 
 def as_blob(
-    data: bytes, like: Blob | PackOptions | None = None, *, limit: int = MAX_EXPANDED_SIZE
+    data: bytes,
+    like: Blob | PackOptions | None = None,
+    *,
+    limit: int = MAX_EXPANDED_SIZE,
+    may_run: bool = True,
+    warn: Callable[[str], None] = lambda message: None,
 ) -> Blob:
-    """A blob as it is, or a model packed like `like`. No archive may expand past `limit` bytes."""
+    """A blob as it is, or a model packed like `like`. No archive may expand past `limit` bytes.
+
+    `may_run` and `warn` are as for `pack_like`.
+    """
     options = like.options if isinstance(like, Blob) else like or PackOptions()
     if not options.raw:
         data = extract_model(data, limit)
     if find_header(data):
         return Blob.parse(data)
-    return pack_like(data, like) if isinstance(like, Blob) else pack(data, options)
+    if isinstance(like, Blob):
+        return pack_like(data, like, may_run=may_run, warn=warn)
+    return pack(data, options)
 
 
-def load_blob(path: Path | str, like: Blob | PackOptions | None = None) -> Blob:
+def load_blob(
+    path: Path | str,
+    like: Blob | PackOptions | None = None,
+    *,
+    warn: Callable[[str], None] = lambda message: None,
+) -> Blob:
     """`as_blob` for a file, an nnpackage folder, or `-` for standard input."""
     data = read_input(Path(path))
     with naming(Path(path)):
-        return as_blob(data, like)
+        return as_blob(data, like, warn=warn)
 
 
 def load_source(path: Path, graph: Path | None, raw: bool = False) -> tuple[bytes, Blob | None]:

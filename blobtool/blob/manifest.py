@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal
@@ -12,8 +12,9 @@ from pydantic import BaseModel, Field
 from blobtool.blob.blob import Blob
 from blobtool.blob.header import WOF_OFFSET
 from blobtool.blob.probe import Sample
+from blobtool.formats import Graph
 from blobtool.layouts import KINDS, native_layouts
-from blobtool.model import Model, Span, Tensor, accelerator, arena_lower_bound, io_hash
+from blobtool.model import Span, Tensor, arena_lower_bound
 from blobtool.model.parts import Place
 
 
@@ -71,13 +72,15 @@ class OptionsInfo(BaseModel):
 
 
 class Manifest(BaseModel):
-    """What is in a blob. Fields that need the graph are null for the other forms than whole."""
+    """What is in a blob. Fields that need a graph are null where the blob has none."""
 
     manifest_version: Literal[1] = 1
     sha256: str = Field(description="Of the blob. This names the version.")
     size: int
     form: Literal["whole", "weights-only", "raw"]
-    format: str = Field(description='"tflite", "circle" or "raw".')
+    format: str = Field(
+        description='"tflite", "circle", "onnx", "executorch", "executorch-data" or "raw".'
+    )
     options: OptionsInfo
     weights_offset: int
     weights_size: int
@@ -97,7 +100,7 @@ class Manifest(BaseModel):
 
 
 def manifest_of(blob: Blob) -> Manifest:
-    options = blob.options
+    options, weights = blob.options, _weights(blob)
     has_wof = options.weights_only and any(blob.data[WOF_OFFSET + 4 : WOF_OFFSET + 8])
     return Manifest(
         sha256=blob.sha256,
@@ -107,8 +110,8 @@ def manifest_of(blob: Blob) -> Manifest:
         options=OptionsInfo(
             align=options.align, sector=options.sector or None, layouts=dict(options.layouts)
         ),
-        weights_offset=blob.header.weights.offset,
-        weights_size=blob.header.weights.size,
+        weights_offset=weights.offset,
+        weights_size=weights.size,
         wof_offset=WOF_OFFSET if has_wof else None,
         graph_hash=blob.graph_hash,
         quantization_hash=blob.quantization_hash,
@@ -116,31 +119,48 @@ def manifest_of(blob: Blob) -> Manifest:
         attachments={name: FileInfo(**_file(data)) for name, data in blob.attachments.items()},
         probe=_probe(blob),
         tensors=_tensors(blob),
-        **(_graph(blob.model) if blob.model else {}),
+        **(_graph(blob, blob.graph) if blob.graph else {}),
     )
 
 
-def _graph(model: Model) -> dict[str, Any]:
+def _graph(blob: Blob, graph: Graph) -> dict[str, Any]:
     return {
-        "io_hash": io_hash(model),
-        "arena_lower_bound": arena_lower_bound(model),
-        "accelerator": accelerator(model),
-        "inputs": [PortInfo(**_port(tensor, model.data)) for tensor in model.inputs],
-        "outputs": [PortInfo(**_port(tensor, model.data)) for tensor in model.outputs],
-        "operators": _operators(model),
+        "io_hash": graph.io_hash,
+        "arena_lower_bound": arena_lower_bound(blob.model) if blob.model else None,
+        "accelerator": graph.accelerator,
+        "inputs": [PortInfo(**_port(tensor, blob.data)) for tensor in graph.inputs],
+        "outputs": [PortInfo(**_port(tensor, blob.data)) for tensor in graph.outputs],
+        "operators": _operators(graph),
     }
 
 
-def _operators(model: Model) -> list[OperatorInfo]:
-    counts = Counter((op.name, op.version, op.is_custom) for op in model.operators())
-    types = defaultdict(set)
-    for op in model.operators():
-        for index in (index for index in op.inputs + op.outputs if index >= 0):
-            types[op.name, op.version, op.is_custom].add(model.tensor(op.subgraph, index).dtype)
+def _operators(graph: Graph) -> list[OperatorInfo]:
+    groups = defaultdict(list)
+    for node in graph.operators:
+        name = f"{node.delegate}/{node.name}" if node.delegate else node.name
+        groups[name, node.version, node.is_custom].append(node)
     return [
-        OperatorInfo(name=key[0], version=key[1], custom=key[2], types=sorted(types[key]), count=n)
-        for key, n in counts.items()
+        OperatorInfo(
+            name=name,
+            version=version,
+            custom=is_custom,
+            types=sorted({t.dtype for node in nodes for t in node.inputs + node.outputs} - {""}),
+            count=len(nodes),
+        )
+        for (name, version, is_custom), nodes in groups.items()
     ]
+
+
+def _constants(blob: Blob) -> tuple[Tensor, ...]:
+    return blob.table + (blob.graph.scale_tensors if blob.graph else ())
+
+
+def _weights(blob: Blob) -> Span:
+    """Where the bytes stay in place, this reaches from the first constant to the last."""
+    spans = [tensor.data for tensor in _constants(blob)]
+    if not blob.in_place or not spans:
+        return blob.header.weights
+    return Span(min(spans).offset, max(span.end for span in spans) - min(spans).offset)
 
 
 def _tensors(blob: Blob) -> list[TensorInfo]:
@@ -159,7 +179,7 @@ def _tensors(blob: Blob) -> list[TensorInfo]:
             trainable=None if blob.trainable is None else tensor.place in blob.trainable,
             sha256=digest(tensor.data),
         )
-        for tensor in blob.table
+        for tensor in _constants(blob)
     ]
 
 

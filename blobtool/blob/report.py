@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from blobtool.blob.manifest import Manifest, PortInfo, QuantizationInfo, TensorInfo
+from blobtool.text import columns
 
 _LONGEST_NAME = 48
 _LONGEST_VALUE = 100
@@ -12,7 +13,7 @@ _Cell = str | int
 
 
 def manifest_lines(manifest: Manifest) -> Iterator[str]:
-    yield from _columns([label, str(text)] for label, text in _facts(manifest) if text)
+    yield from columns([label, str(text)] for label, text in _facts(manifest) if text)
     ports = [("input", manifest.inputs or []), ("output", manifest.outputs or [])]
     yield from _table(
         ["port", "type", "shape", "quantization", "name"],
@@ -38,8 +39,8 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, object]]:
     yield "blob", f"{form}, {manifest.size:,} bytes"
     yield "sha256", manifest.sha256
     if manifest.tensors:
-        place = f"at {manifest.weights_offset:,}, aligned to {manifest.options.align}"
-        yield "weights", f"{manifest.weights_size:,} bytes {place}"
+        aligned = f", aligned to {manifest.options.align}" if manifest.graph_hash else ""
+        yield "weights", f"{manifest.weights_size:,} bytes at {manifest.weights_offset:,}{aligned}"
     if trained := [tensor for tensor in manifest.tensors if tensor.trainable]:
         sectors = f", on sectors of {manifest.options.sector}" if manifest.options.sector else ""
         yield "trainable", f"{len(trained)} tensors, marked *{sectors}"
@@ -86,27 +87,13 @@ def _value(value: object) -> str:
 
 def document_lines(document: Mapping[str, object]) -> Iterator[str]:
     """A flat document as a list of facts."""
-    yield from _columns(
+    yield from columns(
         [name.replace("_", " "), f"{value:,}" if type(value) is int else str(value or "none")]
         for name, value in document.items()
     )
 
 
-def _text(cell: _Cell) -> str:
-    return cell if isinstance(cell, str) else f"{cell:,}"
-
-
 def _table(titles: Sequence[_Cell], rows: Iterable[Sequence[_Cell]]) -> Iterator[str]:
     if body := list(rows):
         yield ""
-        yield from _columns([titles, *body])
-
-
-def _columns(rows: Iterable[Sequence[_Cell]]) -> Iterator[str]:
-    """Columns of numbers are aligned to the right."""
-    cells = list(rows)
-    widths = [max(len(_text(cell)) for cell in column) for column in zip(*cells, strict=True)]
-    justify = [str.ljust if isinstance(cell, str) else str.rjust for cell in cells[-1]]
-    for row in cells:
-        parts = zip(justify, map(_text, row), widths, strict=True)
-        yield "  ".join(pad(text, width) for pad, text, width in parts).rstrip()
+        yield from columns([titles, *body])

@@ -10,13 +10,20 @@ from blobtool.blob.options import PackOptions
 from blobtool.blob.records import write_records
 from blobtool.blob.table import ENTRY, Item, lay_out, write_table
 from blobtool.blob.whole import write_graph
+from blobtool.errors import BlobtoolError
 from blobtool.layouts import Reordering, plan_layouts
 from blobtool.model import Model, Tensor, constants, first_users, graph_hash, structural, trainable
 from blobtool.model.flatbuffer import round_up
 from blobtool.model.parts import Place
+from blobtool.model.reader import COMPRESSION_METADATA
 
 
 def write_weights_only(model: Model, options: PackOptions, records: bytes) -> bytes:
+    if COMPRESSION_METADATA in model.metadata:
+        raise BlobtoolError(
+            "the model is compressed with TFLite Micro's lookup tables, which a weights-only blob "
+            "cannot carry. Pack it without --weights-only."
+        )
     tensors, declared = constants(model), trainable(model)
     plans = plan_layouts(model, dict(options.layouts), frozenset(t.place for t in tensors))
     keys = [(tensor.data, plans.get(tensor.place)) for tensor in tensors]

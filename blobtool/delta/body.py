@@ -38,7 +38,7 @@ def encode_body(old: Blob | None, new: Blob, window: int) -> Body:
     encoder = Encoder(base, new.data, window, searched)
     matches = match_tensors(old, new) if old else {}
     with np.errstate(all="ignore"), _BLAS.limit(limits=1):
-        if new.options.raw:
+        if new.in_place and not new.tensors:
             tasks = opaque_tasks(encoder, Span(0, len(new.data)), 0, -1, _stride(len(base)))
         else:
             tasks = _opened(encoder, tensor_tasks(old, new, matches))

@@ -75,8 +75,11 @@ def _match_group(
 
 
 def _sample(grid: Grid) -> Reals:
+    """Of one length for all, since tensors of one shape may be cut into different grids."""
     values = _corner(grid, grid.rows, grid.width, 16 * _SAMPLE)
-    return _unit(values[:: -(-len(values) // _SAMPLE) or 1])
+    spread, sample = values[:: -(-len(values) // _SAMPLE) or 1], np.zeros(_SAMPLE)
+    sample[: len(spread)] = _unit(spread)
+    return sample
 
 
 def _corner(grid: Grid, rows: int, width: int, most: int) -> Reals:

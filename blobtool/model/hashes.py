@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from blobtool.model import schema
 from blobtool.model.flatbuffer import Bytes, Table
@@ -30,9 +30,13 @@ def quantization_hash(tensors: Iterable[Tensor], data: Bytes) -> str:
 
 
 def io_hash(model: Model) -> str:
+    return ports_hash(model.inputs, model.outputs)
+
+
+def ports_hash(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> str:
     """Covers the order, types and shapes of the inputs and outputs."""
-    ports = [(dtype_code(tensor.dtype), *tensor.shape) for tensor in model.inputs + model.outputs]
-    return _digest(["io", (len(model.inputs), len(model.outputs)), *ports])
+    ports = [(dtype_code(tensor.dtype), *tensor.shape) for tensor in (*inputs, *outputs)]
+    return _digest(["io", (len(inputs), len(outputs)), *ports])
 
 
 def _digest(items: Iterable[_Item]) -> str:

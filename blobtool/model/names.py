@@ -59,6 +59,11 @@ def dtype_name(code: int) -> str:
     return _TYPES[code][0] if code in _TYPES else f"type_{code}"
 
 
+def foreign_dtype(code: int) -> str:
+    """A name for a type that another format has, and that .tflite lacks."""
+    return f"type_{1000 + code % 1000}"
+
+
 def dtype_code(name: str) -> int:
     return _CODES[name] if name in _CODES else int(name.removeprefix("type_"))
 

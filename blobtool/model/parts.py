@@ -21,6 +21,8 @@ class Quantization:
     min: Span
     max: Span
     axis: int
+    stated_zero_points: tuple[int, ...] = ()
+    """For a format that does not store them as int64."""
 
     def scales(self, data: Bytes) -> tuple[float, ...]:
         return struct.unpack(f"<{self.scale.size // 4}f", self.scale.of(data))
@@ -28,7 +30,7 @@ class Quantization:
     def zero_points(self, data: Bytes) -> tuple[int, ...]:
         """Absent zero points are given as one zero per scale."""
         stored = struct.unpack(f"<{self.zero_point.size // 8}q", self.zero_point.of(data))
-        return stored or (0,) * (self.scale.size // 4)
+        return stored or self.stated_zero_points or (0,) * (self.scale.size // 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,8 @@ class Tensor:
     """Empty if the data lies as the shape says. Else "sparse", "compressed" or a oneDNN tag."""
     buffer: int = 0
     is_variable: bool = False
+    lookup_table: Span = ABSENT
+    """If TFLite Micro's compression made `data` a list of indices: the values that they select."""
 
     @property
     def place(self) -> Place:

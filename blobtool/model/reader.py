@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from blobtool.errors import BlobtoolError
-from blobtool.model.flatbuffer import Bytes, DamagedModel, Span, Table
+from blobtool.model.flatbuffer import ABSENT, Bytes, DamagedModel, Span, Table
 from blobtool.model.names import OPERATOR_NAMES, dtype_name
-from blobtool.model.parts import Buffer, Model, Operator, Quantization, Subgraph, Tensor
+from blobtool.model.parts import Buffer, Model, Operator, Place, Quantization, Subgraph, Tensor
 
 IDENTIFIERS = {b"TFL3": "tflite", b"CIR0": "circle"}
+COMPRESSION_METADATA = "COMPRESSION_METADATA"
 
 MAX_SUBGRAPHS = 65_535
 MAX_TENSORS = 500_000
@@ -18,6 +19,10 @@ MAX_RANK = 64
 
 _CUSTOM = 32
 _CODE_IN_WIDE_FIELD = 127
+
+
+class TooLarge(BlobtoolError):
+    """The model is past a limit of what is read, and may still be sound."""
 
 
 class _Code(NamedTuple):
@@ -42,31 +47,48 @@ def read_model(data: bytes) -> Model:
     codes = [_code(table, format) for table in root.tables(1)]
     metadata = {entry.string(0): _data(buffers, entry.scalar(1, "I")) for entry in root.tables(6)}
     # TFLite Micro's look-up tables leave a tensor's type alone and shorten its data.
-    may_be_short = "COMPRESSION_METADATA" in metadata
+    may_be_short = COMPRESSION_METADATA in metadata
+    lookups = (
+        _lookup_tables(metadata[COMPRESSION_METADATA].of(data), buffers) if may_be_short else {}
+    )
     subgraphs = []
     for number, graph in enumerate(graphs):
         tensors = tuple(
             _sized(_tensor(table, number, index, buffers, format), may_be_short)
             for index, table in enumerate(graph.tables(0))
         )
+        if lookups:
+            tensors = tuple(replace(t, lookup_table=lookups.get(t.place, ABSENT)) for t in tensors)
         subgraphs.append(_subgraph(graph, number, tensors, codes))
     return Model(format, tuple(subgraphs), metadata, buffers, data)
 
 
+def _lookup_tables(metadata: Bytes, buffers: Sequence[Buffer]) -> dict[Place, Span]:
+    """The metadata is a flatbuffer that pairs tensors with buffers. Another layout gives none."""
+    try:
+        return {
+            (number, pair.scalar(0, "i")): _data(buffers, pair.scalar(1, "I"))
+            for number, graph in enumerate(Table.root(metadata).tables(1))
+            for pair in graph.tables(0)
+        }
+    except DamagedModel:
+        return {}
+
+
 def _subgraph_tables(root: Table) -> list[Table]:
-    _within(root.count(2), MAX_SUBGRAPHS, "subgraphs")
+    require_within(root.count(2), MAX_SUBGRAPHS, "subgraphs")
     graphs = root.tables(2)
     if not graphs:
         raise DamagedModel("it has no subgraph")
-    _within(sum(graph.count(0) for graph in graphs), MAX_TENSORS, "tensors")
-    _within(sum(graph.count(3) for graph in graphs), MAX_TENSORS, "operators")
-    _within(root.count(4), MAX_TENSORS, "buffers")
+    require_within(sum(graph.count(0) for graph in graphs), MAX_TENSORS, "tensors")
+    require_within(sum(graph.count(3) for graph in graphs), MAX_TENSORS, "operators")
+    require_within(root.count(4), MAX_TENSORS, "buffers")
     return graphs
 
 
-def _within(count: int, limit: int, what: str) -> None:
+def require_within(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise BlobtoolError(
+        raise TooLarge(
             f"the model has {count:,} {what}, and the limit is {limit:,}. "
             "If it is not damaged, pack it with --raw."
         )
@@ -112,7 +134,7 @@ def _code(table: Table, format: str) -> _Code:
 def _tensor(
     table: Table, subgraph: int, index: int, buffers: Sequence[Buffer], format: str
 ) -> Tensor:
-    _within(table.count(0), MAX_RANK, "dimensions in one tensor")
+    require_within(table.count(0), MAX_RANK, "dimensions in one tensor")
     buffer = table.scalar(2, "I")
     is_compressed = format == "circle" and table.scalar(10, "b")
     return Tensor(

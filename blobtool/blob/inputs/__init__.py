@@ -5,11 +5,10 @@ from pathlib import Path
 from blobtool.blob.header import find_header
 from blobtool.blob.inputs.archives import expand, model_in_folder
 from blobtool.blob.inputs.c_array import array_in_source
-from blobtool.blob.inputs.foreign import refusal
-from blobtool.blob.inputs.text import is_text
+from blobtool.blob.inputs.foreign import is_text, refusal
 from blobtool.errors import BlobtoolError
 from blobtool.files import read_file
-from blobtool.model import model_format
+from blobtool.formats import format_of
 from blobtool.text import decode_text
 
 __all__ = ["MAX_EXPANDED_SIZE", "extract_model", "read_input"]
@@ -26,7 +25,7 @@ def read_input(path: Path) -> bytes:
 def extract_model(data: bytes, limit: int = MAX_EXPANDED_SIZE) -> bytes:
     """The model or blob in these bytes, taken out of any archives and C source around it."""
     for _ in range(MAX_NESTING + 1):
-        if model_format(data) or find_header(data):
+        if format_of(data) or find_header(data):
             return data
         inner = expand(data, limit)
         if inner is None and is_text(data):

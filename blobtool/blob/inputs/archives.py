@@ -5,21 +5,25 @@ import io
 import json
 import lzma
 import posixpath
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
-from blobtool.blob.header import MAGIC, START
+from blobtool.blob.inputs.c_array import starts_as_model
 from blobtool.blob.inputs.foreign import archive_refusal
 from blobtool.errors import BlobtoolError
 from blobtool.files import read_file
-from blobtool.model import model_format
+from blobtool.formats.onnx import ONNX
 
 MAX_MEMBERS = 10_000
 _MANIFEST = "metadata/MANIFEST"
 _MAX_MANIFEST_SIZE = 1 << 20
+_EDGE_IMPULSE = "/tflite-model"
+_TFLITE_AS_ARRAY = re.compile(rb"0x54,\s*0x46,\s*0x4c,\s*0x33", re.IGNORECASE)
+_MODEL_START, _SOURCE_START = 1 << 10, 1 << 15
 _BROKEN = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.error)
 
 _Read = Callable[[str, int], bytes]
@@ -71,7 +75,7 @@ def model_in_folder(folder: Path) -> bytes:
             return stream.read(size)
 
     try:
-        paths = [*folder.glob("*"), *folder.glob("*/*")]
+        paths = [*folder.glob("*"), *folder.glob("*/*"), *folder.glob(f"*{_EDGE_IMPULSE}/*")]
         names = sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
         return read_file(folder / _choose(names, read))
     except OSError as error:
@@ -89,7 +93,7 @@ def _choose(names: Sequence[str], read: _Read) -> str:
     if len(manifests) == 1:
         models = _listed(manifests[0], names, read)
     else:
-        models = [name for name in names if _starts_as_model(read(name, START + 4))]
+        models = _models_among(names, read)
     if len(models) > 1:
         raise BlobtoolError(
             f"it holds several models ({', '.join(models[:5])}). Give one of them by itself."
@@ -99,8 +103,14 @@ def _choose(names: Sequence[str], read: _Read) -> str:
     return (models or names)[0]
 
 
-def _starts_as_model(start: bytes) -> bool:
-    return model_format(start) is not None or start[START:] == MAGIC
+def _models_among(names: Sequence[str], read: _Read) -> list[str]:
+    """An Edge Impulse library has its model in one folder, as a file or as an array in a header."""
+    exported = [name for name in names if posixpath.dirname(f"/{name}").endswith(_EDGE_IMPULSE)]
+    starts = {name: read(name, _MODEL_START) for name in exported or names}
+    if models := [name for name, start in starts.items() if starts_as_model(start)]:
+        # An export for a microcontroller may come with the ONNX model that it was converted from.
+        return [name for name in models if not ONNX.recognize(starts[name])] or models
+    return [name for name in exported if _TFLITE_AS_ARRAY.search(read(name, _SOURCE_START))]
 
 
 def _listed(manifest: str, names: Sequence[str], read: _Read) -> list[str]:

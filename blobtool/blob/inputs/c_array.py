@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from blobtool.blob.header import MAGIC, START
+from blobtool.blob.inputs.foreign import source_without_model
 from blobtool.errors import BlobtoolError
-from blobtool.model import model_format
+from blobtool.formats import format_of
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _NOISE = re.compile(
@@ -26,6 +27,7 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _CHARACTER = re.compile(r"'([^'\\]|\\.\w{0,2})'")
+_OTHER_NUMBER = re.compile(r"\s*+[-+]?[\d.][\w.+-]*+\s*+,")
 _CHUNK = 1 << 20
 _FEWEST_ELEMENTS = 32
 
@@ -36,6 +38,8 @@ class _Array(NamedTuple):
     """Up to its flaw, if it has one."""
     length: int
     flaw: str = ""
+    has_other_numbers: bool = False
+    """Whether it starts with a float, or with an integer too wide for a type that is not known."""
 
 
 class _Unreadable(Exception):
@@ -70,20 +74,27 @@ def array_in_source(source: str) -> bytes | None:
     """The one array that is a model or a blob, or else the longest. None if there is no array."""
     code = _NOISE.sub(lambda found: found["keep"] or " ", source)
     arrays = list(_arrays(code))
-    models = {array.data: array for array in arrays if _is_model(array.data)}
+    models = {array.data: array for array in arrays if starts_as_model(array.data)}
     if len(models) > 1:
         names = ", ".join(array.name for array in list(models.values())[:5])
         raise BlobtoolError(f"the source holds several models ({names}). Keep one in the file.")
+    if not models and (what := source_without_model(source)):
+        raise BlobtoolError(f"this is {what}.")
     chosen = max(models.values() or arrays, key=lambda array: array.length, default=None)
     if chosen is None or not (models or chosen.length >= _FEWEST_ELEMENTS):
         return None
+    if chosen.has_other_numbers:
+        raise BlobtoolError(
+            f"{chosen.name} is not an array of a model's bytes. If it holds weights from a code "
+            "generator, give the model that they were generated from."
+        )
     if chosen.flaw:
         raise BlobtoolError(f"{chosen.name} {chosen.flaw}. Export the array again.")
     return chosen.data
 
 
-def _is_model(data: bytes) -> bool:
-    return model_format(data) is not None or data[START : START + 4] == MAGIC
+def starts_as_model(data: bytes) -> bool:
+    return format_of(data) is not None or data[START : START + 4] == MAGIC
 
 
 def _arrays(code: str) -> Iterator[_Array]:
@@ -93,7 +104,7 @@ def _arrays(code: str) -> Iterator[_Array]:
             data = b"".join(_unescaped(part[1:-1]) for part in parts)
         except _Unreadable:
             continue
-        if _is_model(data):
+        if starts_as_model(data):
             yield _Array(_declaration(code, found.start())[0], data, len(data))
     for found in _LIST.finditer(code):
         if found.end("items") - found.start("items") > _FEWEST_ELEMENTS:
@@ -123,7 +134,8 @@ def _list(code: str, start: int, end: int, is_closed: bool) -> _Array:
         flaw = f"has {word!r} as element {len(data) // width:,}, which is not a number that fits"
     if not is_closed or (not flaw and length * width > len(data)):
         flaw = f"is cut off after {len(data) // width:,} elements"
-    return _Array(name, bytes(data), code.count(",", start, end) + 1, flaw)
+    other_numbers = not data and _OTHER_NUMBER.match(code, start) is not None
+    return _Array(name, bytes(data), code.count(",", start, end) + 1, flaw, other_numbers)
 
 
 def _read_elements(code: str, start: int, end: int, elements: _Elements, data: bytearray) -> None:

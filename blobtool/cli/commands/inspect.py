@@ -25,11 +25,11 @@ def command(
     from blobtool.blob import is_blob
     from blobtool.blob.inputs import read_input
     from blobtool.blob.loading import naming
-    from blobtool.model import model_format
+    from blobtool.formats import format_of
 
     data = read_input(file)
     with naming(file):
-        report = None if model_format(data) or is_blob(data) else _patch(data) or _release(data)
+        report = None if format_of(data) or is_blob(data) else _patch(data) or _release(data)
         document, lines = report or _model(data)
     if json:
         print_json(document)

@@ -1,5 +1,6 @@
 """`blobtool pack`: a model becomes a blob and its manifest."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,8 +15,12 @@ from blobtool.text import parse_size
 
 if TYPE_CHECKING:
     from blobtool.blob import Blob, PackOptions, Probe
+    from blobtool.blob.keys import Value
 
-_MODEL = "A .tflite or .circle, also as a C array, nnpackage, zip or gzip. - is standard input."
+_MODEL = (
+    "A .tflite, .circle, .onnx, .pte or .ptd, also as a C array, nnpackage, zip or gzip. "
+    "- is standard input."
+)
 _LAYOUT = "Reorder weights: utensor, a oneDNN tag such as hwio, or KIND=TAG. Repeatable."
 _SECTOR = "Give a circle+'s trainable tensors their own flash sectors of this size, such as 4096."
 _TOLERANCE = "How far the probe's output may be off. Default: 3 steps of int8, 0.001 of a float."
@@ -30,7 +35,7 @@ def command(
     weights_only: Annotated[
         bool, Option("--weights-only", help="Leave the graph out, and write it beside the blob.")
     ] = False,
-    raw: Annotated[bool, Option("--raw", help="Take any file as it is, without parsing.")] = False,
+    raw: Annotated[bool, Option("--raw", help="Take a file of any format as it is.")] = False,
     layout: Annotated[list[str] | None, Option(metavar="TAG", help=_LAYOUT)] = None,
     sector: Annotated[int | None, Option(parser=parse_size, metavar="N", help=_SECTOR)] = None,
     meta: Annotated[
@@ -66,20 +71,31 @@ def command(
     earlier = template or own
     forms = {"weights_only": weights_only or None, "raw": raw or None}
     options = _options(earlier, layout, align=align, sector=sector, **forms)
-    keys = dict(earlier.keys if earlier else {}) | settings.read_keys(meta_file, meta or [], warn)
+    typed = settings.read_keys(meta_file, meta or [], warn)
     files = dict(earlier.attachments if earlier else {}) | settings.read_attachments(attach or [])
     test = _probe(source, probe, tolerance, template) or (own.probe if own else None)
     with naming(model):
-        blob = pack(source, options, keys=keys, attachments=files, probe=test)
+        keys = _inherited_keys(source, template, typed) if template else own.keys if own else {}
+        blob = pack(source, options, keys={**keys, **typed}, attachments=files, probe=test)
     manifest = manifest_of(blob).model_dump_json(indent=2) + "\n"
     results = _results(blob, source, manifest, output)
     # Adding a key to a blob in place loses nothing.
     for path in results.keys() - ({output} if own else set()):
         if path.exists() and model.exists() and path.samefile(model):
             raise BlobtoolError(f"{path} would be overwritten. Give another name after -o.")
-    write_files(results)
+    write_files(results, in_place=[output] if own else [])
     _warn_of_surprises(blob)
     print(manifest if json else _summary(blob, list(results)), end="")
+
+
+def _inherited_keys(
+    source: bytes, template: "Blob", typed: dict[str, "Value"]
+) -> Mapping[str, "Value"]:
+    from blobtool.blob.keys import measured_arena
+    from blobtool.blob.packing import successor_keys
+
+    is_measured_again = measured_arena(typed) is not None
+    return successor_keys(source, template, (lambda message: None) if is_measured_again else warn)
 
 
 def _options(earlier: "Blob | None", layout: list[str] | None, **given: Any) -> "PackOptions":
@@ -131,6 +147,15 @@ def _warn_of_surprises(blob: "Blob") -> None:
             f"tensor {lacking[0].index} ({lacking[0].name}) has no data. If this is the graph of a "
             ".wof, give that instead, and this file as --graph."
         )
+    if blob.graph and blob.graph.external:
+        warn(
+            f"the weights are not in this file ({blob.graph.external[0]} is one). Ship its .ptd "
+            "too, as a blob in a partition of its own."
+        )
+    if blob.measured_arena is None and any(
+        b'"tensor_arena_size"' in f for f in blob.attachments.values()
+    ):
+        warn("an attached file's tensor_arena_size does not count. Give the file as --meta-file.")
     if blob.options.sector and not blob.trainable:
         warn("--sector has no effect: no tensor is trainable. See `blobtool train-config`.")
     used = {tensor.layout for tensor in blob.table}
