@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from blobtool.blob import Blob, as_blob, join_wof, unpack
-from blobtool.blob.packing import pack_like
+from blobtool.blob.packing import repack
 from blobtool.blob.wof import MAGIC
 from blobtool.errors import BlobtoolError
 from blobtool.model import model_format
@@ -98,7 +98,7 @@ def completed(base: Blob, data: bytes) -> Blob:
         return base
     if any(struct.unpack_from("<I", data.ljust(12 + 4 * i), 8 + 4 * i)[0] for i in made - {-1}):
         raise OtherModel("they fill a tensor that the graph computes")
-    whole = pack_like(join_wof(data, unpack(base)), base)
+    whole = repack(join_wof(data, unpack(base)), base)
     for tensor in whole.table:
         require_finite(tensor, tensor.data.of(whole.data))
     return whole

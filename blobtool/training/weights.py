@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from blobtool.blob import Blob, derive, unpack
-from blobtool.blob.packing import pack_like
+from blobtool.blob.packing import repack
 from blobtool.errors import BlobtoolError
 from blobtool.model import Table, Tensor, read_model, structural, with_buffers
 from blobtool.model.flatbuffer import Bytes
@@ -57,7 +57,7 @@ def stored_as(tensor: Tensor, values: Array) -> bytes:
 
 
 def require_tensors(blob: Blob) -> None:
-    if blob.options.raw:
+    if blob.in_place:
         raise BlobtoolError("a raw blob has no tensors. Give a .circle or .tflite model.")
 
 
@@ -114,7 +114,7 @@ def with_weights(base: Blob, values: Values) -> Blob:
         )
     model = read_model(with_own_buffers(unpack(base), {tensor.place for tensor in parted}))
     buffers = {model.tensor(*tensor.place).buffer: data for tensor, data in changes.items()}
-    return pack_like(with_buffers(model, buffers), base)
+    return repack(with_buffers(model, buffers), base)
 
 
 def _parted(base: Blob, changes: Values) -> list[Tensor]:

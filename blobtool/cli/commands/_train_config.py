@@ -7,7 +7,7 @@ from typing import Any
 
 from blobtool.blob import load_blob, unpack
 from blobtool.blob.loading import naming
-from blobtool.blob.packing import pack_like
+from blobtool.blob.packing import repack
 from blobtool.cli.commands._training import holds_model, overridden
 from blobtool.cli.tables import facts, table
 from blobtool.files import read_file
@@ -57,7 +57,7 @@ class Configuration:
                 holds_model(output, "circle")
             made[output] = with_settings(unpack(self._blob), self._settings)
             if output.suffix.lower() == ".blob":
-                made[output] = pack_like(made[output], self._blob).data
+                made[output] = repack(made[output], self._blob).data
             elif self._blob.keys or self._blob.attachments:
                 self._noted.append("the blob's keys and files are left out. Write a .blob instead.")
         if config:

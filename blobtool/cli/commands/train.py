@@ -74,7 +74,7 @@ def command(
     measured = _examples(graph, held_out) if held_out else None
     plan = trainer.Plan(settings, examples, measured, read_file(resume) if resume else None, seed)
     with _progress() as show:
-        save = partial(write_file, checkpoint) if checkpoint else None
+        save = partial(write_file, checkpoint, in_place=True) if checkpoint else None
         outcome = trainer.train(base, plan, trainer.Watcher(show, save))
     facts = shared.write_version(output, outcome.blob) | {"base": base.sha256}
     facts |= {"settings": settings.to_json(), "samples": len(examples)}

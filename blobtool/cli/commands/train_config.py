@@ -73,7 +73,7 @@ def command(
     if changes or output or micro_config or rank:
         job.change(parameters, options, rank or [])
     files = job.files(output, micro_config)
-    write_files(files)
+    write_files(files, in_place=[output] if output else [])  # New settings lose no weights.
     if as_json:
         print_json(job.to_json(estimate) | {"files": [str(path) for path in files]})
     else:
