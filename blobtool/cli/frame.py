@@ -17,6 +17,7 @@ from typer.core import TyperGroup
 
 from blobtool.cli.output import note
 from blobtool.errors import BlobtoolError
+from blobtool.files import protecting_inputs
 
 
 class _Commands(TyperGroup):
@@ -69,7 +70,7 @@ def build_app(
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    _add_version(app, name)
+    _add_root(app, name, arguments)
     modules = _subcommands(package)
     wanted = arguments[:1] if arguments and arguments[0] in modules else modules
     for subcommand in wanted:
@@ -86,7 +87,9 @@ def _subcommands(package: str) -> dict[str, str]:
     return {m.name.replace("_", "-"): f"{package}.{m.name}" for m in found if m.name[0] != "_"}
 
 
-def _add_version(app: typer.Typer, name: str) -> None:
+def _add_root(app: typer.Typer, name: str, arguments: list[str]) -> None:
+    """What comes before every subcommand."""
+
     def show(wanted: bool) -> None:
         if wanted:
             from importlib.metadata import version
@@ -97,5 +100,5 @@ def _add_version(app: typer.Typer, name: str) -> None:
     option = typer.Option("--version", callback=show, is_eager=True, help="Print the version.")
 
     @app.callback()
-    def root(version: Annotated[bool, option] = False) -> None:
-        pass
+    def root(context: typer.Context, version: Annotated[bool, option] = False) -> None:
+        context.with_resource(protecting_inputs(arguments))

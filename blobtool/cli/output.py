@@ -8,9 +8,12 @@ import typer
 
 from blobtool.text import printable
 
-__all__ = ["JsonFlag", "note", "print_json", "printable", "warn"]
+__all__ = ["ForceFlag", "JsonFlag", "note", "print_json", "printable", "warn"]
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+ForceFlag = Annotated[
+    bool, typer.Option("--force", help="Go on though the model is known to fail or answer wrongly.")
+]
 
 
 def print_json(document: object) -> None:

@@ -50,9 +50,6 @@ Sequence = Annotated[
     int | None,
     typer.Option(min=0, max=2**32 - 1, help="With --key. By default the device's floor plus one."),
 ]
-Force = Annotated[
-    bool, typer.Option("--force", help="Send a model that is known to fail or to answer wrongly.")
-]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be sent, and stop.")]
 Wait = Annotated[
     float,

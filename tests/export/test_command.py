@@ -1,3 +1,6 @@
+import random
+import struct
+
 import bincopy
 import pytest
 
@@ -36,6 +39,47 @@ def test_only_changed_sectors(export, tmp_path):
 def test_uf2_warns_without_a_family(export):
     assert "--family" in export(V1, "--address 0x10100000 -o m.uf2")["warnings"][0]
     assert export(V1, "--address 0x10100000 --family RP2040 -o m.uf2")["warnings"] == []
+
+
+F4_SECTORS = [16, 16, 16, 16, 64, *[128] * 7] * 2
+
+
+@pytest.mark.parametrize(
+    ("family", "base", "sectors", "offset"),
+    [
+        ("stm32f4", 0x08000000, F4_SECTORS, 0x8000),
+        ("stm32f4", 0x08000000, F4_SECTORS, 0xE0000),
+        ("samd51", 0, [8] * 128, 0x42000),
+        ("rp2040", 0x10000000, [4] * 512, 0x101000),
+        ("0x12345678", 0, [4] * 512, 0x1000),
+    ],
+)
+def test_changes_survive_a_bootloader_that_erases_whole_sectors(
+    export, tmp_path, family, base, sectors, offset
+):
+    chance = random.Random(offset)
+    data = bytearray(chance.randbytes(300_000))
+    old = pack(bytes(data), PackOptions(raw=True)).data
+    for at in 20_000, 135_000:
+        data[at] ^= 1
+    new = pack(bytes(data), PackOptions(raw=True)).data
+    (tmp_path / "old").write_bytes(old), (tmp_path / "new").write_bytes(new)
+    export(
+        "new", f"--address {base + offset:#x} --family {family} --since old --sector 4k -o m.uf2"
+    )
+    image = (tmp_path / "m.uf2").read_bytes()
+    firmware = chance.randbytes(offset)
+    flash = bytearray((firmware + old).ljust(2 << 20, b"\xff"))
+    blocks = {at - base: block for at, block in struct.iter_unpack("<12xI16x256s224x", image)}
+    start = 0
+    for size in (kib << 10 for kib in sectors):
+        if any(start <= at < start + size for at in blocks):
+            flash[start : start + size] = b"\xff" * size
+        start += size
+    for at, block in blocks.items():
+        flash[at : at + 256] = block
+    assert flash.startswith(firmware + new)
+    assert len(blocks) * 256 < len(new)
 
 
 def test_wof_by_the_old_spelling_and_from_weights_alone(export, tmp_path):
@@ -92,7 +136,13 @@ def test_a_factory_image_with_a_release_signed_here_or_elsewhere(export, key, tm
         ("-o m.update --release r --sequence 3", 2, "drop --sequence"),
         ("-o m.hex --address 0xffffff00", 1, "32-bit"),
         ("-o m.hex --address 0 --sector 0 --since v1", 1, "erase size"),
-        ("-o m.uf2 --address 0 --sector 1k --since v1 --family rp2040", 1, "multiple"),
+        ("-o m.uf2 --address 0 --family rp2040", 1, "only from 0x10000000"),
+        ("-o m.uf2 --address 0x08021000 --family stm32f4", 1, "0x8040000"),
+        ("-o m.uf2 --address 0x41000 --family samd51 --since v1", 1, "inside a sector"),
+        ("-o m.uf2 --address 0x110000 --family esp32s3", 1, "overwrite the firmware"),
+        ("-o m.uf2 --address 0x110000 --family 0xc47e5767 --sector 4k", 1, "esptool"),
+        ("-o m.uf2 --address 0x08040000 --family stm32f7", 1, "--sector"),
+        ("-o m.uf2 --address 0x08020000 --family stm32f7 --sector 256k", 1, "destroy"),
         ("-o m.wof --ops 9", 1, "no operator 9"),
         ("-o v1 --format c-header", 1, "also an input"),
         ("-o missing/m.h", 1, "cannot write"),

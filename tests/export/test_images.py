@@ -61,7 +61,7 @@ def test_uf2_for_an_rp2040_fills_every_sector_but_the_last():
     [
         (lambda: to_hex([Segment(2**32 - 1, b"ab")]), "32-bit"),
         (lambda: to_uf2([Segment(0x80, b"a")], None), "multiple of 0x100"),
-        (lambda: to_uf2([Segment(0x100, b"a")], family_id("rp2040")), "multiple of 0x1000"),
+        (lambda: to_uf2([Segment(0x10000100, b"a")], family_id("rp2040")), "of 0x1000"),
         (lambda: family_id("pico"), "rp2040"),
         (lambda: changed_sectors(b"", b"a", 0x800, 4096), "inside a sector"),
     ],

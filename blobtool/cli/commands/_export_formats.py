@@ -10,13 +10,20 @@ from blobtool.blob import Blob, load_blob, unpack
 from blobtool.blob.inputs import extract_model, read_input
 from blobtool.check import check, load_target
 from blobtool.export import ExportError, Segment
-from blobtool.export.images import uf2_unit
+from blobtool.export.images import joined, sectors_of
+from blobtool.export.uf2 import bootloader_of
 from blobtool.export.wof import require_fit
 from blobtool.files import read_file
+from blobtool.gate import Decision, decide_without_device, judge
 from blobtool.model import Model, read_model
 
 if TYPE_CHECKING:
     from blobtool.release import Release
+
+_HEADERS = "c-header", "utensor"
+_WRONG_ANSWERS = "miscomputes", "encoding"
+"""What onert-micro does not notice. A kernel that it lacks may be in the user's own build."""
+_NOTABLE_ERASE = 4096
 
 
 @dataclass(frozen=True)
@@ -44,10 +51,12 @@ class Request:
     sequence: int | None
     window: int | None
     spare: Path | None
+    codec: int | None
+    force: bool
 
 
 @dataclass
-class Job:
+class Export:
     format: str
     request: Request
     blob: Blob
@@ -57,12 +66,23 @@ class Job:
     facts: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
+    def heed(self, decision: Decision) -> None:
+        decision.raise_if_blocked()
+        self.warnings += map(str, decision.findings)
+        self.facts["forced"] += [finding.code for finding in decision.overridden]
 
-def export(format: str, request: Request) -> Job:
+
+def export(format: str, request: Request) -> Export:
     blob, old = _load(request.file, request.since)
-    job = Job(format, request, blob, old, facts={"sha256": blob.sha256, "size": len(blob.data)})
-    _FORMATS.get(format, _image)(job)
-    return job
+    facts = {"sha256": blob.sha256, "size": len(blob.data), "forced": []}
+    result = Export(format, request, blob, old, facts=facts)
+    if format not in _HEADERS:  # They hold no weights.
+        # A .wof has a stricter comparison of its own, and carries no keys.
+        result.heed(
+            decide_without_device(blob, None if format == "wof" else old, force=request.force)
+        )
+    _FORMATS.get(format, _image)(result)
+    return result
 
 
 def _load(file: Path, since: Path | None) -> tuple[Blob, Blob | None]:
@@ -74,35 +94,40 @@ def _load(file: Path, since: Path | None) -> tuple[Blob, Blob | None]:
     return blob, old if old.options == blob.options else load_blob(since, blob.options)
 
 
-def _wof(job: Job) -> None:
-    request = job.request
-    model = _plain_model(job.blob, request.graph)
-    wof, graph, tensors = formats.divide(model, request.ops or "all", job.blob.options.align)
+def _wof(result: Export) -> None:
+    request = result.request
+    model = _plain_model(result.blob, request.graph)
+    wof, graph, tensors = formats.divide(model, request.ops or "all", result.blob.options.align)
     beside = request.output.with_name(f"{request.output.stem}.graph.{model.format}")
-    if job.old:
-        require_fit(model, tensors, _plain_model(job.old, request.graph))
+    if result.old:
+        require_fit(model, tensors, _plain_model(result.old, request.graph))
     elif beside.is_file() and read_file(beside) != graph:
-        job.warnings.append(f"{beside} changed. Firmware with the old one needs building again.")
-    if job.blob.quantized and not job.old:
-        job.warnings.append(
+        result.warnings.append(f"{beside} changed. Firmware with the old one needs building again.")
+    if result.blob.quantized and not result.old:
+        result.warnings.append(
             "the scales stay in the graph, so this .wof gives wrong answers with the graph of "
             "another version. Check that with `--since OLD`."
         )
-    if errors := check(job.blob, load_target("onert-micro"), model=model).errors:
-        job.warnings.append(str(errors[0]))
-    job.files = {request.output: wof, beside: graph}
-    job.facts["tensors"] = [tensor.index for tensor in tensors]
-    job.summary = f"the weights of {len(tensors)} tensors, and the graph without them"
+    errors = check(result.blob, load_target("onert-micro"), model=model).errors
+    result.heed(judge((e for e in errors if e.code in _WRONG_ANSWERS), force=request.force))
+    result.warnings += [str(e) for e in errors if str(e) not in result.warnings][:1]
+    result.files = {request.output: wof, beside: graph}
+    result.facts["tensors"] = [tensor.index for tensor in tensors]
+    result.summary = f"the weights of {len(tensors)} tensors, and the graph without them"
 
 
-def _checkpoint(job: Job) -> None:
+def _checkpoint(result: Export) -> None:
     from blobtool.training import export_checkpoint
 
-    exported = export_checkpoint(_plain_model(job.blob, job.request.graph), job.request.ops)
-    job.files = {job.request.output: exported.data}
-    job.warnings += exported.warnings
-    job.facts["tensors"] = [tensor.index for tensor in exported.tensors]
-    job.summary = f"an onert-micro checkpoint with the weights of {len(exported.tensors)} tensors"
+    exported = export_checkpoint(
+        _plain_model(result.blob, result.request.graph), result.request.ops
+    )
+    result.files = {result.request.output: exported.data}
+    result.warnings += exported.warnings
+    result.facts["tensors"] = [tensor.index for tensor in exported.tensors]
+    result.summary = (
+        f"an onert-micro checkpoint with the weights of {len(exported.tensors)} tensors"
+    )
 
 
 def _plain_model(blob: Blob, graph: Path | None) -> Model:
@@ -111,104 +136,113 @@ def _plain_model(blob: Blob, graph: Path | None) -> Model:
     return read_model(unpack(blob, extract_model(read_input(graph)) if graph else None))
 
 
-def _header(job: Job) -> None:
-    name = job.request.name or job.request.output.stem
-    if job.format == "utensor":
-        text = formats.utensor_header(job.blob, name, job.warnings.append)
+def _header(result: Export) -> None:
+    name = result.request.name or result.request.output.stem
+    if result.format == "utensor":
+        text = formats.utensor_header(result.blob, name, result.warnings.append)
     else:
-        text = formats.c_header(job.blob, name)
-    job.files = {job.request.output: text.encode()}
-    job.summary = f"finds {len(job.blob.table)} tensors from the blob's address"
+        text = formats.c_header(result.blob, name)
+    result.files = {result.request.output: text.encode()}
+    result.summary = f"finds {len(result.blob.table)} tensors from the blob's address"
 
 
-def _image(job: Job) -> None:
-    request = job.request
+def _image(result: Export) -> None:
+    request = result.request
     if request.erased not in (None, 0, 0xFF):
         raise ExportError("erased flash reads as 0xff or 0x00. Give one of those.")
     erased = b"\0" if request.erased == 0 else b"\xff"
-    segments = _segments(job, erased[0])
-    if job.format == "uf2":
-        data = formats.to_uf2(segments, _family(job), erased)
-    elif job.format == "bin":
-        data = formats.to_bin(segments, erased)
+    if result.format == "uf2":
+        segments, data = _uf2(result, erased)
     else:
-        data = formats.to_hex(segments) if job.format == "hex" else formats.to_srec(segments)
-    job.files = {request.output: data}
-    job.facts["segments"] = [{"address": s.address, "size": len(s.data)} for s in segments]
-    if not segments:
-        job.summary = "no sector changed, so there is nothing to program"
-    elif job.old:
-        total = -(-len(job.blob.data) // (request.sector or 1))
-        job.summary = f"{len(segments)} of {total} sectors changed"
-    else:
-        job.summary = " and ".join(f"{len(s.data):,} bytes at {s.address:#010x}" for s in segments)
+        segments = _segments(result, erased[0], request.sector or 0)
+        as_text = formats.to_hex if result.format == "hex" else formats.to_srec
+        data = formats.to_bin(segments, erased) if result.format == "bin" else as_text(segments)
+    result.files = {request.output: data}
+    result.facts["segments"] = [{"address": s.address, "size": len(s.data)} for s in segments]
 
 
-def _segments(job: Job, erased: int) -> list[Segment]:
-    request, address = job.request, job.request.address or 0
-    if address % job.blob.options.align:
-        job.warnings.append(
-            f"at {address:#x} the tensors lose their alignment of {job.blob.options.align} bytes."
+def _uf2(result: Export, erased: bytes) -> tuple[list[Segment], bytes]:
+    request = result.request
+    family = formats.family_id(request.family) if request.family else None
+    if family is None:
+        result.warnings.append("most UF2 bootloaders ignore a file that names no --family.")
+    bootloader = bootloader_of(family, request.sector)
+    segments = _segments(result, erased[0], bootloader.sector_at)
+    data = formats.to_uf2(segments, family, erased, request.sector)
+    if request.sector not in (None, bootloader.sector):
+        result.warnings.append("--sector was not used, since this family's own sectors are known.")
+    for run in joined(segments):
+        if (beyond := -run.end % bootloader.sector_at(run.end - 1)) >= _NOTABLE_ERASE:
+            result.summary += f"; the bootloader erases up to {run.end + beyond:#010x}"
+    return segments, data
+
+
+def _segments(result: Export, erased: int, sector: int | Callable[[int], int]) -> list[Segment]:
+    request, blob, address = result.request, result.blob, result.request.address or 0
+    if address % blob.options.align:
+        result.warnings.append(
+            f"at {address:#x} the tensors lose their alignment of {blob.options.align} bytes."
         )
+    if result.old:
+        changed = formats.changed_sectors(result.old.data, blob.data, address, sector)
+        total = len(sectors_of(blob.data, address, sector))
+        result.summary = f"{len(changed)} of {total} sectors changed"
+        return changed
+    segments = [Segment(address, blob.data)]
     if request.factory:
         from blobtool.update import FactoryLayout, factory_image
 
         areas = (request.slot_size or 0, request.state_address or 0, request.state_size or 0)
         layout = FactoryLayout(address, *areas, erased)
-        parts = factory_image(job.blob.data, _release(job).to_bytes(), layout)
-        return [Segment(*part) for part in parts]
-    if job.old:
-        return formats.changed_sectors(job.old.data, job.blob.data, address, request.sector or 0)
-    return [Segment(address, job.blob.data)]
+        parts = factory_image(blob.data, _release(result).to_bytes(), layout)
+        segments = [Segment(*part) for part in parts]
+    result.summary = " and ".join(f"{len(s.data):,} bytes at {s.address:#010x}" for s in segments)
+    return segments
 
 
-def _family(job: Job) -> int | None:
-    family = formats.family_id(job.request.family) if job.request.family else None
-    if family is None:
-        job.warnings.append("most UF2 bootloaders ignore a file that names no --family.")
-    if (job.request.sector or 0) % (unit := uf2_unit(family)):
-        raise ExportError(
-            f"the UF2 bootloader replaces {unit:,} bytes at a time. Make --sector a multiple of it."
-        )
-    return family
-
-
-def _update(job: Job) -> None:
+def _update(result: Export) -> None:
     from blobtool.delta import Profile, diff
     from blobtool.update import build_update
 
-    request, release = job.request, _release(job)
-    patch = diff(job.old, job.blob, Profile(window=request.window or 0))
-    spare = load_blob(request.spare, job.blob.options).data if request.spare else None
-    update = build_update(release.to_bytes(), patch, target=spare, result=job.blob.data)
-    job.files = {request.output: update}
-    job.facts |= {"kind": "delta" if job.old else "full", "base": job.old and job.old.sha256}
-    source = f"a delta from {job.old.sha256[:12]} to" if job.old else "the full image of"
-    job.summary = f"{source} {job.blob.sha256[:12]}, which has {len(job.blob.data):,} bytes"
+    request, release = result.request, _release(result)
+    patch = diff(
+        result.old, result.blob, Profile(codec=request.codec or 1, window=request.window or 0)
+    )
+    spare = load_blob(request.spare, result.blob.options).data if request.spare else None
+    update = build_update(release.to_bytes(), patch, target=spare, result=result.blob.data)
+    result.files = {request.output: update}
+    result.facts |= {
+        "kind": "delta" if result.old else "full",
+        "base": result.old and result.old.sha256,
+    }
+    source = f"a delta from {result.old.sha256[:12]} to" if result.old else "the full image of"
+    result.summary = (
+        f"{source} {result.blob.sha256[:12]}, which has {len(result.blob.data):,} bytes"
+    )
 
 
-def _release(job: Job) -> "Release":
+def _release(result: Export) -> "Release":
     from blobtool.release import Release, load_private_key, release_of, sign
 
-    request = job.request
+    request = result.request
     if request.release:
         release = Release.parse(read_file(request.release))
-        if release.sha256 != job.blob.sha256:
+        if release.sha256 != result.blob.sha256:
             raise ExportError(
-                f"{request.release} is not for this blob, {job.blob.sha256[:12]}. "
+                f"{request.release} is not for this blob, {result.blob.sha256[:12]}. "
                 "Export the blob that was signed, or sign this one."
             )
     else:
         partition = request.partition or "model"
-        release = release_of(job.blob, request.product or "", partition, request.sequence or 0)
+        release = release_of(result.blob, request.product or "", partition, request.sequence or 0)
         release = sign(release, load_private_key(request.key)) if request.key else release
     if release.key_id is None:
-        job.warnings.append("the release is unsigned, so a device with a key refuses it.")
-    job.facts["release"] = release.to_json()
+        result.warnings.append("the release is unsigned, so a device with a key refuses it.")
+    result.facts["release"] = release.to_json()
     return release
 
 
-_FORMATS: dict[str, Callable[[Job], None]] = {
+_FORMATS: dict[str, Callable[[Export], None]] = {
     "wof": _wof,
     "checkpoint": _checkpoint,
     "c-header": _header,

@@ -17,6 +17,9 @@ def command(
         ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The blob to write.")],
+    in_place: Annotated[
+        bool, typer.Option("--in-place", help="Let the output replace OLD.")
+    ] = False,
     json: JsonFlag = False,
 ) -> None:
     """Apply a patch, checking the hash of the base and of the result.
@@ -35,7 +38,7 @@ def command(
     base = load_base(files[0], header).data if header.base and len(files) == 2 else None
     with naming(files[-1]):
         result = apply(base, patch)
-    write_file(output, result)
+    write_file(output, result, in_place=in_place)
     if json:
         print_json({"sha256": header.result, "size": len(result)})
     else:

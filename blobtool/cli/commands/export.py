@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer import BadParameter, Option
 
-from blobtool.cli.output import JsonFlag, print_json, printable, warn
-from blobtool.errors import BlobtoolError
-from blobtool.files import read_file, write_files
+from blobtool.cli.output import ForceFlag, JsonFlag, print_json, printable, warn
+from blobtool.files import write_files
 from blobtool.text import parse_size
 
 
@@ -43,7 +42,7 @@ _OPTIONS = {
     Format.SREC: _IMAGE,
     Format.UF2: _IMAGE | {"family"},
     Format.BIN: _IMAGE - {"since", "sector"},
-    Format.UPDATE: {"since", "spare", "window", *_RELEASE},
+    Format.UPDATE: {"since", "spare", "window", "codec", *_RELEASE},
 }
 
 
@@ -95,7 +94,12 @@ def command(
     ] = None,
     address: Annotated[int | None, _address("Images: the blob's address, like 0x90000000.")] = None,
     sector: Annotated[
-        int | None, _size("Images: the erase size, for --since.", "--sector", "--sector-size")
+        int | None,
+        _size(
+            "Images: the erase size, for --since or an unknown UF2 family.",
+            "--sector",
+            "--sector-size",
+        ),
     ] = None,
     family: Annotated[str | None, Option(help="uf2: the board's family, by name or id.")] = None,
     factory: Annotated[
@@ -120,6 +124,11 @@ def command(
     spare: Annotated[
         Path | None, Option(help="Update: the blob that it overwrites, to save erases.")
     ] = None,
+    codec: Annotated[
+        int | None,
+        Option(min=1, max=2, help="Update: 2 is smaller for Ethos-U models, if the device has it."),
+    ] = None,
+    force: ForceFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a model in the form that firmware, a debug probe or a factory line takes.
@@ -131,15 +140,11 @@ def command(
     if format is None:
         raise BadParameter(f"give --format: {', '.join(Format)}.")
     given = {option for option, value in values.items() if value is not None and value is not False}
-    _check_usage(format, given - {"file", "output"})
+    _check_usage(format, given - {"file", "output", "force"})
 
     from blobtool.cli.commands._export_formats import Request, export
 
     result = export(format, Request(**values))
-    inputs = {path.resolve() for path in (file, since, graph, release, key, spare) if path}
-    for path, data in result.files.items():
-        if path.resolve() in inputs and read_file(path) != data:
-            raise BlobtoolError(f"{path} is also an input, and would be lost. Choose another -o.")
     write_files(result.files)
     for warning in result.warnings:
         warn(warning)
@@ -163,10 +168,10 @@ def _check_usage(format: Format, given: set[str]) -> None:
             refuse({"address"} - given, "give {}: where the blob goes in flash, like 0x90000000.")
         if "factory" in given:
             refuse(_FACTORY - given, "a factory image needs {}, as in the firmware's partition.")
-            refuse(given & {"since", "sector"}, "a factory image is whole, so drop {}.")
+            refuse(given & {"since"}, "a factory image is whole, so drop {}.")
         else:
             refuse(given & (_FACTORY | _RELEASE), "add --factory, or drop {}.")
-        if given & {"since", "sector"}:
+        if "family" not in given and given & {"since", "sector"}:
             refuse({"since", "sector"} - given, "to write only changed sectors, also give {}.")
     if "release" in given:
         refuse(given & _RELEASE - {"release"}, "the release is already made, so drop {}.")

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from blobtool.cli.output import JsonFlag, print_json, printable
-from blobtool.errors import BlobtoolError
+from blobtool.cli.output import ForceFlag, JsonFlag, print_json, printable, warn
 from blobtool.files import read_file, write_file
 from blobtool.text import parse_size
 
@@ -28,6 +27,10 @@ def command(
         int, typer.Option(min=0, max=2**32 - 1, help="Higher than that of every earlier release.")
     ],
     partition: Annotated[str, typer.Option(help="The partition's name in the firmware.")] = "model",
+    base: Annotated[
+        Path | None,
+        typer.Option(metavar="OLD", help="The version before it: compare with it, and pack alike."),
+    ] = None,
     arena: Annotated[
         int | None,
         typer.Option(
@@ -48,6 +51,7 @@ def command(
     signature: Annotated[
         Path | None, typer.Option(help="Attach the outside signer's signature: DER, or r then s.")
     ] = None,
+    force: ForceFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Sign a release: the statement that a model may run on a product.
@@ -60,16 +64,15 @@ def command(
         raise typer.BadParameter("give exactly one of FILE, --clear and --retire.")
     if prepare and signature:
         raise typer.BadParameter("use --prepare first, and --signature in a second run.")
-    if file is None and (arena or accelerator):
-        raise typer.BadParameter("--arena and --accelerator describe a model, so give FILE.")
-    _keep_inputs(output, file, key, retire, signature)
+    if file is None and (base or arena or accelerator):
+        raise typer.BadParameter("--base, --arena and --accelerator go with FILE.")
 
     from blobtool.release.report import describe
 
-    release = _unsigned(file, retire, product, partition, sequence)
-    needs = release.needs
-    needs = replace(needs, arena=arena or needs.arena, accelerator=accelerator or needs.accelerator)
-    release = replace(release, needs=needs)
+    address = product, partition, sequence
+    release = _install(file, base, arena, force, address) if file else _order(retire, address)
+    if accelerator:
+        release = replace(release, needs=replace(release.needs, accelerator=accelerator))
     if prepare:
         _prepare(release, key, output, as_json)
         return
@@ -81,23 +84,33 @@ def command(
         print(*map(printable, [f"Wrote {output}.", *describe(release)]), sep="\n")
 
 
-def _keep_inputs(output: Path, *inputs: Path | None) -> None:
-    if any(path and path.resolve() == output.resolve() for path in inputs):
-        raise BlobtoolError(f"{output} is also an input, and would be lost. Choose another output.")
-
-
-def _unsigned(
-    file: Path | None, retire: Path | None, product: str, partition: str, sequence: int
+def _install(
+    file: Path, base: Path | None, arena: int | None, force: bool, address: tuple[str, str, int]
 ) -> "Release":
     from blobtool.blob import load_blob
-    from blobtool.release import Release, load_public_key, release_of
+    from blobtool.gate import decide_without_device
+    from blobtool.model import arena_lower_bound
+    from blobtool.release import release_of
 
-    if file is not None:
-        return release_of(load_blob(file), product, partition, sequence)
+    old = load_blob(base) if base else None
+    blob = load_blob(file, old)
+    decision = decide_without_device(blob, old, force=force)
+    decision.raise_if_blocked()
+    for finding in decision.findings:
+        warn(str(finding))
+    release = release_of(blob, *address)
+    if arena and blob.model and arena < (least := arena_lower_bound(blob.model)):
+        warn(f"the model cannot run in {arena:,} bytes, so the release asks for {least:,}.")
+        arena = least
+    return replace(release, needs=replace(release.needs, arena=arena or release.needs.arena))
+
+
+def _order(retire: Path | None, address: tuple[str, str, int]) -> "Release":
+    from blobtool.release import Release, load_public_key
+
     if retire is None:
-        return Release(product, partition, sequence, action="clear")
-    retired = load_public_key(retire).id
-    return Release(product, partition, sequence, action="retire-key", retired_key=retired)
+        return Release(*address, action="clear")
+    return Release(*address, action="retire-key", retired_key=load_public_key(retire).id)
 
 
 def _signed(release: "Release", key: Path, signature: Path | None) -> "Release":

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from blobtool.cli.output import JsonFlag, note
+from blobtool.cli.output import ForceFlag, JsonFlag, note
 from blobtool.errors import BlobtoolError
 from blobtool.files import read_file
 from device_agent.cli import options
@@ -24,7 +24,7 @@ def command(
     ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Take FILE's bytes as they are.")] = False,
     full: Annotated[bool, typer.Option("--full", help="Send a full image in any case.")] = False,
-    force: options.Force = False,
+    force: ForceFlag = False,
     dry_run: options.DryRun = False,
     watch: Annotated[bool, typer.Option("--watch", help="Flash again on every save.")] = False,
     wait: options.Wait = 30,

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from blobtool.cli.output import JsonFlag
+from blobtool.cli.output import ForceFlag, JsonFlag
 from device_agent.cli import options
 
 
@@ -14,7 +14,7 @@ def command(
     ] = None,
     key: options.Key = None,
     sequence: options.Sequence = None,
-    force: options.Force = False,
+    force: ForceFlag = False,
     dry_run: options.DryRun = False,
     wait: options.Wait = 30,
     baud: options.Baud = 115200,
