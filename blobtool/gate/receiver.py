@@ -217,7 +217,7 @@ def _overwrites_model(target: Partition) -> bool:
 
 def _unstaged(target: Partition, base: str | None, error: Finding) -> Finding:
     """Firmware may allow a patch that does not read the slot to be written straight into it."""
-    if target.destructive and base != target.active:
+    if target.destructive and base in (None, target.builtin):
         message = "the update cannot be staged, so the device has no model until it has all of it"
         return Finding("warning", "overwrite", message, "Keep it powered and connected")
     return error

@@ -131,8 +131,8 @@ def _checkpoint(result: Export) -> None:
 
 
 def _plain_model(blob: Blob, graph: Path | None) -> Model:
-    if blob.options.raw:
-        raise ExportError("a raw blob has no tensors. Give a .circle or .tflite model.")
+    if blob.in_place:
+        raise ExportError(f"this format needs a .circle or .tflite model, not {blob.format}.")
     return read_model(unpack(blob, extract_model(read_input(graph)) if graph else None))
 
 
