@@ -13,6 +13,7 @@ from blobtool.delta.encoder import Encoder, Stretch
 from blobtool.delta.matching import match_tensors
 from blobtool.delta.opaque import opaque_tasks
 from blobtool.delta.tasks import Task, tensor_tasks
+from blobtool.delta.transposes import with_transposes
 from blobtool.model import Span
 
 _DENSE_TENSOR = 256
@@ -41,7 +42,7 @@ def encode_body(old: Blob | None, new: Blob, window: int) -> Body:
         if new.in_place and not new.tensors:
             tasks = opaque_tasks(encoder, Span(0, len(new.data)), 0, -1, _stride(len(base)))
         else:
-            tasks = _opened(encoder, tensor_tasks(old, new, matches))
+            tasks = _opened(encoder, with_transposes(encoder, new, tensor_tasks(old, new, matches)))
         bits = _encode_tasks(encoder, tasks, _single_scales(new))
     encoder.put_bytes(len(new.data))
     return Body(encoder.finish(), matches, bits)
@@ -70,7 +71,7 @@ def _encode_tasks(
         if old and task.is_unchanged and encoder.can_read(old.offset, new.offset):
             continue
         encoder.put_bytes(new.offset)
-        coding = choose(encoder, task, single_scales)
+        coding = task.coding or choose(encoder, task, single_scales)
         bits[task.owner] += encoder.put_tensor(coding) if coding else encoder.put_bytes(new.end)
     return dict(bits)
 

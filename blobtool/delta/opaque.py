@@ -1,6 +1,8 @@
 """Finds numbers in bytes of unknown structure: a raw file, or an accelerator's compiled weights.
 
-Each block is lined up with the base, and runs of changed blocks that look alike become tasks.
+The bytes are cut into blocks. Each block is lined up with the base, and its kind of number is
+guessed from how varied every fourth byte is. Runs of changed blocks that agree in both become
+tasks, as if they were tensors.
 """
 
 import itertools
@@ -28,6 +30,8 @@ class _Block(NamedTuple):
     """From the result's offset to the base's."""
     dtype: str | None
     """None: the block is left to copies."""
+    phase: int = 0
+    """The bytes before the block's first whole float."""
 
 
 def opaque_tasks(encoder: Encoder, span: Span, shift: int, owner: int, stride: int) -> list[Task]:
@@ -40,6 +44,9 @@ def opaque_tasks(encoder: Encoder, span: Span, shift: int, owner: int, stride: i
         offsets = [start for start, _ in members]
         for first in range(0, len(offsets) if block.dtype else 0, _RUN_BLOCKS):
             run = Span(offsets[first], size * len(offsets[first : first + _RUN_BLOCKS]))
+            if block.phase:  # The last float would reach into the next run, or past the end.
+                is_last = first + _RUN_BLOCKS >= len(offsets)
+                run = Span(run.offset + block.phase, run.size - 4 * is_last)
             tasks += split(_task(encoder, run, block, owner))
     return tasks
 
@@ -63,11 +70,12 @@ def _blocks(encoder: Encoder, starts: range, shift: int, stride: int) -> Iterato
             if 0 <= start + option <= base.size - values.size
         }
         if not costs:
-            yield _Block(None, _likely_type(values))
+            yield _Block(None, *_likely_type(values))
             continue
         shift = min(costs, key=costs.__getitem__)
         differing = np.count_nonzero(values != base[start + shift :][: values.size])
-        yield _Block(shift, _likely_type(values) if 32 * differing > values.size else None)
+        has_changed = 32 * differing > values.size
+        yield _Block(shift, *_likely_type(values)) if has_changed else _Block(shift, None)
 
 
 def _anchors(encoder: Encoder, starts: range, shift: int, stride: int) -> list[int]:
@@ -84,12 +92,16 @@ def _anchors(encoder: Encoder, starts: range, shift: int, stride: int) -> list[i
     return shifts[::-1]
 
 
-def _likely_type(values: NDArray[np.uint8]) -> str:
-    """A float's top byte takes few values, and its lower bytes many."""
+def _likely_type(values: NDArray[np.uint8]) -> tuple[str, int]:
+    """The type and its phase. A float's top byte takes few values, and its lower bytes many."""
     lanes = np.sort((values[:256] & 127).reshape(-1, 4), axis=0)
-    low, second, _, top = np.count_nonzero(np.diff(lanes, axis=0), axis=0)
-    if 3 * top < min(low, second):
-        return "float32"
-    if 1.6 * max(top, second) < low:
-        return "float16"
-    return "int8"
+    variety = np.count_nonzero(np.diff(lanes, axis=0), axis=0).tolist() * 2
+    for phase in range(4):
+        low, second, _, top = variety[phase : phase + 4]
+        if 3 * top < min(low, second):
+            return "float32", phase
+    for phase in range(2):
+        low, second, _, top = variety[phase : phase + 4]
+        if 1.6 * max(top, second) < low:
+            return "float16", phase
+    return "int8", 0

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from blobtool.blob import Blob
-from blobtool.delta.coding import Template
-from blobtool.delta.grids import Grid, flat_grid, tensor_grid
+from blobtool.delta.coding import Coding, Template
+from blobtool.delta.grids import KINDS, Grid, flat_grid, tensor_grid
 from blobtool.model import Tensor
 
 _FEWEST = 4
@@ -25,6 +25,8 @@ class Task:
     """Earlier vectors of the new blob that this one may be a multiple of."""
     old_relatives: Sequence[Grid] = ()
     """Other such vectors, which have not changed, where the base has them."""
+    coding: Coding | None = None
+    """Given where there is nothing left to choose."""
 
     @property
     def is_unchanged(self) -> bool:
@@ -37,19 +39,30 @@ def tensor_tasks(old: Blob | None, new: Blob, matches: dict[int, int]) -> list[T
     tasks: list[Task] = []
     olds = {index: old.tensors[match] for index, match in matches.items()} if old else {}
     base = old.data if old else b""
-    vectors = [
-        _vectors(new.data, tensor, base, olds.get(n)) for n, tensor in enumerate(new.tensors)
-    ]
-    for index, tensor in enumerate(new.tensors):
+    positions = {tensor.place: index for index, tensor in enumerate(new.tensors)}
+    # Scales are multiples of their neighbours' in the graph, wherever those lie in the file.
+    in_graph_order = [positions[tensor.place] for tensor in new.table]
+    vectors = []
+    for index in in_graph_order:
+        tensor = new.tensors[index]
         grid = tensor_grid(new.data, tensor)
         before = tensor_grid(base, olds[index]) if index in olds else None
-        tasks += split(
-            Task(grid, before, Template.WEIGHTS if grid.rows > 1 else Template.BIASES, index)
-        )
-        near = [task for others in vectors[max(index - 2, 0) : index + 3] for task in others]
-        for task in vectors[index]:
+        vectors.append(_vectors(new.data, tensor, base, olds.get(index)))
+        if new.in_place and _looks_like_scales(grid):
+            vectors[-1].append(Task(grid, before, Template.SCALES))
+        else:
+            template = Template.WEIGHTS if grid.rows > 1 else Template.BIASES
+            tasks += split(Task(grid, before, template, index))
+    for rank, index in enumerate(in_graph_order):
+        near = [task for others in vectors[max(rank - 2, 0) : rank + 3] for task in others]
+        for task in vectors[rank]:
             tasks += split(_with_relatives(replace(task, owner=index), near))
     return list(_apart(sorted(tasks, key=lambda task: task.new.offset)))
+
+
+def _looks_like_scales(grid: Grid) -> bool:
+    """ExecuTorch keeps scales as plain constants, with nothing that ties them to their tensors."""
+    return grid.kind == KINDS["float32"] and grid.rows == 1 and bool((grid.stored() > 0).all())
 
 
 def _with_relatives(task: Task, near: list[Task]) -> Task:

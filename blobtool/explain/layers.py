@@ -1,5 +1,6 @@
 """Groups a blob's tensors into layers, and says what happened to each."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from blobtool.blob import Blob
 from blobtool.delta.grids import tensor_grid
 from blobtool.explain.distance import Distance, measure, total
-from blobtool.model import Tensor, first_users
+from blobtool.model import Tensor
 
 STATUSES = ("same", "requantized", "changed", "converted", "reshaped", "retrained", "added")
 """From the smallest kind of change to the largest."""
@@ -127,6 +128,8 @@ def _is_frozen(old: Blob, before: Tensor, new: Blob, tensor: Tensor) -> bool:
 def _judged(old: Blob, before: Tensor, new: Blob, tensor: Tensor) -> tuple[str, Distance]:
     grid = tensor_grid(new.data, tensor)
     is_alike = (before.shape, before.dtype) == (tensor.shape, tensor.dtype)
+    if is_alike and before.lookup_table.of(old.data) != tensor.lookup_table.of(new.data):
+        return "changed", Distance()  # Its data is only indices, which cannot be measured.
     if is_alike and _stored(old, before) == _stored(new, tensor):
         return "same", Distance(count=grid.count)
     distance = measure(tensor_grid(old.data, before), grid)
@@ -157,17 +160,19 @@ def layers_of(blob: Blob, changes: Sequence[TensorChange]) -> list[Layer]:
 
 def _positions(blob: Blob) -> Iterator[_Position]:
     """A weights-only blob has no operator numbers, so there each matrix starts a layer."""
-    users = first_users(blob.model) if blob.model else {}
+    users = blob.graph.users if blob.graph else {}
     count = -1
+    modules: dict[str, int] = {}
     for tensor in blob.table:
-        user = users.get(tensor.place)
-        if user and user.name in ("DEQUANTIZE", "DENSIFY") and user.outputs:
-            user = users.get((user.subgraph, user.outputs[0]), user)
-        if user:
+        if user := users.get(tensor.place):
             label = f"{user.subgraph}:{user.index}" if user.subgraph else str(user.index)
             yield _Position(user.subgraph, user.index, label, user.name)
-        elif blob.model:
-            yield _Position(len(blob.model.subgraphs), 0, "-", "unused")
+        elif blob.graph and not blob.graph.operators:  # A .ptd has only names, such as fc.weight.
+            module = tensor.name.rpartition(".")[0] or tensor.name
+            number = modules.setdefault(module, len(modules))
+            yield _Position(0, number, f"#{number}", module)
+        elif blob.graph:
+            yield _Position(sys.maxsize, 0, "-", "unused")
         else:
             count += len(tensor.shape) > 1 or count < 0
             yield _Position(0, count, f"#{count}", blob.operator_of.get(tensor.place, "unused"))
