@@ -7,25 +7,27 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from service.audit import endpoints as audit
+from service.api.errors import handle_errors
+from service.api.gate import Gate
+from service.api.routes import (
+    audit,
+    deltas,
+    devices,
+    garbage,
+    health,
+    releases,
+    rollouts,
+    tokens,
+    trained,
+    updates,
+    versions,
+    webhooks,
+)
 from service.core.context import Context
 from service.dashboard.routes import dashboard_routes
-from service.deltas import endpoints as deltas
-from service.devices import endpoints as devices
-from service.garbage import endpoints as garbage
-from service.health import endpoints as health
-from service.http.errors import handle_errors
-from service.http.gate import Gate
+from service.fleet.presence import Presence
 from service.jobs.loops import Loop, attempt
 from service.jobs.worker import Worker
-from service.releases import endpoints as releases
-from service.rollouts import endpoints as rollouts
-from service.tokens import endpoints as tokens
-from service.trained import endpoints as trained
-from service.updates import endpoints as updates
-from service.updates.presence import Presence
-from service.versions import endpoints as versions
-from service.webhooks import endpoints as webhooks
 
 _RESOURCES = (
     updates, versions, deltas, releases, garbage, devices, rollouts,

@@ -9,7 +9,7 @@ from blobtool.api.access import NewToken
 from blobtool.errors import BlobtoolError
 from blobtool.files import write_file
 from blobtool.release import PrivateKey, load_private_key, load_public_key
-from service.core.context import Context, Work
+from service.core.context import Context, Transaction
 from service.core.database import Database, outage_of
 from service.core.logs import log
 from service.core.schema import migrate
@@ -39,10 +39,10 @@ def open_context(settings: Settings) -> Context:
     context = connect(settings)
     context.store.check()
     try:
-        with context.writing() as work:
-            migrate(work.session.connection())
+        with context.writing() as tx:
+            migrate(tx.session.connection())
             first = context.database.insert(InstanceRow).values(id=1, generation=0)
-            work.session.execute(first.on_conflict_do_nothing())
+            tx.session.execute(first.on_conflict_do_nothing())
     except DatabaseError as error:  # A damaged file, or a user who may not create tables.
         raise outage_of(error) from error
     return context
@@ -52,11 +52,11 @@ def open_service(settings: Settings) -> Context:
     """Everything that answering requests needs."""
     context = open_context(settings)
     context.publisher_keys = [load_public_key(path) for path in settings.publisher_keys]
-    with context.writing() as work:
-        work.lock()
-        _settle_key(work)
-        if work.session.scalar(select(TokenRow.id).limit(1)) is None:
-            log("admin token written", path=str(write_admin_token(work)))
+    with context.writing() as tx:
+        tx.lock()
+        _settle_key(tx)
+        if tx.session.scalar(select(TokenRow.id).limit(1)) is None:
+            log("admin token written", path=str(write_admin_token(tx)))
     return context
 
 
@@ -66,16 +66,16 @@ def require_existing(settings: Settings) -> None:
         raise BlobtoolError(f"{settings.data} holds no service's data. Give its folder as --data.")
 
 
-def _settle_key(work: Work) -> None:
-    context, settings = work.context, work.context.settings
-    instance = work.session.get_one(InstanceRow, 1)
+def _settle_key(tx: Transaction) -> None:
+    context, settings = tx.context, tx.context.settings
+    instance = tx.session.get_one(InstanceRow, 1)
     if settings.signing == "service":
         context.key = _own_key(settings, instance.key_id)
         write_file(settings.data / PUBLIC_KEY_FILE, context.key.public.to_pem())
     key_id = context.key.public.id if context.key else None
     if instance.key_id != key_id:
         instance.key_id = key_id
-        work.invalidate()
+        tx.invalidate()
         log("signing key changed", key_id=key_id)
 
 
@@ -95,9 +95,9 @@ def _own_key(settings: Settings, known_id: str | None) -> PrivateKey:
     return key
 
 
-def write_admin_token(work: Work) -> Path:
+def write_admin_token(tx: Transaction) -> Path:
     """The file is written before the commit, so a crash cannot leave a token that nobody has."""
-    token = issue_token(work, NewToken(name="admin", role="admin")).token
-    path = work.context.settings.data / ADMIN_TOKEN_FILE
+    token = issue_token(tx, NewToken(name="admin", role="admin")).token
+    path = tx.context.settings.data / ADMIN_TOKEN_FILE
     write_file(path, f"{token}\n".encode(), private=True)
     return path

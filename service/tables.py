@@ -2,15 +2,10 @@
 
 from service.audit import tables as audit
 from service.core.tables import Table
-from service.deltas import tables as deltas
-from service.devices import tables as devices
+from service.fleet import tables as fleet
 from service.jobs import tables as jobs
-from service.releases import tables as releases
-from service.rollouts import tables as rollouts
+from service.registry import tables as registry
 from service.tokens import tables as tokens
-from service.updates import tables as updates
-from service.versions import tables as versions
-from service.webhooks import tables as webhooks
 
-MODULES = audit, deltas, devices, jobs, releases, rollouts, tokens, updates, versions, webhooks
+MODULES = audit, fleet, jobs, registry, tokens
 metadata = Table.metadata

@@ -9,7 +9,7 @@ from blobtool.api.rollouts import Phase, RolloutPlan
 from blobtool.api.updates import Status
 from blobtool.client import Client
 from blobtool.release import Abilities, Partition
-from service.devices.tables import DeviceRow, PartitionRow
+from service.fleet.tables import DeviceRow, PartitionRow
 from tests.system.versions import EXAMPLE, series
 
 MODEL = "model"

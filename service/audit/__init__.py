@@ -1,1 +1,1 @@
-"""The record of who changed what."""
+"""The record of who changed what, and the webhooks that are told of it."""

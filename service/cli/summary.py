@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from blobtool.cli.output import print_json, printable
 
 if TYPE_CHECKING:
-    from service.backup.layout import Index
+    from service.upkeep.backup_layout import Index
 
 
 def report_backup(verb: str, path: Path, index: "Index", as_json: bool) -> None:

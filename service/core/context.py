@@ -1,4 +1,4 @@
-"""What one process holds, and the unit of work that every service function is given."""
+"""What one process holds, and the transaction that every service function is given."""
 
 import threading
 import time
@@ -40,16 +40,16 @@ class Context:
         return cast(Part, self._parts[make])
 
     @contextmanager
-    def reading(self, actor: str = "service") -> Iterator["Work"]:
+    def reading(self, actor: str = "service") -> Iterator["Transaction"]:
         with self.database.reading() as session:
-            yield Work(self, session, actor, self.clock())
+            yield Transaction(self, session, actor, self.clock())
 
     @contextmanager
-    def writing(self, actor: str = "service") -> Iterator["Work"]:
+    def writing(self, actor: str = "service") -> Iterator["Transaction"]:
         with self.database.writing() as session:
-            work = Work(self, session, actor, self.clock())
-            yield work
-        if work.added_jobs:
+            tx = Transaction(self, session, actor, self.clock())
+            yield tx
+        if tx.added_jobs:
             self.jobs_waiting.set()
 
     def close(self) -> None:
@@ -60,7 +60,7 @@ class Context:
 
 
 @dataclass
-class Work:
+class Transaction:
     """One transaction, on somebody's behalf. Service functions never commit it themselves."""
 
     context: Context

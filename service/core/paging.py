@@ -9,7 +9,7 @@ from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute
 
 from blobtool.api.common import Page
-from service.core.context import Work
+from service.core.context import Transaction
 from service.core.errors import ServiceError
 
 Row = TypeVar("Row")
@@ -24,7 +24,7 @@ class Paging:
 
 
 def page_of(
-    work: Work,
+    tx: Transaction,
     query: Select[Row],
     key: InstrumentedAttribute[Any],
     paging: Paging,
@@ -35,7 +35,7 @@ def page_of(
     if paging.after:
         query = query.where(key > paging.after if by_name else key < _number(paging.after))
     query = query.order_by(key if by_name else key.desc()).limit(paging.limit + 1)
-    rows = work.session.scalars(query).all()
+    rows = tx.session.scalars(query).all()
     more = len(rows) > paging.limit
     rows = rows[: paging.limit]
     return Page(items=show(rows), next=str(getattr(rows[-1], key.key)) if more else None)

@@ -16,12 +16,12 @@ from typer import BadParameter
 
 from blobtool.api.words import in_words
 from blobtool.errors import BlobtoolError
+from service.api.limits import RateLimits
+from service.api.routing import MAX_JSON_BYTES, limited_body
 from service.core.errors import NotFound, ServiceError, Unauthorized, Unavailable
 from service.dashboard.protection import HEADERS, require_form_key, require_own_site
 from service.dashboard.sessions import principal_of
 from service.dashboard.visit import Visit
-from service.http.limits import RateLimits
-from service.http.routing import MAX_JSON_BYTES, limited_body
 from service.tokens.principal import Principal
 
 Handler = Callable[[Visit], Response]
@@ -84,8 +84,8 @@ class Screen:
 
 async def _admit(visit: Visit, role: str) -> None:
     def find() -> Principal:
-        with visit.context.reading() as work:
-            return principal_of(work, visit.secret)
+        with visit.context.reading() as tx:
+            return principal_of(tx, visit.secret)
 
     visit.request.scope["principal"] = visit.principal = principal = await run_in_threadpool(find)
     visit.context.part(RateLimits).charge(f"sessions of {principal.id}", principal.role)

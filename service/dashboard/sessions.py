@@ -4,8 +4,8 @@ import hmac
 
 from sqlalchemy import delete
 
-from service.audit.service import record
-from service.core.context import Context, Work
+from service.audit.events import record
+from service.core.context import Context, Transaction
 from service.core.errors import Unauthorized
 from service.tokens.principal import Principal, digest_of, new_token
 from service.tokens.service import authenticate
@@ -16,31 +16,31 @@ LIFETIME_SECONDS = 12 * 3600
 
 
 def start_session(context: Context, token: str) -> str:
-    with context.reading() as work:
-        principal = authenticate(work, token)
+    with context.reading() as tx:
+        principal = authenticate(tx, token)
     principal.require("viewer")
     secret = new_token("bs_")
-    with context.writing(principal.actor) as work:
-        work.session.execute(delete(SessionRow).where(SessionRow.expires_at <= work.now))
-        ends = work.now + LIFETIME_SECONDS
-        work.add(SessionRow(digest=digest_of(secret), token_id=principal.id, expires_at=ends))
-        record(work, "session.started", principal.name)
+    with context.writing(principal.actor) as tx:
+        tx.session.execute(delete(SessionRow).where(SessionRow.expires_at <= tx.now))
+        ends = tx.now + LIFETIME_SECONDS
+        tx.add(SessionRow(digest=digest_of(secret), token_id=principal.id, expires_at=ends))
+        record(tx, "session.started", principal.name)
     return secret
 
 
-def principal_of(work: Work, secret: str) -> Principal:
+def principal_of(tx: Transaction, secret: str) -> Principal:
     """A session ends with its token."""
-    if session := work.session.get(SessionRow, digest_of(secret)):
-        token = work.session.get_one(TokenRow, session.token_id)
+    if session := tx.session.get(SessionRow, digest_of(secret)):
+        token = tx.session.get_one(TokenRow, session.token_id)
         ends = min(session.expires_at, token.expires_at or session.expires_at)
-        if work.now < ends and not token.revoked:
+        if tx.now < ends and not token.revoked:
             return Principal(token.id, token.name, token.role)
     raise Unauthorized("your session has ended. Sign in again.")
 
 
-def end_session(work: Work, principal: Principal, secret: str) -> None:
-    work.session.execute(delete(SessionRow).where(SessionRow.digest == digest_of(secret)))
-    record(work, "session.ended", principal.name)
+def end_session(tx: Transaction, principal: Principal, secret: str) -> None:
+    tx.session.execute(delete(SessionRow).where(SessionRow.digest == digest_of(secret)))
+    record(tx, "session.ended", principal.name)
 
 
 def form_key(secret: str) -> str:

@@ -11,14 +11,14 @@ from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from service.core.context import Context, Work
+from service.api.routing import context_of
+from service.core.context import Context, Transaction
 from service.core.paging import Paging
 from service.dashboard.rendering import templates
 from service.dashboard.sessions import COOKIE, form_key
-from service.http.routing import context_of
+from service.registry.lookup import version_with_hash
+from service.registry.tables import VersionRow
 from service.tokens.principal import Principal
-from service.versions.lookup import version_with_hash
-from service.versions.tables import VersionRow
 
 PAGE_SIZE = 50
 NOBODY = Principal(0, "", "nobody")
@@ -54,10 +54,10 @@ class Visit:
     def typed(self, name: str) -> str:
         return self.form.get(name, "").strip().replace("\r\n", "\n")
 
-    def reading(self) -> AbstractContextManager[Work]:
+    def reading(self) -> AbstractContextManager[Transaction]:
         return self.context.reading(self.principal.actor)
 
-    def writing(self) -> AbstractContextManager[Work]:
+    def writing(self) -> AbstractContextManager[Transaction]:
         return self.context.writing(self.principal.actor)
 
     @property
@@ -81,8 +81,8 @@ class Visit:
     def render(self, template: str, **values: Any) -> Response:
         @cache
         def version_of(sha256: str) -> VersionRow | None:
-            with self.reading() as work:
-                return version_with_hash(work, sha256)
+            with self.reading() as tx:
+                return version_with_hash(tx, sha256)
 
         page = templates.get_template(f"{template}.html").render(
             visit=self,

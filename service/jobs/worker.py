@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from service.core.context import Context
 from service.core.logs import log
+from service.fleet.watch import watch_rollouts
 from service.jobs.dispatch import beat, dispatch, sign_off
 from service.jobs.loops import Loop, attempt
-from service.rollouts.watch import watch_rollouts
 
 if TYPE_CHECKING:
     from service.jobs.queue import DbosQueue

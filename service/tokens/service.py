@@ -4,30 +4,30 @@ from sqlalchemy import or_, select, update
 
 from blobtool.api.access import IssuedToken, NewToken, TokenInfo
 from blobtool.api.common import Page
-from service.audit.service import record
-from service.core.context import Work
+from service.audit.events import record
+from service.core.context import Transaction
 from service.core.errors import Conflict, Forbidden, NotFound, ServiceError, Unauthorized
 from service.core.paging import Paging, page_of, shown_as, view
-from service.devices.tables import DeviceRow
+from service.fleet.tables import DeviceRow
 from service.tokens.principal import DEVICE_PREFIX, Principal, digest_of, new_token
 from service.tokens.tables import TokenRow
 
 
-def authenticate(work: Work, token: str) -> Principal:
+def authenticate(tx: Transaction, token: str) -> Principal:
     digest = digest_of(token)
     if token.startswith(DEVICE_PREFIX):
         query = select(DeviceRow.id, DeviceRow.name).where(DeviceRow.token_digest == digest)
-        if device := work.session.execute(query).first():
+        if device := tx.session.execute(query).first():
             return Principal(device.id, device.name, "device")
-    elif row := work.session.scalar(select(TokenRow).where(TokenRow.digest == digest)):
-        if row.expires_at is not None and row.expires_at <= work.now:
+    elif row := tx.session.scalar(select(TokenRow).where(TokenRow.digest == digest)):
+        if row.expires_at is not None and row.expires_at <= tx.now:
             raise Unauthorized("the token has expired. Ask an admin for a new one.")
         if not row.revoked:
             return Principal(row.id, row.name, row.role)
     raise Unauthorized("the token is unknown or revoked. Ask an admin for a new one.")
 
 
-def issue_token(work: Work, wanted: NewToken) -> IssuedToken:
+def issue_token(tx: Transaction, wanted: NewToken) -> IssuedToken:
     if (wanted.uses or wanted.tags) and wanted.role not in ("enrolment", "gateway"):
         raise ServiceError("only enrolment and gateway tokens have uses or tags. Leave them out.")
     token = new_token()
@@ -37,47 +37,47 @@ def issue_token(work: Work, wanted: NewToken) -> IssuedToken:
         digest=digest_of(token),
         tags=wanted.tags,
         uses_left=wanted.uses,
-        expires_at=wanted.expires_in_seconds and work.now + wanted.expires_in_seconds,
-        created_at=work.now,
+        expires_at=wanted.expires_in_seconds and tx.now + wanted.expires_in_seconds,
+        created_at=tx.now,
     )
-    work.add(row)
-    record(work, "token.issued", row.name, id=row.id, role=row.role)
+    tx.add(row)
+    record(tx, "token.issued", row.name, id=row.id, role=row.role)
     return view(IssuedToken, row, token=token)
 
 
-def list_tokens(work: Work, paging: Paging) -> Page[TokenInfo]:
-    return page_of(work, select(TokenRow), TokenRow.id, paging, shown_as(TokenInfo))
+def list_tokens(tx: Transaction, paging: Paging) -> Page[TokenInfo]:
+    return page_of(tx, select(TokenRow), TokenRow.id, paging, shown_as(TokenInfo))
 
 
-def revoke_token(work: Work, token_id: int) -> None:
-    work.lock()
-    row = work.session.get(TokenRow, token_id)
+def revoke_token(tx: Transaction, token_id: int) -> None:
+    tx.lock()
+    row = tx.session.get(TokenRow, token_id)
     if row is None:
         raise NotFound(f"there is no token {token_id}. List the tokens to see their ids.")
     if row.revoked:
         return
-    if row.role == "admin" and not _has_other_admin(work, row):
+    if row.role == "admin" and not _has_other_admin(tx, row):
         raise Conflict("this is the last admin token. Issue another before revoking it.")
     row.revoked = True
-    record(work, "token.revoked", row.name, id=row.id, role=row.role)
+    record(tx, "token.revoked", row.name, id=row.id, role=row.role)
 
 
-def _has_other_admin(work: Work, row: TokenRow) -> bool:
+def _has_other_admin(tx: Transaction, row: TokenRow) -> bool:
     others = select(TokenRow.id).where(
         TokenRow.role == "admin",
         TokenRow.id != row.id,
         ~TokenRow.revoked,
-        or_(TokenRow.expires_at.is_(None), TokenRow.expires_at > work.now),
+        or_(TokenRow.expires_at.is_(None), TokenRow.expires_at > tx.now),
     )
-    return work.session.scalar(others.limit(1)) is not None
+    return tx.session.scalar(others.limit(1)) is not None
 
 
-def spend_use(work: Work, principal: Principal) -> list[str]:
+def spend_use(tx: Transaction, principal: Principal) -> list[str]:
     """Count one more device against an enrolment or gateway token, and return its tags."""
-    row = work.session.get_one(TokenRow, principal.id)
+    row = tx.session.get_one(TokenRow, principal.id)
     if row.uses_left is not None:
         spend = update(TokenRow).where(TokenRow.id == row.id, TokenRow.uses_left > 0)
         spend = spend.values(uses_left=TokenRow.uses_left - 1)
-        if work.session.scalar(spend.returning(TokenRow.id)) is None:
+        if tx.session.scalar(spend.returning(TokenRow.id)) is None:
             raise Forbidden("the token has enrolled all the devices it may. Ask for a new one.")
     return row.tags

@@ -17,8 +17,8 @@ from blobtool.cli.frame import build_app
 from blobtool.client import Client
 from blobtool.errors import BlobtoolError
 from blobtool.release import PublicKey
+from service.fleet.watch import watch_rollouts
 from service.jobs.loops import Loop
-from service.rollouts.watch import watch_rollouts
 from tests.service.harness import Service
 
 VARIABLES = "SERVER", "TOKEN", "TOKEN_FILE", "CA", "CERTIFICATE"

@@ -14,7 +14,7 @@ from blobtool.client.credentials import parse_server
 from blobtool.delta import apply
 from blobtool.errors import BlobtoolError
 from blobtool.release import Abilities, Partition
-from service.http.errors import error_response
+from service.api.errors import error_response
 from tests.client.live import serving
 from tests.service.harness import blob, sha
 

@@ -13,8 +13,8 @@ from blobtool.release import Abilities, PublicKey, Release, refusals, verify
 from blobtool.update import split_update
 from service.app import create_app
 from service.core.settings import Settings
+from service.fleet.watch import watch_rollouts
 from service.jobs.dispatch import KINDS
-from service.rollouts.watch import watch_rollouts
 from service.startup import open_service
 from tests.support import ROOT
 
@@ -99,9 +99,9 @@ class Service(Caller):
 
     def run_jobs(self):
         for table, run in KINDS.values():
-            with self.context.reading() as work:
+            with self.context.reading() as tx:
                 due = select(table).where(table.state == "pending", table.due_at <= self.now)
-                rows = work.session.scalars(due).all()
+                rows = tx.session.scalars(due).all()
             for row in rows:
                 run(self.context, row.id, row.job)
 

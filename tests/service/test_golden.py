@@ -9,9 +9,9 @@ import pytest
 
 from blobtool.delta import apply
 from blobtool.update import split_update
-from service.backup.restoring import restore_backup
 from service.core.settings import Settings
 from service.startup import connect
+from service.upkeep.restoring import restore_backup
 from tests.service.compatibility import breaks
 from tests.service.harness import Caller
 from tests.support import ROOT

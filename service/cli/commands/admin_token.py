@@ -16,8 +16,8 @@ def command(data: DataFolder = None, as_json: JsonFlag = False) -> None:
 
     settings = load_settings(data=data)
     require_existing(settings)
-    with closing(open_context(settings)) as context, context.writing("console") as work:
-        issued = issue_token(work, NewToken(name="admin", role="admin"))
+    with closing(open_context(settings)) as context, context.writing("console") as tx:
+        issued = issue_token(tx, NewToken(name="admin", role="admin"))
     if as_json:
         print_json(issued.model_dump(mode="json"))
     else:

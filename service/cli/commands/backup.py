@@ -18,9 +18,9 @@ def command(
 
     Example: blob-service backup --data fleet -o fleet.zip
     """
-    from service.backup.saving import save_backup
     from service.core.settings import load_settings
     from service.startup import open_context, require_existing
+    from service.upkeep.saving import save_backup
 
     settings = load_settings(data=data)
     require_existing(settings)

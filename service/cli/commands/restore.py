@@ -20,12 +20,12 @@ def command(
 
     Example: blob-service restore fleet.zip --data restored
     """
-    from service.backup.restoring import restore_backup
     from service.core.settings import load_settings
     from service.startup import connect, write_admin_token
+    from service.upkeep.restoring import restore_backup
 
     with closing(connect(load_settings(data=data))) as context:
         index = restore_backup(context, backup)
-        with context.writing("console") as work:
-            write_admin_token(work)
+        with context.writing("console") as tx:
+            write_admin_token(tx)
     report_backup("Restored", backup, index, as_json)

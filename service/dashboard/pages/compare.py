@@ -6,18 +6,18 @@ from blobtool.explain.link import UART, Link
 from service.dashboard.choices import usable_versions
 from service.dashboard.pages.models import devices_running
 from service.dashboard.visit import Visit
-from service.versions.comparison import compare_versions
-from service.versions.lookup import find_version
+from service.registry.comparison import compare_versions
+from service.registry.lookup import find_version
 
 
 def show(visit: Visit) -> Response:
     """By default, the latest version against its parent."""
     name = visit.path("name")
-    with visit.reading() as work:
-        new = find_version(work, name, visit.query("new") or "latest")
-        old = find_version(work, name, visit.query("old") or new.parent or new.sha256)
-        choices = list(dict.fromkeys([*usable_versions(work, name).get(name, []), new, old]))
-        running = devices_running(work, [old.sha256]).get(old.sha256, 0)
+    with visit.reading() as tx:
+        new = find_version(tx, name, visit.query("new") or "latest")
+        old = find_version(tx, name, visit.query("old") or new.parent or new.sha256)
+        choices = list(dict.fromkeys([*usable_versions(tx, name).get(name, []), new, old]))
+        running = devices_running(tx, [old.sha256]).get(old.sha256, 0)
     found = None if old is new else compare_versions(visit.context, name, old.sha256, new.sha256)
     return visit.render(
         "compare",

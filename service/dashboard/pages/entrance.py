@@ -16,8 +16,8 @@ _THIS_FOLDER = ""
 
 def show_form(visit: Visit) -> Response:
     if visit.secret and not visit.problem:
-        with suppress(Unauthorized), visit.reading() as work:
-            sessions.principal_of(work, visit.secret)
+        with suppress(Unauthorized), visit.reading() as tx:
+            sessions.principal_of(tx, visit.secret)
             return _onwards(visit)
     response = visit.render("sign_in")
     if visit.secret and not visit.problem:
@@ -42,8 +42,8 @@ def sign_in(visit: Visit) -> Response:
 
 
 def sign_out(visit: Visit) -> Response:
-    with visit.writing() as work:
-        sessions.end_session(work, visit.principal, visit.secret)
+    with visit.writing() as tx:
+        sessions.end_session(tx, visit.principal, visit.secret)
     return RedirectResponse(visit.root, 303)
 
 

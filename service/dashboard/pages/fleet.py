@@ -3,15 +3,15 @@
 from starlette.responses import Response
 
 from blobtool.api.devices import Fleet
-from service.core.context import Work
+from service.core.context import Transaction
 from service.core.errors import ServiceError
 from service.core.paging import Paging
 from service.dashboard.health import health_of
 from service.dashboard.visit import Visit
-from service.devices.queries import DeviceFilter, fleet_summary, list_devices
-from service.rollouts.rules import UNFINISHED
-from service.rollouts.service import list_rollouts
-from service.versions.service import list_models
+from service.fleet.queries import DeviceFilter, fleet_summary, list_devices
+from service.fleet.rollouts import list_rollouts
+from service.fleet.rules import UNFINISHED
+from service.registry.versions import list_models
 
 _LONGEST_SEARCH = 200
 _ROLLOUTS_SHOWN = 4
@@ -21,11 +21,11 @@ _BY_URGENCY = sorted(UNFINISHED, key=["halted", "awaiting_approval", "running", 
 def show(visit: Visit) -> Response:
     """Searching and paging ask for the list alone, and so do not wait for the fleet's count."""
     wanted = _filter(visit)
-    with visit.reading() as work:
-        devices = list_devices(work, visit.paging, wanted)
+    with visit.reading() as tx:
+        devices = list_devices(tx, visit.paging, wanted)
         is_list_only = visit.request.headers.get("x-part") == "devices"
-        overview = {} if is_list_only else _overview(work, fleet_summary(work))
-    since = work.now - visit.context.settings.silent_seconds
+        overview = {} if is_list_only else _overview(tx, fleet_summary(tx))
+    since = tx.now - visit.context.settings.silent_seconds
     rows = [(device, health_of(device, since)) for device in devices.items]
     page = "fleet_devices" if is_list_only else "fleet"
     return visit.render(page, rows=rows, after=devices.next, wanted=wanted, **overview)
@@ -38,11 +38,11 @@ def _filter(visit: Visit) -> DeviceFilter:
     return DeviceFilter(search[:_LONGEST_SEARCH], [tag] if tag else [], active, health)
 
 
-def _overview(work: Work, fleet: Fleet) -> dict[str, object]:
+def _overview(tx: Transaction, fleet: Fleet) -> dict[str, object]:
     few = Paging(_ROLLOUTS_SHOWN)
-    rollouts = [item for state in _BY_URGENCY for item in list_rollouts(work, few, state).items]
+    rollouts = [item for state in _BY_URGENCY for item in list_rollouts(tx, few, state).items]
     return {
         "fleet": fleet,
-        "rollouts": (rollouts or list_rollouts(work, few).items)[:_ROLLOUTS_SHOWN],
-        "has_models": bool(list_models(work, Paging(1)).items),
+        "rollouts": (rollouts or list_rollouts(tx, few).items)[:_ROLLOUTS_SHOWN],
+        "has_models": bool(list_models(tx, Paging(1)).items),
     }

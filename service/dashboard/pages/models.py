@@ -6,15 +6,16 @@ from starlette.responses import Response
 from blobtool.api.common import Metrics, Name, Request, Text
 from blobtool.api.registry import Version
 from blobtool.cli import values
-from service.core.context import Work
+from service.core.context import Transaction
 from service.core.errors import ServiceError, TooLarge
 from service.dashboard.pictures.family import lay_out
 from service.dashboard.plan_form import typed_pairs
 from service.dashboard.visit import Visit
-from service.devices.tables import DeviceRow, PartitionRow
-from service.versions import intake, service
-from service.versions.lookup import latest_version
-from service.versions.tables import VersionRow
+from service.fleet.tables import DeviceRow, PartitionRow
+from service.registry import intake
+from service.registry import versions as service
+from service.registry.lookup import latest_version
+from service.registry.tables import VersionRow
 
 _METRIC_COLUMNS = 4
 
@@ -28,19 +29,19 @@ class _Upload(Request):
 
 
 def show_all(visit: Visit) -> Response:
-    with visit.reading() as work:
-        models = service.list_models(work, visit.paging)
-        latest = {model.name: latest_version(work, model.name) for model in models.items}
+    with visit.reading() as tx:
+        models = service.list_models(tx, visit.paging)
+        latest = {model.name: latest_version(tx, model.name) for model in models.items}
     return visit.render("models", models=models, latest=latest)
 
 
 def show(visit: Visit) -> Response:
     name = visit.path("name")
-    with visit.reading() as work:
-        model = service.get_model(work, name)
-        versions = service.list_versions(work, name, visit.paging)
-        parents = _parents(work, name, versions.items)
-        running = devices_running(work, [version.sha256 for version in versions.items])
+    with visit.reading() as tx:
+        model = service.get_model(tx, name)
+        versions = service.list_versions(tx, name, visit.paging)
+        parents = _parents(tx, name, versions.items)
+        running = devices_running(tx, [version.sha256 for version in versions.items])
     tree = lay_out((v.sha256, v.parent if v.sha256 in parents else None) for v in versions.items)
     metrics = dict.fromkeys(key for version in versions.items for key in version.metrics)
     return visit.render(
@@ -79,17 +80,17 @@ def typed_metrics(visit: Visit) -> dict[str, float]:
     return {name: values.number(text) for name, text in typed_pairs(visit.typed("metrics")).items()}
 
 
-def devices_running(work: Work, hashes: list[str]) -> dict[str | None, int]:
+def devices_running(tx: Transaction, hashes: list[str]) -> dict[str | None, int]:
     query = select(PartitionRow.active, func.count()).join(DeviceRow)
     query = query.where(~DeviceRow.revoked, PartitionRow.active.in_(hashes))
-    return dict(work.session.execute(query.group_by(PartitionRow.active)).all())
+    return dict(tx.session.execute(query.group_by(PartitionRow.active)).all())
 
 
-def _parents(work: Work, model: str, versions: list[Version]) -> dict[str, VersionRow]:
+def _parents(tx: Transaction, model: str, versions: list[Version]) -> dict[str, VersionRow]:
     """By the child's hash. A parent that was collected, even if pushed again since, is left out."""
     query = select(VersionRow).where(
         VersionRow.model == model, VersionRow.sha256.in_([v.parent for v in versions])
     )
-    known = {row.sha256: row for row in work.session.scalars(query)}
+    known = {row.sha256: row for row in tx.session.scalars(query)}
     pairs = ((version, known.get(version.parent or "")) for version in versions)
     return {child.sha256: row for child, row in pairs if row and row.number < child.number}

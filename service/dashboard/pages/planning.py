@@ -10,8 +10,8 @@ from service.core.paging import Paging
 from service.dashboard.choices import usable_versions
 from service.dashboard.plan_form import DEFAULTS, phase_rows, plan_from
 from service.dashboard.visit import Visit
-from service.rollouts.dry_run import dry_run
-from service.rollouts.service import list_rollouts, start_rollout
+from service.fleet.dry_run import dry_run
+from service.fleet.rollouts import list_rollouts, start_rollout
 
 
 def show(visit: Visit) -> Response:
@@ -33,8 +33,8 @@ def submit(visit: Visit) -> Response:
 
 def _seal(visit: Visit, plan: RolloutPlan) -> str:
     """It covers the newest rollout too, so a form that is sent again starts nothing more."""
-    with visit.reading() as work:
-        newest = [rollout.id for rollout in list_rollouts(work, Paging(1)).items]
+    with visit.reading() as tx:
+        newest = [rollout.id for rollout in list_rollouts(tx, Paging(1)).items]
     return hashlib.sha256(f"{newest}{plan.model_dump_json()}".encode()).hexdigest()
 
 
@@ -42,8 +42,8 @@ def _page(
     visit: Visit, plan: RolloutPlan | None = None, result: DryRun | None = None, seal: str = ""
 ) -> Response:
     visit.form = visit.form or DEFAULTS | {"version": visit.query("version")}
-    with visit.reading() as work:
+    with visit.reading() as tx:
         chosen = visit.typed("version").partition("/")[2]
-        choices = usable_versions(work, also=chosen if chosen.isalnum() else None)
+        choices = usable_versions(tx, also=chosen if chosen.isalnum() else None)
     rows = phase_rows(visit.form)
     return visit.render("plan", choices=choices, rows=rows, plan=plan, result=result, seal=seal)

@@ -7,34 +7,34 @@ from sqlalchemy import Row, func, select
 from starlette.responses import Response
 
 from blobtool.api.rollouts import RollBack, Rollout
-from service.core.context import Work
+from service.core.context import Transaction
 from service.core.errors import Conflict, NotFound
 from service.dashboard.choices import usable_versions
 from service.dashboard.pictures.phases import stages_of
 from service.dashboard.visit import Visit
-from service.rollouts import service
-from service.rollouts.rules import TRANSITIONS
-from service.updates.steps import FAILED
-from service.updates.tables import AttemptRow
+from service.fleet import rollouts as service
+from service.fleet.rules import TRANSITIONS
+from service.fleet.steps import FAILED
+from service.fleet.tables import AttemptRow
 
 _ACTIONS = "approve", "resume", "pause", "retry", "roll-back", "abort"
 _CAUSES_SHOWN = 5
 
 
 def show_all(visit: Visit) -> Response:
-    with visit.reading() as work:
-        rollouts = service.list_rollouts(work, visit.paging, visit.query("state"))
-        can_start = bool(rollouts.items or usable_versions(work))
+    with visit.reading() as tx:
+        rollouts = service.list_rollouts(tx, visit.paging, visit.query("state"))
+        can_start = bool(rollouts.items or usable_versions(tx))
     return visit.render("rollouts", rollouts=rollouts, can_start=can_start)
 
 
 def show(visit: Visit) -> Response:
-    with visit.reading() as work:
-        rollout = _find(work, visit)
-        attempts = service.list_attempts(work, rollout.id, visit.paging, visit.query("state"))
-        causes = _causes(work, rollout)
+    with visit.reading() as tx:
+        rollout = _find(tx, visit)
+        attempts = service.list_attempts(tx, rollout.id, visit.paging, visit.query("state"))
+        causes = _causes(tx, rollout)
         is_operator = visit.principal.may("operator")
-        choices = usable_versions(work, rollout.plan.model) if is_operator else {}
+        choices = usable_versions(tx, rollout.plan.model) if is_operator else {}
     return visit.render(
         "rollout",
         rollout=rollout,
@@ -48,8 +48,8 @@ def show(visit: Visit) -> Response:
 
 def act(visit: Visit) -> Response:
     action, way = visit.typed("action"), RollBack(to=visit.typed("to") or None)
-    with visit.reading() as work:
-        rollout = _find(work, visit)
+    with visit.reading() as tx:
+        rollout = _find(tx, visit)
     if action not in _ACTIONS:
         raise Conflict("the form names no action. Reload the page.")
     # Stopping is always safe. Going on could forgive a halt, or approve a phase, that nobody saw.
@@ -61,10 +61,10 @@ def act(visit: Visit) -> Response:
     return visit.redirect("rollouts", rollout.id, done=action)
 
 
-def _find(work: Work, visit: Visit) -> Rollout:
+def _find(tx: Transaction, visit: Visit) -> Rollout:
     if not re.fullmatch(r"[0-9]{1,9}", number := visit.path("id")):
         raise NotFound("there is no such rollout. Check the address.")
-    return service.get_rollout(work, int(number))
+    return service.get_rollout(tx, int(number))
 
 
 def _sensible_actions(rollout: Rollout) -> list[str]:
@@ -78,10 +78,10 @@ def _sensible_actions(rollout: Rollout) -> list[str]:
     return [a for a in _ACTIONS if a in TRANSITIONS[rollout.state] and not pointless.get(a)]
 
 
-def _causes(work: Work, rollout: Rollout) -> Sequence[Row[str | None, int]]:
+def _causes(tx: Transaction, rollout: Rollout) -> Sequence[Row[str | None, int]]:
     """What the troubled devices said, the commonest first."""
     query = select(AttemptRow.error, func.count()).where(
         AttemptRow.rollout == rollout.id, AttemptRow.state.in_(FAILED), AttemptRow.counts
     )
     query = query.group_by(AttemptRow.error).order_by(func.count().desc(), AttemptRow.error)
-    return work.session.execute(query.limit(_CAUSES_SHOWN)).all()
+    return tx.session.execute(query.limit(_CAUSES_SHOWN)).all()

@@ -9,7 +9,7 @@ from device_agent.gateway.journal import Journal
 from device_agent.link import Session
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice
 from device_agent.transports import PortError
-from service.http.errors import error_response
+from service.api.errors import error_response
 from tests.service.harness import blob, sha
 
 OUTAGE = error_response(502, "the service is down")

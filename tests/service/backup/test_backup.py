@@ -4,10 +4,10 @@ from contextlib import closing
 import pytest
 
 from blobtool.errors import BlobtoolError
-from service.backup.restoring import restore_backup
-from service.backup.saving import save_backup
 from service.core.settings import Settings
 from service.startup import connect
+from service.upkeep.restoring import restore_backup
+from service.upkeep.saving import save_backup
 from tests.service.harness import blob, sha
 
 PAGES = (

@@ -14,14 +14,14 @@ from tests.support import ROOT
 
 
 def test_the_migrations_match_the_models(service):
-    with service.context.reading() as work:
-        context = MigrationContext.configure(work.session.connection(), opts={"compare_type": True})
+    with service.context.reading() as tx:
+        context = MigrationContext.configure(tx.session.connection(), opts={"compare_type": True})
         assert compare_metadata(context, metadata) == []
 
 
 def test_a_newer_database_is_refused_by_name(service, start):
-    with service.context.writing() as work:
-        work.session.execute(text("UPDATE alembic_version SET version_num = '0999'"))
+    with service.context.writing() as tx:
+        tx.session.execute(text("UPDATE alembic_version SET version_num = '0999'"))
     with pytest.raises(BlobtoolError, match=r"schema 0999.*Upgrade"):
         start(**service.settings)
 
@@ -30,8 +30,8 @@ def test_an_outage_of_the_database_is_a_503_that_passes(start, postgres):
     service = start(**postgres.new_database())
     device = service.device()
     assert device.poll() is device.poll() is None
-    with service.context.reading() as work:
-        name = work.session.scalar(text("SELECT current_database()"))
+    with service.context.reading() as tx:
+        name = tx.session.scalar(text("SELECT current_database()"))
     postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
     ending = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{}'"
     postgres.execute(ending.format(name))

@@ -5,7 +5,7 @@ import pytest
 from blobtool.delta import apply, read_header
 from service.core.errors import Unavailable
 from service.core.store import blob_key
-from service.deltas import making
+from service.jobs import patches as making
 from service.jobs.dispatch import Run, beat, dispatch
 from tests.service.harness import blob, refused, sha
 

@@ -1,7 +1,7 @@
 import pytest
 
 from service.core.errors import ServiceError
-from service.devices.spreadsheet import Sheet
+from service.fleet.spreadsheet import Sheet
 
 CLEAN = 'name,tags,site\n007,"eu;beta",Zürich\npump 2,,"Austin, TX"\n'
 EXPECTED = [("007", ["beta", "eu"], {"site": "Zürich"}), ("pump 2", [], {"site": "Austin, TX"})]

@@ -97,7 +97,7 @@ def test_every_error_has_the_one_shape(start, monkeypatch):
     refused(service.send("GET", "/v1/devices/a%00b"), 422, "name")
     refused(service.send("GET", "/v1/models/my model"), 422, "use letters")
     assert service.post("/v1/devices", content=b'{"name": "as curl -d sends it"}')
-    monkeypatch.setattr("service.versions.service.list_models", None)
+    monkeypatch.setattr("service.registry.versions.list_models", None)
     refused(service.send("GET", "/v1/models"), 500, "log")
 
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from service.rollouts import watch
+from service.fleet import watch
 from tests.service.harness import blob, plan, refused, sha, update_all
 
 

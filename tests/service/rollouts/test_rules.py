@@ -14,7 +14,7 @@ from blobtool.api.rollouts import (
     Window,
 )
 from service.core.errors import Conflict
-from service.rollouts.rules import (
+from service.fleet.rules import (
     TRANSITIONS,
     Position,
     command,

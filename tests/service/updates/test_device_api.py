@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from blobtool.update import describe_status
-from service.updates.presence import Presence
+from service.fleet.presence import Presence
 from tests.service.harness import Caller, Device, blob, refused, sha
 
 

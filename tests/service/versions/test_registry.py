@@ -82,7 +82,7 @@ def test_ranges(start, header, status, part):
 
 
 def test_downloads_stream_and_honour_conditions(service, monkeypatch):
-    monkeypatch.setattr("service.http.downloads._CHUNK", 4000)
+    monkeypatch.setattr("service.api.downloads._CHUNK", 4000)
     service.push(1)
     path, data = f"/v1/blobs/{sha(1)}", blob(1).data
     head = service.send("HEAD", path).headers

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from service.webhooks.delivery import RETRY_SECONDS
+from service.jobs.delivery import RETRY_SECONDS
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""The HTTP API: authentication, limits, the error shape, and the routes."""

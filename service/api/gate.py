@@ -1,0 +1,95 @@
+"""The first thing that a request meets: it checks the token, then counts and logs the request."""
+
+import logging
+import time
+from urllib.parse import parse_qsl
+
+from starlette.concurrency import run_in_threadpool
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service.api.errors import response_for
+from service.api.limits import RateLimits
+from service.api.metrics import Metrics
+from service.core.context import Context
+from service.core.errors import Unauthorized
+from service.core.logs import log
+from service.fleet.quick import QuickPolls
+from service.tokens.principal import Principal
+from service.tokens.service import authenticate
+
+_GUARDED = "/v1/", "/metrics"
+_POLL = "/v1/d/poll"
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, context: Context) -> None:
+        self._app = app
+        self._context = context
+        self._limits = context.part(RateLimits)
+        self._metrics = context.part(Metrics)
+        self._polls = context.part(QuickPolls)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = time.perf_counter(), 0
+
+        async def watch(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._handle(scope, receive, watch)
+        except Exception as error:
+            if status:
+                raise
+            await response_for(error)(scope, receive, watch)
+        self._note(scope, status, time.perf_counter() - started)
+
+    async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith(_GUARDED):
+            token = _bearer(scope)
+            if scope["path"] == _POLL and scope["method"] == "GET":
+                query = dict(parse_qsl(scope["query_string"].decode("latin-1"), True))
+                if idle := await self._polls.answer(token, query):
+                    self._limits.charge(token, idle.role)
+                    return await _send_json(send, idle.body)
+            scope["principal"] = principal = await run_in_threadpool(self._authenticate, token)
+            self._limits.charge(token, principal.role)
+        await self._app(scope, receive, send)
+
+    def _authenticate(self, token: str) -> Principal:
+        with self._context.reading() as tx:
+            return authenticate(tx, token)
+
+    def _note(self, scope: Scope, status: int, seconds: float) -> None:
+        route = _POLL if scope["path"] == _POLL else getattr(scope.get("route"), "path", "other")
+        self._metrics.count_request(route, status, seconds)
+        routine = status < 400 and (scope["method"] in ("GET", "HEAD") or "/v1/d/" in route)
+        principal = scope.get("principal")
+        log(
+            "request",
+            logging.DEBUG if routine else logging.INFO,
+            method=scope["method"],
+            path=scope["path"],
+            status=status,
+            ms=round(seconds * 1000, 1),
+            actor=principal and principal.actor,
+        )
+
+
+def _bearer(scope: Scope) -> str:
+    for name, value in scope["headers"]:
+        if name == b"authorization":
+            scheme, _, token = value.decode("latin-1").partition(" ")
+            if scheme.lower() == "bearer":
+                return str(token.strip())
+    raise Unauthorized("the request has no token. Send the header `Authorization: Bearer TOKEN`.")
+
+
+async def _send_json(send: Send, body: bytes) -> None:
+    headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
+    headers.append((b"cache-control", b"no-store"))
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

@@ -1,0 +1,31 @@
+from fastapi import Request
+
+from blobtool.api.common import Page, Sha256
+from blobtool.api.registry import ReleaseInfo, SigningKey
+from blobtool.release import MAX_RELEASE_SIZE
+from service.api.routing import BINARY, Call, Paged, allow, new_router
+from service.api.uploads import with_upload
+from service.registry import releases as service
+
+router = new_router("releases")
+
+
+@router.post("/v1/releases", status_code=201, openapi_extra=allow("publisher", upload=BINARY))
+async def upload_release(call: Call, request: Request) -> ReleaseInfo:
+    def keep(data: bytes) -> ReleaseInfo:
+        with call.writing() as tx:
+            return service.upload_release(tx, data)
+
+    return await with_upload(request, MAX_RELEASE_SIZE, keep)
+
+
+@router.get("/v1/releases", openapi_extra=allow("viewer"))
+def list_releases(call: Call, paging: Paged, sha256: Sha256 | None = None) -> Page[ReleaseInfo]:
+    with call.reading() as tx:
+        return service.list_releases(tx, paging, sha256)
+
+
+@router.get("/v1/signing-key", openapi_extra=allow("viewer"))
+def get_signing_key(call: Call) -> SigningKey:
+    with call.reading() as tx:
+        return service.signing_key(tx)

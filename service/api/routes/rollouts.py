@@ -1,0 +1,59 @@
+from collections.abc import Callable
+
+from blobtool.api.common import Id, Page
+from blobtool.api.devices import Attempt, AttemptState
+from blobtool.api.rollouts import DryRun, RollBack, Rollout, RolloutPlan, RolloutState
+from service.api.routing import Call, Paged, allow, new_router
+from service.fleet import rollouts as service
+from service.fleet.dry_run import dry_run
+
+router = new_router("rollouts")
+
+
+@router.post("/v1/rollouts/dry-run", openapi_extra=allow("operator"))
+def dry_run_rollout(call: Call, plan: RolloutPlan) -> DryRun:
+    return dry_run(call.context, call.principal.actor, plan)
+
+
+@router.post("/v1/rollouts", status_code=201, openapi_extra=allow("operator"))
+def start_rollout(call: Call, plan: RolloutPlan) -> Rollout:
+    return service.start_rollout(call.context, call.principal.actor, plan)
+
+
+@router.get("/v1/rollouts", openapi_extra=allow("viewer"))
+def list_rollouts(call: Call, paging: Paged, state: RolloutState | None = None) -> Page[Rollout]:
+    with call.reading() as tx:
+        return service.list_rollouts(tx, paging, state)
+
+
+@router.get("/v1/rollouts/{id}", openapi_extra=allow("viewer"))
+def get_rollout(call: Call, id: Id) -> Rollout:
+    with call.reading() as tx:
+        return service.get_rollout(tx, id)
+
+
+@router.get("/v1/rollouts/{id}/attempts", openapi_extra=allow("viewer"))
+def list_attempts(
+    call: Call, id: Id, paging: Paged, state: AttemptState | None = None
+) -> Page[Attempt]:
+    with call.reading() as tx:
+        return service.list_attempts(tx, id, paging, state)
+
+
+@router.post("/v1/rollouts/{id}/roll-back", openapi_extra=allow("operator"))
+def roll_back_rollout(call: Call, id: Id, way: RollBack | None = None) -> Rollout:
+    back_to = way.to if way else None
+    return service.act_on_rollout(call.context, call.principal.actor, id, "roll-back", back_to)
+
+
+def _endpoint(action: str) -> Callable[..., Rollout]:
+    def act(call: Call, id: Id) -> Rollout:
+        return service.act_on_rollout(call.context, call.principal.actor, id, action)
+
+    return act
+
+
+for _action in "pause", "resume", "approve", "retry", "abort":
+    router.post(
+        f"/v1/rollouts/{{id}}/{_action}", name=f"{_action}_rollout", openapi_extra=allow("operator")
+    )(_endpoint(_action))

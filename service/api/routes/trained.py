@@ -1,0 +1,51 @@
+from fastapi import Request, Response
+
+from blobtool.api.common import Count, Name, Sha256
+from blobtool.api.registry import Merge, Version
+from service.api.routes.updates import IN_THE_FIELD, Behind
+from service.api.routes.versions import ALREADY_THERE, answer_with
+from service.api.routing import BINARY, Call, allow, new_router
+from service.api.uploads import with_upload
+from service.fleet import trained as uploads
+from service.fleet.enrolment import device_for
+from service.registry import merges
+from service.registry.intake import Added, Description
+
+router = new_router("training")
+
+
+@router.post(
+    "/v1/d/trained",
+    status_code=201,
+    responses=ALREADY_THERE,
+    openapi_extra=allow(*IN_THE_FIELD, upload=BINARY),
+)
+async def upload_trained(
+    call: Call,
+    request: Request,
+    response: Response,
+    base: Sha256,
+    steps: Count | None = None,
+    samples: Count | None = None,
+    device: Behind = None,
+) -> Version:
+    def keep(data: bytes) -> Added:
+        with call.reading() as tx:
+            row = device_for(tx, call.principal, device)
+            model = uploads.base_for(tx, row, base).model
+        about = Description(model, origin="device", device=row.name, steps=steps, samples=samples)
+        return uploads.upload_trained(call.context, call.principal.actor, data, base, about)
+
+    limit = call.context.settings.max_trained_bytes
+    return answer_with(response, await with_upload(request, limit, keep))
+
+
+@router.post(
+    "/v1/models/{name}/merges",
+    status_code=201,
+    responses=ALREADY_THERE,
+    openapi_extra=allow("publisher"),
+)
+def merge_versions(call: Call, response: Response, name: Name, wanted: Merge) -> Version:
+    added = merges.merge_versions(call.context, call.principal.actor, name, wanted)
+    return answer_with(response, added)

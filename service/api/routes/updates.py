@@ -1,0 +1,75 @@
+from typing import Annotated
+
+from fastapi import Path, Query, Request, Response
+
+from blobtool.api.common import DeviceName, Line
+from blobtool.api.devices import DeviceToken
+from blobtool.api.updates import Enrolment, Poll, Readings, Registration, Report, Status
+from service.api.downloads import download_route, serve
+from service.api.routing import Call, allow, new_router
+from service.fleet import enrolment, reports
+from service.fleet.enrolment import device_for
+from service.fleet.offers import answer_poll
+from service.fleet.packages import ID_DIGITS, download_for
+from service.fleet.quick import NO_MODEL
+
+router = new_router("device API")
+Behind = Annotated[DeviceName | None, Query(description="For a gateway: which of its devices.")]
+Active = Annotated[str | None, Query(pattern=rf"^([0-9a-f]{{64}}|{NO_MODEL})$")]
+IN_THE_FIELD = "device", "gateway"
+
+
+@router.post("/v1/enrol", status_code=201, openapi_extra=allow("enrolment"))
+def enrol(call: Call, wanted: Enrolment) -> DeviceToken:
+    with call.writing() as tx:
+        return enrolment.enrol(tx, call.principal, wanted)
+
+
+@router.post("/v1/gateway/devices", status_code=204, openapi_extra=allow("gateway"))
+def register_device(call: Call, registration: Registration) -> None:
+    with call.writing() as tx:
+        enrolment.register(tx, call.principal, registration)
+
+
+@router.put("/v1/d/status", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
+def send_status(call: Call, status: Status, device: Behind = None) -> None:
+    with call.writing() as tx:
+        reports.take_status(tx, device_for(tx, call.principal, device), status)
+
+
+@router.get("/v1/d/poll", openapi_extra=allow(*IN_THE_FIELD))
+def poll(
+    call: Call,
+    response: Response,
+    device: Behind = None,
+    active: Active = None,
+    partition: Line | None = None,
+) -> Poll:
+    response.headers["Cache-Control"] = "no-store"
+    with call.writing() as tx:
+        row = device_for(tx, call.principal, device)
+        place = reports.partition_of(row, partition)
+        if active:
+            reports.take_active(tx, row, place, None if active == NO_MODEL else active)
+        return answer_poll(tx, row)
+
+
+@download_route(router, "/v1/d/u/{id}", allow(*IN_THE_FIELD))
+def download_update(
+    call: Call, request: Request, id: Annotated[str, Path(pattern=rf"^[0-9a-f]{{{ID_DIGITS}}}$")]
+) -> Response:
+    with call.reading() as tx:
+        download = download_for(tx, call.principal, id)
+    return serve(request, download)
+
+
+@router.post("/v1/d/report", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
+def send_report(call: Call, report: Report, device: Behind = None) -> None:
+    with call.writing() as tx:
+        reports.take_report(tx, device_for(tx, call.principal, device), report)
+
+
+@router.post("/v1/d/readings", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
+def send_readings(call: Call, readings: Readings, device: Behind = None) -> None:
+    with call.writing() as tx:
+        reports.take_readings(tx, device_for(tx, call.principal, device), readings)

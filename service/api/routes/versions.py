@@ -1,0 +1,116 @@
+from typing import Annotated, Any, Literal
+
+from fastapi import Query, Request, Response
+from pydantic import Field, TypeAdapter, ValidationError
+
+from blobtool.api.common import Line, Metrics, Name, Page, Sha256, Text, VersionRef
+from blobtool.api.registry import ModelInfo, Version, VersionChange, VersionComparison
+from blobtool.blob import manifest_of
+from service.api.downloads import Download, download_route, serve
+from service.api.routing import BINARY, Call, Paged, allow, new_router
+from service.api.uploads import with_upload
+from service.core.errors import ServiceError
+from service.core.store import blob_key
+from service.registry import comparison, intake
+from service.registry import versions as service
+from service.registry.lookup import find_by_hash, find_version, load_blob
+
+router = new_router("registry")
+ALREADY_THERE: dict[int | str, dict[str, Any]] = {
+    200: {"model": Version, "description": "It was there already."}
+}
+_METRICS = TypeAdapter(Metrics)
+
+
+@router.get("/v1/models", openapi_extra=allow("viewer"))
+def list_models(call: Call, paging: Paged) -> Page[ModelInfo]:
+    with call.reading() as tx:
+        return service.list_models(tx, paging)
+
+
+@router.get("/v1/models/{name}", openapi_extra=allow("viewer"))
+def get_model(call: Call, name: Name) -> ModelInfo:
+    with call.reading() as tx:
+        return service.get_model(tx, name)
+
+
+@router.post(
+    "/v1/models/{name}/versions",
+    status_code=201,
+    responses=ALREADY_THERE,
+    openapi_extra=allow("publisher", upload=BINARY),
+)
+async def upload_version(
+    call: Call,
+    request: Request,
+    response: Response,
+    name: Name,
+    metric: Annotated[list[Line], Query(default_factory=list), Field(max_length=50)],
+    label: Name | None = None,
+    notes: Text = "",
+    parent: VersionRef | None = None,
+) -> Version:
+    about = intake.Description(name, label, notes, _parse_metrics(metric))
+    added = await with_upload(
+        request,
+        call.context.settings.max_upload_bytes,
+        lambda data: intake.upload_version(call.context, call.principal.actor, data, about, parent),
+    )
+    return answer_with(response, added)
+
+
+def answer_with(response: Response, added: intake.Added) -> Version:
+    response.status_code = 201 if added.is_new else 200
+    return added.version
+
+
+def _parse_metrics(pairs: list[str]) -> dict[str, float]:
+    try:
+        split = (pair.split("=") for pair in pairs)
+        return _METRICS.validate_python({name.strip(): value.strip() for name, value in split})
+    except (ValidationError, ValueError) as error:
+        raise ServiceError("a metric is a name and a number, as in accuracy=0.93.") from error
+
+
+@router.get("/v1/models/{name}/versions", openapi_extra=allow("viewer"))
+def list_versions(
+    call: Call,
+    name: Name,
+    paging: Paged,
+    parent: VersionRef | None = None,
+    origin: Literal["upload", "device", "merge"] | None = None,
+) -> Page[Version]:
+    with call.reading() as tx:
+        return service.list_versions(tx, name, paging, parent, origin)
+
+
+@router.get("/v1/models/{name}/versions/{ref}", openapi_extra=allow("viewer"))
+def get_version(call: Call, name: Name, ref: VersionRef) -> Version:
+    with call.reading() as tx:
+        return service.get_version(tx, name, ref)
+
+
+@router.patch("/v1/models/{name}/versions/{ref}", openapi_extra=allow("publisher"))
+def change_version(call: Call, name: Name, ref: VersionRef, change: VersionChange) -> Version:
+    with call.writing() as tx:
+        return service.change_version(tx, name, ref, change)
+
+
+@router.get("/v1/models/{name}/versions/{ref}/manifest", openapi_extra=allow("viewer"))
+def get_manifest(call: Call, name: Name, ref: VersionRef) -> dict[str, Any]:
+    with call.reading() as tx:
+        sha256 = find_version(tx, name, ref).sha256
+    with call.context.heavy:
+        return manifest_of(load_blob(call.context, sha256)).model_dump(mode="json")
+
+
+@router.get("/v1/models/{name}/compare/{old}/{new}", openapi_extra=allow("viewer"))
+def compare_versions(call: Call, name: Name, old: VersionRef, new: VersionRef) -> VersionComparison:
+    return comparison.compare_versions(call.context, name, old, new)
+
+
+@download_route(router, "/v1/blobs/{sha256}", allow("viewer"))
+def download_blob(call: Call, request: Request, sha256: Sha256) -> Response:
+    with call.reading() as tx:
+        size = find_by_hash(tx, sha256).size
+    return serve(request, Download(blob_key(sha256), size, sha256))

@@ -1,1 +1,0 @@
-"""One file that holds a whole service. docs/formats/backup.md is the specification."""

@@ -1,1 +1,0 @@
-"""Patches, made once for each base, result and kind of device."""

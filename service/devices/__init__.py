@@ -1,1 +1,0 @@
-"""Devices as operators see them."""

@@ -1,0 +1,1 @@
+"""Devices, rollouts and updates: who should run what, and how it gets there."""

@@ -1,1 +1,0 @@
-"""Removing what nothing needs any more."""

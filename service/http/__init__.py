@@ -1,1 +1,0 @@
-"""What all routes share: authentication, limits, the error shape and downloads."""

@@ -1,0 +1,1 @@
+"""Models, their versions, patches between them, and signed releases."""

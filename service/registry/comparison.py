@@ -1,0 +1,61 @@
+"""What differs between two versions."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from blobtool.api.registry import VersionComparison
+from blobtool.blob import Blob, key_changes
+from blobtool.cli.output import printable
+from blobtool.explain import compare
+from service.core.context import Context
+from service.registry.lookup import find_version, load_blob
+
+_NAMED = 5
+_REMEMBERED = 32
+
+
+def compare_versions(context: Context, model: str, old: str, new: str) -> VersionComparison:
+    with context.reading() as tx:
+        old, new = (find_version(tx, model, ref).sha256 for ref in (old, new))
+    return context.part(_comparer)(old, new)
+
+
+def _comparer(context: Context) -> Callable[[str, str], VersionComparison]:
+    @lru_cache(_REMEMBERED)
+    def compare_hashes(old: str, new: str) -> VersionComparison:
+        with context.heavy:
+            before, after = load_blob(context, old), load_blob(context, new)
+            found = compare(before, after)
+        warnings = _warnings(before, after, found.frozen_changed)
+        return VersionComparison(old=old, new=new, warnings=warnings, comparison=found.to_json())
+
+    return compare_hashes
+
+
+def warnings_about(parent: Blob, child: Blob) -> list[str]:
+    """What a publisher should know before shipping the child to devices that run the parent."""
+    frozen = compare(parent, child).frozen_changed if _may_break_freeze(parent, child) else []
+    return _warnings(parent, child, frozen)
+
+
+def _may_break_freeze(parent: Blob, child: Blob) -> bool:
+    """A comparison makes a whole patch, which most uploads need not wait for."""
+    if parent.trainable is None:
+        return False
+    after = {tensor.place: tensor.data.of(child.data) for tensor in child.table}
+    frozen = (tensor for tensor in parent.table if tensor.place not in parent.trainable)
+    return any(tensor.data.of(parent.data) != after.get(tensor.place) for tensor in frozen)
+
+
+def _warnings(parent: Blob, child: Blob, frozen: list[str]) -> list[str]:
+    removed = [key.name for key in key_changes(parent, child) if key.change == "removed"]
+    findings = {
+        "tensors that were declared frozen have changed": frozen,
+        "it lacks keys or files that its parent has": removed,
+    }
+    return [f"{words}: {_some(names)}" for words, names in findings.items() if names]
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(printable(name[:100]) for name in names[:_NAMED]) + more

@@ -1,0 +1,125 @@
+"""Releases that publishers upload, and those that the service signs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import ColumnElement, func, select
+
+from blobtool.api.common import Page
+from blobtool.api.registry import ReleaseInfo, SigningKey
+from blobtool.release import Release, sign, verify
+from service.audit.events import record
+from service.core.context import Transaction
+from service.core.errors import Conflict, NotFound, ServiceError
+from service.core.paging import Paging, page_of, view
+from service.registry.lookup import find_by_hash
+from service.registry.tables import UNSIGNED, ReleaseRow
+
+
+def upload_release(tx: Transaction, data: bytes) -> ReleaseInfo:
+    release = Release.parse(data)
+    if release.to_bytes() != data:
+        raise ServiceError("other bytes follow the release. Upload the release alone.")
+    tx.invalidate()
+    _check_upload(tx, release)
+    row = _with_sequence(tx, release)
+    if row is None:
+        row = _insert(tx, release, "publisher")
+    if row is None or row.sha256 != release.sha256:
+        raise Conflict(
+            f"sequence number {release.sequence} already belongs to another blob for this "
+            "product and partition. Sign with a higher one."
+        )
+    return _show([row])[0]
+
+
+def _check_upload(tx: Transaction, release: Release) -> None:
+    if release.action != "install" or release.sha256 is None:
+        raise ServiceError("the service ships only installs. Send this one with `blob-agent`.")
+    if release.key_id is None:
+        raise ServiceError("the release is not signed. Sign it with `blobtool sign --key`.")
+    if not (release.product + release.partition).isprintable():
+        raise ServiceError("the release's product or partition is not text. Sign it again.")
+    if tx.context.publisher_keys:
+        verify(release, tx.context.publisher_keys)
+    if find_by_hash(tx, release.sha256).size != release.size:
+        raise ServiceError("the release gives another size than its blob has. Sign it again.")
+
+
+def list_releases(tx: Transaction, paging: Paging, sha256: str | None = None) -> Page[ReleaseInfo]:
+    query = select(ReleaseRow)
+    if sha256:
+        query = query.where(ReleaseRow.sha256 == sha256)
+    return page_of(tx, query, ReleaseRow.id, paging, _show)
+
+
+def signing_key(tx: Transaction) -> SigningKey:
+    if tx.context.key is None:
+        raise NotFound("this service holds no key. Publishers sign its releases offline.")
+    public = tx.context.key.public
+    return SigningKey(key_id=public.id, public_key=public.to_pem().decode())
+
+
+def published_releases(tx: Transaction, sha256: str) -> list[Release]:
+    """Lowest sequence number first, so that a way back that was signed ahead stays open."""
+    query = select(ReleaseRow.data).where(
+        ReleaseRow.sha256 == sha256, ReleaseRow.signed_by == "publisher"
+    )
+    return list(map(Release.parse, tx.session.scalars(query.order_by(ReleaseRow.sequence))))
+
+
+def own_releases(tx: Transaction, release: Release) -> list[Release]:
+    """The newest, if any, that the service has made of this blob for this product and partition."""
+    query = select(ReleaseRow.data).where(*_series(release), ReleaseRow.sha256 == release.sha256)
+    newest = query.order_by(ReleaseRow.sequence.desc()).limit(1)
+    return list(map(Release.parse, tx.session.scalars(newest)))
+
+
+def stored_release(tx: Transaction, wanted: Release) -> ReleaseRow:
+    """The row for a signed release. For any other, find or make one at its sequence or above."""
+    if wanted.signature and (row := _with_sequence(tx, wanted)):
+        return row
+    fitting = select(ReleaseRow).where(
+        *_series(wanted), ReleaseRow.sha256 == wanted.sha256, ReleaseRow.sequence >= wanted.sequence
+    )
+    # Whoever loses the race for a number looks again.
+    while (row := tx.session.scalar(fitting.order_by(ReleaseRow.sequence).limit(1))) is None:
+        release = replace(wanted, sequence=max(wanted.sequence, last_sequence(tx, wanted) + 1))
+        if release.key_id:
+            assert tx.context.key, "only a process that holds the key answers polls"
+            release = sign(release, tx.context.key)
+        _insert(tx, release, "service")
+    return row
+
+
+def last_sequence(tx: Transaction, release: Release) -> int:
+    highest = select(func.max(ReleaseRow.sequence)).where(*_series(release))
+    return tx.session.scalar(highest) or 0
+
+
+def _series(release: Release) -> list[ColumnElement[bool]]:
+    return [
+        ReleaseRow.product == release.product,
+        ReleaseRow.partition == release.partition,
+        ReleaseRow.key_id == (release.key_id or UNSIGNED),
+    ]
+
+
+def _with_sequence(tx: Transaction, release: Release) -> ReleaseRow | None:
+    query = select(ReleaseRow).where(*_series(release), ReleaseRow.sequence == release.sequence)
+    return tx.session.scalar(query)
+
+
+def _insert(tx: Transaction, release: Release, signed_by: str) -> ReleaseRow | None:
+    facts = {key: getattr(release, key) for key in ("product", "partition", "sequence", "sha256")}
+    facts |= {"key_id": release.key_id or UNSIGNED, "signed_by": signed_by}
+    insert = tx.context.database.insert(ReleaseRow).on_conflict_do_nothing()
+    insert = insert.values(data=release.to_bytes(), created_at=tx.now, **facts)
+    row = tx.session.scalar(insert.returning(ReleaseRow))
+    if row is not None:
+        record(tx, "release.added", release.product, **facts)
+    return row
+
+
+def _show(rows: Sequence[ReleaseRow]) -> list[ReleaseInfo]:
+    return [view(ReleaseInfo, row, key_id=row.key_id or None) for row in rows]

@@ -1,0 +1,86 @@
+"""Reading the registry, and changing what is said about a version."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+
+from blobtool.api.common import Page
+from blobtool.api.registry import ModelInfo, Version, VersionChange
+from service.audit.events import record
+from service.core.context import Transaction
+from service.core.errors import Conflict, ServiceError
+from service.core.paging import Paging, page_of, shown_as, view
+from service.fleet.rules import UNFINISHED
+from service.fleet.tables import RolloutRow
+from service.registry.lookup import LATEST, NUMBER, find_model, find_version, latest_version
+from service.registry.tables import ModelRow, VersionRow
+
+
+def list_models(tx: Transaction, paging: Paging) -> Page[ModelInfo]:
+    def show(rows: Sequence[ModelRow]) -> list[ModelInfo]:
+        return [get_model(tx, row.name) for row in rows]
+
+    return page_of(tx, select(ModelRow), ModelRow.name, paging, show)
+
+
+def get_model(tx: Transaction, name: str) -> ModelInfo:
+    row, latest = find_model(tx, name), latest_version(tx, name)
+    count = tx.session.scalar(select(func.count()).where(VersionRow.model == name))
+    return view(ModelInfo, row, versions=count, latest=latest and latest.sha256)
+
+
+def list_versions(
+    tx: Transaction,
+    model: str,
+    paging: Paging,
+    parent: str | None = None,
+    origin: str | None = None,
+) -> Page[Version]:
+    query = select(VersionRow).where(VersionRow.model == find_model(tx, model).name)
+    if parent:
+        query = query.where(VersionRow.parent == find_version(tx, model, parent).sha256)
+    if origin:
+        query = query.where(VersionRow.origin == origin)
+    return page_of(tx, query, VersionRow.number, paging, shown_as(Version))
+
+
+def get_version(tx: Transaction, model: str, ref: str) -> Version:
+    return view(Version, find_version(tx, model, ref))
+
+
+def change_version(tx: Transaction, model: str, ref: str, change: VersionChange) -> Version:
+    tx.lock()
+    row = find_version(tx, model, ref)
+    if "label" in change.model_fields_set and change.label != row.label:
+        check_label(tx, model, change.label)
+        row.label = change.label
+    if change.notes is not None:
+        row.notes = change.notes
+    if change.metrics is not None:
+        row.metrics = change.metrics
+    if changed := sorted(change.model_fields_set - {"retired"}):
+        record(tx, "version.changed", model, sha256=row.sha256, fields=changed)
+    if change.retired is not None and change.retired != row.retired:
+        _set_retired(tx, row, change.retired)
+    return view(Version, row)
+
+
+def check_label(tx: Transaction, model: str, label: str | None) -> None:
+    if label is None:
+        return
+    if label == LATEST or NUMBER.fullmatch(label):
+        raise ServiceError(f"`{label}` already has a meaning as a version. Use a label like v7.")
+    taken = select(VersionRow.number).where(VersionRow.model == model, VersionRow.label == label)
+    if number := tx.session.scalar(taken):
+        raise Conflict(f"version {number} of {model} has the label {label}. Choose another.")
+
+
+def _set_retired(tx: Transaction, row: VersionRow, retired: bool) -> None:
+    shipping = select(RolloutRow.id).where(
+        RolloutRow.sha256 == row.sha256, RolloutRow.state.in_(UNFINISHED)
+    )
+    if retired and (rollout := tx.session.scalar(shipping.limit(1))):
+        raise Conflict(f"rollout {rollout} is shipping this version. Abort it, or let it finish.")
+    row.retired = retired
+    tx.invalidate()
+    record(tx, "version.retired" if retired else "version.restored", row.model, sha256=row.sha256)

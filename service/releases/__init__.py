@@ -1,1 +1,0 @@
-"""Signed statements that a version may run on a product."""

@@ -1,1 +1,0 @@
-"""Staged rollouts that stop themselves."""

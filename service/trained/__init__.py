@@ -1,1 +1,0 @@
-"""Weights that were trained on devices, and merges of them."""

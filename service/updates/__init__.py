@@ -1,1 +1,0 @@
-"""What devices and gateways do: enrol, poll, download and report."""

@@ -1,0 +1,1 @@
+"""Backups, restoring them, and removing what nothing needs any more."""

@@ -1,0 +1,106 @@
+"""Only retired versions go, and none that a device runs or may still be given."""
+
+from sqlalchemy import Select, delete, or_, select
+
+from blobtool.api.registry import Garbage
+from service.audit.events import record
+from service.core.context import Context, Transaction
+from service.core.store import StoredFile, blob_key, patch_key
+from service.fleet.rules import UNFINISHED
+from service.fleet.steps import OPEN
+from service.fleet.tables import AttemptRow, DeviceRow, FirmwareRow, PartitionRow, RolloutRow
+from service.registry.tables import DeltaRow, VersionRow
+
+_PART_FILE_SECONDS = 3600
+
+
+def collect_garbage(context: Context, actor: str, dry_run: bool = False) -> Garbage:
+    files = context.store.listing()
+    with context.writing(actor) as tx:
+        tx.lock()
+        versions, kept = _unneeded_versions(tx)
+        deltas = _delete(tx, versions) + _forget_lost_patches(tx, files)
+        unused = _unused(tx, files)
+        garbage = Garbage(
+            versions=[row.sha256 for row in versions],
+            kept=kept,
+            deltas=deltas,
+            files=len(unused),
+            bytes=sum(file.size for file in unused),
+            dry_run=dry_run,
+        )
+        if dry_run:
+            tx.session.rollback()
+            return garbage
+        tx.invalidate()
+        used = select(DeviceRow.build_id).where(DeviceRow.build_id.is_not(None)).distinct()
+        tx.session.execute(delete(FirmwareRow).where(FirmwareRow.id.not_in(used)))
+        record(tx, "garbage.collected", "store", **garbage.model_dump(exclude={"kept", "dry_run"}))
+    # Files go only once their rows are gone for good, and only if no upload has claimed them since.
+    with context.writing(actor) as tx:
+        tx.lock()
+        for file in _unused(tx, unused):
+            context.store.delete(file.key)
+    return garbage
+
+
+def _unneeded_versions(tx: Transaction) -> tuple[list[VersionRow], dict[str, str]]:
+    retired = tx.session.scalars(select(VersionRow).where(VersionRow.retired)).all()
+    hashes, kept = {row.sha256 for row in retired}, dict[str, str]()
+    for reason, query in _uses().items():
+        for sha256 in hashes.intersection(tx.session.scalars(query.distinct())):
+            kept.setdefault(sha256, reason)
+    return [row for row in retired if row.sha256 not in kept], kept
+
+
+def _uses() -> dict[str, Select[str | None] | Select[str]]:
+    is_open = or_(AttemptRow.state.in_(OPEN), AttemptRow.retry.is_not(None) & AttemptRow.counts)
+    under_way = select(AttemptRow).join(PartitionRow, PartitionRow.attempt_id == AttemptRow.id)
+    under_way = under_way.where(is_open)
+    installed = select(PartitionRow).join(RolloutRow, RolloutRow.id == PartitionRow.installed_by)
+    may_go_back = installed.where(RolloutRow.state != "completed")
+    return {
+        "a device runs it": select(PartitionRow.active).join(DeviceRow),
+        "a device has it on trial": select(PartitionRow.trial),
+        "a device is being given it back": select(PartitionRow.lost),
+        "a device is pinned to it": select(PartitionRow.pinned),
+        "a device is updating to it": under_way.with_only_columns(AttemptRow.new),
+        "a device is updating from it": under_way.with_only_columns(AttemptRow.old),
+        "a rollout ships it": select(RolloutRow.sha256).where(RolloutRow.state.in_(UNFINISHED)),
+        "it is a rollout's way back": may_go_back.with_only_columns(PartitionRow.previous),
+        "a rollout is rolling back to it": may_go_back.with_only_columns(RolloutRow.back_to),
+    }
+
+
+def _delete(tx: Transaction, versions: list[VersionRow]) -> int:
+    """Delete the versions, then the patches that lack an end. Return how many of those."""
+    for row in versions:
+        tx.session.delete(row)
+    tx.session.flush()
+    gone = {row.sha256 for row in versions} - set(tx.session.scalars(select(VersionRow.sha256)))
+    loose = delete(DeltaRow).where(or_(DeltaRow.base.in_(gone), DeltaRow.result.in_(gone)))
+    return len(tx.session.scalars(loose.returning(DeltaRow.id)).all())
+
+
+def _forget_lost_patches(tx: Transaction, files: list[StoredFile]) -> int:
+    """A patch whose file somebody removed is then made again when it is next wanted."""
+    listed = {file.key for file in files}
+    ready = tx.session.scalars(select(DeltaRow).where(DeltaRow.state == "ready"))
+    keys = {row: patch_key(str(row.digest)) for row in ready}
+    lost = [row for row, key in keys.items() if key not in listed and not tx.context.store.has(key)]
+    for row in lost:
+        tx.session.delete(row)
+    return len(lost)
+
+
+def keys_in_use(tx: Transaction) -> set[str]:
+    patches = tx.session.scalars(select(DeltaRow.digest))
+    blobs = tx.session.scalars(select(VersionRow.sha256))
+    return {patch_key(digest) for digest in patches if digest} | set(map(blob_key, blobs))
+
+
+def _unused(tx: Transaction, files: list[StoredFile]) -> list[StoredFile]:
+    """A recent file that is half written may belong to an upload that is under way."""
+    in_use, recent = keys_in_use(tx), tx.now - _PART_FILE_SECONDS
+    loose = (file for file in files if file.key not in in_use)
+    return [file for file in loose if not (file.key.endswith(".part") and file.written_at > recent)]

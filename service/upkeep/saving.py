@@ -1,0 +1,74 @@
+"""Writing a backup, while the service runs."""
+
+import os
+import tempfile
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from sqlalchemy import Connection, Table, select
+
+from blobtool.errors import BlobtoolError
+from blobtool.files import read_file
+from service.core.context import Context
+from service.core.schema import revision_of
+from service.core.tables import InstanceRow
+from service.upkeep.backup_layout import (
+    FORMAT,
+    INDEX,
+    KEY,
+    Index,
+    encode_row,
+    table_entry,
+    tables_of,
+)
+from service.upkeep.garbage import keys_in_use
+
+_BATCH = 2000
+
+
+def save_backup(context: Context, path: Path) -> Index:
+    """It appears whole or not at all, and only its owner can read it: it holds the signing key."""
+    if path.exists() and not path.is_file():
+        raise BlobtoolError(f"{path} is not a file. Give a name like backup.zip.")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as folder:
+            part = Path(folder) / "part"
+            part.touch(mode=0o600)
+            with part.open("r+b") as stream:
+                with ZipFile(stream, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+                    index = _write(context, archive)
+                stream.flush()
+                os.fsync(stream.fileno())
+            part.replace(path)
+    except OSError as error:
+        raise BlobtoolError(
+            f"cannot write {path}: {error.strerror}. Check the folder and its free space."
+        ) from error
+    return index
+
+
+def _write(context: Context, archive: ZipFile) -> Index:
+    with context.reading() as tx:
+        # One snapshot for all tables. SQLite's transactions are that already.
+        options = None if context.database.is_sqlite else {"isolation_level": "REPEATABLE READ"}
+        connection = tx.session.connection(execution_options=options)
+        rows = {t.name: _write_table(connection, t, archive) for t in tables_of(connection)}
+        revision, files = str(revision_of(connection)), sorted(keys_in_use(tx))
+        is_signing = tx.session.scalar(select(InstanceRow.key_id)) is not None
+    if is_signing:  # Without it, no device would take a release from the restored service.
+        archive.writestr(KEY, read_file(context.settings.key_file))
+    for key in files:
+        archive.writestr(key, context.store.get(key))
+    index = Index(format=FORMAT, revision=revision, rows=rows, files=files)
+    archive.writestr(INDEX, index.model_dump_json())
+    return index
+
+
+def _write_table(connection: Connection, table: Table, archive: ZipFile) -> int:
+    count = 0
+    query = select(table).order_by(*table.primary_key).execution_options(yield_per=_BATCH)
+    with archive.open(table_entry(table.name), "w", force_zip64=True) as entry:
+        for rows in connection.execute(query).mappings().partitions():
+            entry.write(b"".join(map(encode_row, rows)))
+            count += len(rows)
+    return count

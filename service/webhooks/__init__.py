@@ -1,1 +1,0 @@
-"""Events, sent to other systems."""
