@@ -11,6 +11,7 @@ from blobtool.blob import PackOptions, Probe, pack, weightless_graph
 from blobtool.blob.probe import Sample
 from blobtool.model import dtype_code, with_metadata
 from tests.blob import fuzz
+from tests.formats.models import new_model
 from tests.model.tables import example, training_settings
 from tests.support import C_FLAGS, ROOT, corpus, need_program
 
@@ -107,6 +108,13 @@ def test_keys_and_the_probe_input(driver, data):
         [-4, fallback],
     ]
     assert shown(driver, data, "probe") == [[1, bytes(32).hex()]]
+
+
+@pytest.mark.parametrize("name", ["kws-onnx-qdq-head", "kws-pte-f32-head", "kws-ptd-f32-head"])
+def test_the_keys_of_other_formats(driver, name):
+    data = pack(new_model(name), keys={"n": -3}, attachments={"f": b"123"}).data
+    found = shown(driver, data, "key", "n", "f")
+    assert [row[:2] for row in found] == [[0, [-3, -3, "3f"]], [0, [-1, -1, b"123".hex()]]]
 
 
 def test_a_blob_without_a_probe_matches_nothing(driver):

@@ -13,6 +13,7 @@ from blobtool.cli.frame import build_app
 from blobtool.delta import diff
 from blobtool.errors import BlobtoolError
 from blobtool.release import release_of
+from tests.formats.models import pair
 from tests.model.tables import build, example, one_layer, tensors_of
 from tests.support import ROOT, assert_refused, need_module, run
 
@@ -146,3 +147,29 @@ def test_a_refusal_is_one_line_and_writes_nothing(here):
     (here / "cut.tflite").write_bytes(OLD[:3000])
     assert_refused(run("blobtool", "pack", "cut.tflite", "-o", "x.blob"), "cut.tflite", "cut off")
     assert not list(here.glob("x.*"))
+
+
+def test_like_says_that_the_arena_is_not_carried_over(here):
+    (here / "m.json").write_text('{"micro": {"tensor_arena_size": 9000}, "threshold": 0.5}')
+    tool("pack old.tflite -o old.blob --meta-file m.json")
+    assert "arena" in tool("pack new.tflite -o new.blob --like old.blob").stderr
+    assert load_blob("new.blob").keys == {"micro": {}, "threshold": 0.5}
+    assert not tool("pack new.tflite -o new.blob --like old.blob --meta arena=8000").stderr
+    assert load_blob("new.blob").measured_arena == 8000
+    assert "--meta-file" in tool("pack new.tflite -o new.blob --attach m.json").stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["kws-onnx-qdq-head", "kws-pte-xnnpack-int8-head", "kws-ptd-f32-head"]
+)
+def test_other_formats_need_no_flag(here, name):
+    for path, side in zip(pair(name), ("old", "new"), strict=True):
+        (here / side).write_bytes(path.read_bytes())
+    manifest = json.loads(tool("pack old -o old.blob --meta a=1 --attach labels.txt --json").stdout)
+    jsonschema.validate(manifest, SCHEMA)
+    assert manifest["io_hash"] in tool("inspect old.blob").stdout
+    assert "12x64  changed" in tool("diff old.blob new -o p.patch").stdout
+    tool("apply old.blob p.patch -o new.blob")
+    tool("unpack new.blob -o back")
+    assert (here / "back").read_bytes() == (here / "new").read_bytes()
+    assert load_blob("new.blob").keys == {"a": 1}

@@ -80,9 +80,6 @@ def command(
     manifest = manifest_of(blob).model_dump_json(indent=2) + "\n"
     results = _results(blob, source, manifest, output)
     # Adding a key to a blob in place loses nothing.
-    for path in results.keys() - ({output} if own else set()):
-        if path.exists() and model.exists() and path.samefile(model):
-            raise BlobtoolError(f"{path} would be overwritten. Give another name after -o.")
     write_files(results, in_place=[output] if own else [])
     _warn_of_surprises(blob)
     print(manifest if json else _summary(blob, list(results)), end="")

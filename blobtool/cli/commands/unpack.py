@@ -30,8 +30,6 @@ def command(
     from blobtool.blob import as_blob, load_blob, unpack
     from blobtool.blob.loading import load_source, naming
 
-    if output.exists() and blob.exists() and output.samefile(blob):
-        raise BlobtoolError(f"{blob} would be overwritten. Give another name after -o.")
     if attachment is None:
         source, _ = load_source(blob, graph)
         with naming(blob):
