@@ -7,6 +7,7 @@ from blobtool.blob import Blob
 from blobtool.fit.operators import KERNELS
 from blobtool.fit.values import is_quantized
 from blobtool.model import Model, Operator, Span, Tensor
+from blobtool.model.parts import Place
 
 Grid = tuple[float, int]
 
@@ -17,11 +18,14 @@ _LOST, _GAINED = 0.05, 0.25
 class KeptGrids:
     """A new scale costs its own bytes, and those of the next layer's bias scales."""
 
-    def __init__(self, old: Blob, new: Blob, layers: Sequence[Operator]) -> None:
+    def __init__(self, old: Blob | None, new: Blob, layers: Sequence[Operator]) -> None:
         """`layers` are those whose bias can follow a change of their input's scale."""
-        pairs = list(_kept(old, new, {op.index for op in layers if not op.subgraph}))
-        self._ratios = {a.place: _grid(old, b)[0] / _grid(new, a)[0] for b, a in pairs}
-        self.edits = dict(edit for pair in pairs for edit in _copied(old, *pair))
+        self._ratios: dict[Place, float] = {}
+        self.edits: dict[Span, bytes] = {}
+        if old:
+            pairs = list(_kept(old, new, {op.index for op in layers if not op.subgraph}))
+            self._ratios = {a.place: _grid(old, b)[0] / _grid(new, a)[0] for b, a in pairs}
+            self.edits = dict(edit for pair in pairs for edit in _copied(old, *pair))
 
     def input_ratio(self, layer: Operator | None) -> float:
         """The scale of a layer's input in the result ÷ that in the new version."""

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple, Self
 
+from blobtool.errors import BlobtoolError
 from blobtool.text import parse_size
 
 _NUMBER = re.compile(r"(\d{1,3}(?:[.,]\d{1,9})?|\.\d{1,9}) ?(%?)")
@@ -36,3 +37,20 @@ def parse_share(text: str) -> float:
         if 0 < number <= 100:
             return round(number / 100, 12) if found[2] or number > 1 else number
     raise ValueError(f"'{text}' is not a share above 0 and up to 100%. Write it like 99% or 0.99.")
+
+
+def as_budget(budget: Budget | str | float) -> Budget:
+    """From Python, also bytes as a whole number, or a share below 1."""
+    if isinstance(budget, float) and 0 < budget < 1:
+        return Budget(share=budget)
+    try:
+        return budget if isinstance(budget, Budget) else Budget.parse(str(budget))
+    except ValueError as error:
+        raise BlobtoolError(str(error)) from error
+
+
+def as_share(share: float | str) -> float:
+    try:
+        return parse_share(share if isinstance(share, str) else f"{share:.9f}")
+    except ValueError as error:
+        raise BlobtoolError(str(error)) from error

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blobtool.fit.network import Network, NotFollowed
-from blobtool.fit.operators import Array
+from blobtool.fit.network import Network, NotFollowed, Tensors
 from blobtool.fit.parts import Unit
+from blobtool.runtimes.ports import Array
 
 _BATCH_FLOATS = 1 << 22
 _FULL_WORK = 1 << 31
@@ -26,6 +26,9 @@ class Curvature:
     rows: Array
     columns: Array
     """With three axes there is one for each row, as a depthwise layer's rows share no input."""
+
+    def times(self, factor: float) -> "Curvature":
+        return Curvature(self.rows * factor, self.columns)
 
     def error(self, errors: Array) -> float:
         if self.columns.ndim == 3:
@@ -51,7 +54,7 @@ def affordable(units: Sequence[Unit]) -> list[bool]:
 
 class _Sums:
     def __init__(self, unit: Unit, is_full: bool) -> None:
-        self._unit, self._is_full = unit, is_full
+        self._unit, self._is_full, self._count = unit, is_full, 0
         self._rows: Array = np.zeros(())
         self._columns: Array = np.zeros(())
 
@@ -65,38 +68,44 @@ class _Sums:
         else:
             tall, wide = g.reshape(-1, g.shape[2]), g.transpose(1, 0, 2).reshape(g.shape[1], -1)
             rows, columns = wide @ wide.T, tall.T @ tall
+        self._count += len(g)
         self._rows = self._rows + rows.astype(np.float64)
         self._columns = self._columns + columns.astype(np.float64)
 
-    def curvature(self, count: int) -> Curvature:
+    def curvature(self) -> Curvature | None:
         """Each factor holds the layer's whole weight, so one of them is divided by it."""
+        if not self._count:
+            return None
         rows, columns = self._rows, self._columns
         if not (np.isfinite(rows).all() and np.isfinite(columns).all()):
             raise NotFollowed("a model whose values overflow")
         total = rows[0] if columns.ndim == 3 else diagonal(rows).sum()
-        return Curvature(rows / (total or 1), columns / count)
+        return Curvature(rows / (total or 1), columns / self._count)
 
 
-def measured(network: Network, units: Sequence[Unit], inputs: Sequence[Array]) -> list[Curvature]:
+def measured(network: Network, units: Sequence[Unit], given: Tensors) -> list[Curvature | None]:
+    """None for the units that the network cannot reach from these tensors."""
     sums = [_Sums(*pair) for pair in zip(units, affordable(units), strict=True)]
-    for batch, found in _gradients(network, inputs):
+    for batch, found in _gradients(network, given):
         for unit, total in zip(units, sums, strict=True):
-            matrices = [
-                part.matrix(found[part.tensor.index])
-                if part.tensor.subgraph == 0 and part.tensor.index in found
-                else np.zeros((batch, part.rows, part.width), np.float32)
-                for part in unit.parts
-            ]
-            total.add(np.concatenate(matrices, axis=2))
-    return [total.curvature(len(inputs[0])) for total in sums]
+            if unit.weights.tensor.subgraph == 0 and unit.weights.tensor.index in found:
+                matrices = [
+                    part.matrix(found[part.tensor.index])
+                    if part.tensor.index in found
+                    else np.zeros((batch, part.rows, part.width), np.float32)
+                    for part in unit.parts
+                ]
+                total.add(np.concatenate(matrices, axis=2))
+    return [total.curvature() for total in sums]
 
 
-def _gradients(network: Network, inputs: Sequence[Array]) -> Iterator[tuple[int, dict[int, Array]]]:
+def _gradients(network: Network, given: Tensors) -> Iterator[tuple[int, dict[int, Array]]]:
     random, batch = np.random.default_rng(0), max(_BATCH_FLOATS // network.floats, 1)
-    for first in range(0, len(inputs[0]), batch):
-        run = network.forward([x[first : first + batch] for x in inputs])
+    count = min(map(len, given.values()))
+    for first in range(0, count, batch):
+        run = network.forward({at: x[first : first + batch] for at, x in given.items()})
         seeds = {}
-        for index, is_softmax in network.scores.items():
+        for index, is_softmax in network.ends(run).items():
             seed = random.choice(np.array([-1, 1], np.float32), run.values[index].shape)
             seeds[index] = seed - seed.mean(-1, keepdims=True) if is_softmax else seed
-        yield len(inputs[0][first : first + batch]), network.backward(run, seeds)
+        yield min(batch, count - first), network.backward(run, seeds)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from blobtool.fit.network import Network
-from blobtool.fit.operators import Array
+from blobtool.evaluation.samples import Samples
+from blobtool.fit.network import Network, Tensors
+from blobtool.runtimes.ports import Array
 
 _WORK = 1 << 33
 _FEWEST, _MOST = 16, 1024
@@ -14,19 +15,26 @@ _ENOUGH = 32
 """Fewer samples than this are joined by noise, because they leave most of a model unvisited."""
 
 
-def steering_inputs(network: Network, samples: Sequence[Array]) -> list[Array]:
-    """As many as can be run in a few seconds. A repeated sample probes other outputs."""
-    count = min(max(_WORK // network.work, _FEWEST), _MOST)
-    given = len(samples[0]) if samples else 0
-    if not given:
-        return _made_up(network, count)
-    real = [
-        x[np.arange(count) % given].astype(np.float32).reshape(count, *network.shape(port.index))
-        for x, port in zip(samples, network.model.inputs, strict=True)
-    ]
-    if given >= _ENOUGH:
-        return real
-    return [np.concatenate(pair) for pair in zip(real, _made_up(network, count), strict=True)]
+def affordable_samples(network: Network) -> int:
+    """As many as can be run in a few seconds."""
+    return min(max(_WORK // network.work, _FEWEST), _MOST)
+
+
+def steering_inputs(network: Network, samples: Samples | None) -> Tensors:
+    """A sample that is repeated probes other outputs."""
+    count, ports = affordable_samples(network), network.model.subgraphs[0].inputs
+    if not samples:
+        return dict(zip(ports, _made_up(network, count), strict=True))
+    real = [steps_of(x, count) for x in samples.inputs]
+    if len(samples) * samples.steps < _ENOUGH:
+        real = [np.concatenate(pair) for pair in zip(real, _made_up(network, count), strict=True)]
+    return dict(zip(ports, real, strict=True))
+
+
+def steps_of(clips: Array, count: int) -> Array:
+    """So many steps, taken from each clip in turn. The same steps for any tensor."""
+    steps = np.random.default_rng(0).integers(clips.shape[1], size=count)
+    return np.asarray(clips[np.arange(count) % len(clips), steps], np.float32)
 
 
 def _made_up(network: Network, count: int) -> list[Array]:
@@ -52,12 +60,13 @@ def _level(network: Network, noise: Sequence[Array]) -> tuple[float, float]:
 
     Training leaves that layer's sums near zero, with a spread of about one.
     """
-    if not network.layers:
+    first = network.layers[0].index if network.layers else -1
+    ports = dict(zip(network.model.subgraphs[0].inputs, noise, strict=True))
+    if first not in network.forward(ports, first).sums:
         return 0, 1
-    first = network.layers[0].index
 
     def sums(offset: float, gain: float) -> Array:
-        y = network.forward([offset + gain * x for x in noise], first).sums[first]
+        y = network.forward({at: offset + gain * x for at, x in ports.items()}, first).sums[first]
         return y.reshape(-1, y.shape[-1])
 
     rest = sums(0, 0)

@@ -14,6 +14,7 @@ from blobtool.fit.values import to_bytes
 from blobtool.model import Span
 
 _SCALE_BITS = 32
+_REROUNDING_BITS = 0.1
 _COARSENESS = 17
 """A squared step, in prices of a bit: 24 ln 2 is the best for evenly spread rounding errors."""
 
@@ -22,6 +23,7 @@ _COARSENESS = 17
 class FloatSteps:
     part: Part
     step: Step
+    side_bits = 0.0
 
     def lattice(self) -> Lattice:
         """No value leaves the tensor's range, so none overflows and a variance stays positive."""
@@ -43,6 +45,8 @@ class IntegerSteps:
     part: Part
     scale: Reals
     zero: Reals
+    side_bits: float = 0
+    """What the grid costs beyond the steps taken on it."""
 
     def _base(self) -> tuple[Reals, int, int]:
         """The old values on this grid, and the grid's ends."""
@@ -81,10 +85,29 @@ Steps = FloatSteps | IntegerSteps
 def float_steps(part: Part, weights: Reals, price: float) -> FloatSteps:
     """A step at which one more bit for each element is worth its price."""
     kind, largest = part.new.kind, float(np.abs(part.change()).max())
-    size = min(math.sqrt(_COARSENESS * price / (weights.mean() + 1e-200)), 4 * largest)
+    size = _best_step(part, weights, price)
     # `diff` finds the step again only if the stored type can tell one step from the next.
     spacing = np.abs(part.new.reals()).mean() * 2.0 ** (kind.exponent_bits + 2 - kind.bits)
     return FloatSteps(part, next(steps_from(max(size, spacing, largest / 2**16, 2.0**-100))))
+
+
+def coarser_grid(part: Part, weights: Reals, price: float) -> IntegerSteps:
+    """Scales at which one more bit for each element is worth its price, as for floats.
+
+    Scales that repeat cost few bytes, so channels get the tensor's step times a power of two.
+    """
+    finest = part.new.scale
+    usual = next(steps_from(max(_best_step(part, weights, price), 2.0**-100))).size
+    by_channel = weights.reshape(finest.size, -1).mean(1).reshape(finest.shape)
+    octaves = np.rint(np.log2(weights.mean() / (by_channel + 1e-200) + 1e-200) / 2).clip(-8, 8)
+    octaves = np.maximum(octaves, np.ceil(np.log2(finest / usual)))
+    side_bits = 0 if part.is_from_zero else _REROUNDING_BITS * part.new.stored.size
+    return IntegerSteps(part, np.asarray(usual * 2**octaves), part.new.zero, side_bits)
+
+
+def _best_step(part: Part, weights: Reals, price: float) -> float:
+    largest = float(np.abs(part.change()).max())
+    return min(math.sqrt(_COARSENESS * price / (weights.mean() + 1e-200)), 4 * largest)
 
 
 def cheaper_grid(part: Part, weights: Reals, price: float) -> IntegerSteps:

@@ -7,7 +7,7 @@ import numpy as np
 
 from blobtool.delta.grids import Reals
 from blobtool.fit.curvature import Curvature
-from blobtool.fit.lattices import IntegerSteps, Steps, cheaper_grid, float_steps
+from blobtool.fit.lattices import IntegerSteps, Steps, cheaper_grid, coarser_grid, float_steps
 from blobtool.fit.parts import Part, Unit
 from blobtool.fit.rounding import Lattice, Rounder
 from blobtool.model import Span
@@ -17,11 +17,14 @@ _CHARGED = 0.6
 """The share of a step's bits that is charged. All would shrink every change, update on update."""
 _TENSOR_BITS = 64
 """What it costs to change a tensor at all."""
+_WORTH_RESCALING = 2.0
+_FEWEST_STEPS = 0.25
+"""Weights that moved by less of a coarse step would lose more by the new grid than they gain."""
 
 
 class Outcome(NamedTuple):
-    cost: float
-    """The error, plus the price of the bits."""
+    error: float
+    bits: float
     steps: Sequence[Steps]
     counts: Sequence[Reals]
 
@@ -36,24 +39,29 @@ class LayerFitter:
         self.gap = curvature.error(np.hstack([part.change() for part in unit.parts]))
         # A bias can make up for the weights' errors, or stay as it is and leave it to them.
         has_bias = unit.bias is not None
-        holds = [False, True] if has_bias and curvature.columns.ndim > 1 else [False]
+        may_stay = has_bias and curvature.columns.ndim > 1 and not unit.weights.is_from_zero
+        holds = [False, True] if may_stay else [False]
         self._rounders = {held: Rounder(curvature, has_bias, held) for held in holds}
 
     def best(self, price: float, input_ratio: float) -> Outcome:
-        outcomes = (o for held in self._rounders for o in self._tries(held, price, input_ratio))
-        return min(outcomes, key=lambda outcome: outcome.cost)
+        outcomes = (
+            outcome
+            for holds_bias, rounder in self._rounders.items()
+            for steps in self._choices(rounder.weights, price, input_ratio)
+            for outcome in self._roundings(steps, holds_bias, price)
+        )
+        return min(outcomes, key=lambda outcome: outcome.error + price * outcome.bits)
 
-    def _tries(self, holds_bias: bool, price: float, input_ratio: float) -> Iterator[Outcome]:
+    def _roundings(self, steps: list[Steps], holds_bias: bool, price: float) -> Iterator[Outcome]:
         """What a step costs depends on how many are taken, so a first rounding finds that out."""
         rounder, width = self._rounders[holds_bias], self.unit.weights.width
-        steps = self._steps(rounder.weights, price, input_ratio)
         lattice = _joined([choice.lattice() for choice in steps])
         if holds_bias:
             lattice.lowest[:, width:] = lattice.highest[:, width:] = 0
 
         def outcome(counts: Reals, error: float) -> Outcome:
             apart = np.split(counts, [width], axis=1)[: len(steps)]
-            return Outcome(error + price * sum(map(_bits, apart)), steps, apart)
+            return Outcome(error, sum(map(_bits, apart)) + steps[0].side_bits, steps, apart)
 
         yield outcome(np.zeros_like(lattice.change), self._curvature.error(lattice.change))
         slopes = np.where(np.arange(lattice.change.shape[1]) < width, _FIRST_SLOPE, 0)
@@ -61,21 +69,31 @@ class LayerFitter:
             yield (found := outcome(*rounder.round(lattice, price * slopes)))
             slopes = np.concatenate([np.full(c.shape[1], _slope(c)) for c in found.counts])
 
-    def _steps(self, weights: Reals, price: float, input_ratio: float) -> list[Steps]:
-        unit, width = self.unit, self.unit.weights.width
-        first = self._own_steps(unit.weights, weights[:, :width], price)
-        if not unit.bias:
-            return [first]
-        if unit.bias.is_float:
-            return [first, float_steps(unit.bias, weights[:, width:], price)]
-        return [first, _bias_grid(unit.bias, first, input_ratio)]
+    def _choices(self, weights: Reals, price: float, input_ratio: float) -> Iterator[list[Steps]]:
+        """The steps that are worth trying, for the weights and the bias."""
+        bias, width = self.unit.bias, self.unit.weights.width
+        for first in self._weight_steps(weights[:, :width], price):
+            if not bias:
+                yield [first]
+            elif bias.is_float:
+                yield [first, float_steps(bias, weights[:, width:], price)]
+            else:
+                yield [first, _bias_grid(bias, first, input_ratio)]
 
-    def _own_steps(self, part: Part, weights: Reals, price: float) -> Steps:
+    def _weight_steps(self, weights: Reals, price: float) -> Iterator[Steps]:
+        part = self.unit.weights
         if part.is_float:
-            return float_steps(part, weights, price)
-        if self.unit.operator:
-            return cheaper_grid(part, weights, price)
-        return IntegerSteps(part, part.new.scale, part.new.zero)
+            yield float_steps(part, weights, price)
+        elif not self.unit.may_rescale:
+            yield IntegerSteps(part, part.new.scale, part.new.zero)
+        else:
+            coarse = coarser_grid(part, weights, price)
+            coarseness = np.median(coarse.scale / part.new.scale)
+            if not part.is_from_zero or coarseness < _WORTH_RESCALING:
+                yield cheaper_grid(part, weights, price)
+            moved = np.abs(part.change() / part.matrix(coarse.scale)).mean()
+            if coarseness >= _WORTH_RESCALING and (part.is_from_zero or moved > _FEWEST_STEPS):
+                yield coarse
 
 
 def _bias_grid(bias: Part, weights: Steps, input_ratio: float) -> IntegerSteps:

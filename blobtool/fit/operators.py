@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from blobtool.evaluation.tasks import KEEP_VALUES
 from blobtool.model import Operator
+from blobtool.runtimes.ports import Array
 
-Array = NDArray[Any]
 Backward = Callable[[Array], Sequence[Array]]
 Result = tuple[Array, Backward]
 Kernel = Callable[[Operator, Sequence[Array], tuple[int, ...]], Result]
@@ -202,7 +202,6 @@ def _pool(operator: Operator, inputs: Sequence[Array], shape: tuple[int, ...]) -
     return sum(windows.of(x)) / counts, lambda g: [windows.scatter(lambda _: g / counts)]
 
 
-KEEP_VALUES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "QUANTIZE", "DEQUANTIZE")
 KERNELS: dict[str, Kernel] = {
     "CONV_2D": _convolution,
     "DEPTHWISE_CONV_2D": _depthwise,

@@ -1,5 +1,6 @@
 """Pairs up the tensors that may be approximated, and groups them by layer."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +12,16 @@ from blobtool.blob import Blob
 from blobtool.delta.grids import Reals
 from blobtool.explain.layers import TensorChange
 from blobtool.fit.network import LAYERS
-from blobtool.fit.operators import Array
 from blobtool.fit.values import Values, channel_axis, is_quantized
 from blobtool.model import Operator, Tensor
 from blobtool.model.parts import Place
+from blobtool.runtimes.ports import Array
 
 _PRUNED = 0.25
 _FEWEST = 4
 """The codec sends smaller tensors as bytes, so rounding them saves nothing."""
+_FEWEST_FROM_ZERO = 256
+"""Outside a layer, a smaller new constant is more likely a setting than a weight."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Part:
     old: Values
     new: Values
     axis: int
+    is_from_zero: bool = False
+    """The old version has nothing that predicts this tensor, so `old` is all zeros."""
 
     def matrix(self, values: Array) -> Array:
         """Takes the tensor's shape, after any leading axes."""
@@ -73,7 +78,9 @@ class Unit:
     weights: Part
     bias: Part | None = None
     operator: Operator | None = None
-    """Given if nothing else reads these tensors, so that their scales may change."""
+    """Given for a convolution or a fully-connected layer whose tensors nothing else reads."""
+    may_rescale: bool = False
+    """Whether the weights may have another scale than in the new version."""
 
     @property
     def parts(self) -> list[Part]:
@@ -93,10 +100,42 @@ def units_of(old: Blob, new: Blob, changes: Sequence[TensorChange]) -> list[Unit
             axis = 3 if operator.name == "DEPTHWISE_CONV_2D" else 0
             weights, *bias = (parts[place] for place in places)
             if _is_ordinary(weights, bias, axis):
-                units.append(Unit(replace(weights, axis=axis), (*bias, None)[0], operator))
+                units.append(Unit(replace(weights, axis=axis), (*bias, None)[0], operator, True))
     taken = {part.tensor.place for unit in units for part in unit.parts}
-    alone = (p for at, p in parts.items() if at not in taken and p.new.stored.size >= _FEWEST)
-    return [*units, *(Unit(part) for part in alone if not part.is_same)]
+    alone = (part for at, part in parts.items() if at not in taken and _is_worth_rounding(part))
+    rescalable = set(_rescalable(new))
+    return [*units, *(Unit(p, may_rescale=p.tensor.place in rescalable) for p in alone)]
+
+
+def share_from_zero(units: Sequence[Unit]) -> float:
+    sizes = [(unit.weights.new.stored.size, unit.weights.is_from_zero) for unit in units]
+    return sum(size for size, is_new in sizes if is_new) / (sum(size for size, _ in sizes) or 1)
+
+
+def _is_worth_rounding(part: Part) -> bool:
+    fewest = _FEWEST_FROM_ZERO if part.is_from_zero else _FEWEST
+    return part.new.stored.size >= fewest and not part.is_same
+
+
+def _rescalable(blob: Blob) -> Iterator[Place]:
+    """Matrices whose scale no other tensor's can depend on.
+
+    A bias's scale follows from the weights', and an operator that only moves values needs one
+    scale for all its tensors. So the matrix must be its only reader's only quantized constant,
+    with a scale of its own. A power of two may be a kernel's demand, and stays.
+    """
+    operators = list(blob.model.operators()) if blob.model else []
+    readers = Counter((op.subgraph, index) for op in operators for index in op.inputs)
+    for op in operators:
+        assert blob.model
+        used = [blob.model.tensor(op.subgraph, at) for at in (*op.inputs, *op.outputs) if at >= 0]
+        scales = [(t, t.quantization.scales(blob.data)) for t in used if t.quantization]
+        constants = [(t, own) for t, own in scales if t.data.size and own]
+        if len(constants) == 1:
+            tensor, own = constants[0]
+            is_own = sum(own == other for _, other in scales) == 1 and math.frexp(own[0])[0] != 0.5
+            if is_own and len(tensor.shape) > 1 and readers[tensor.place] == 1:
+                yield tensor.place
 
 
 def _is_ordinary(weights: Part, bias: list[Part], axis: int) -> bool:
@@ -134,22 +173,25 @@ def _parts(old: Blob, new: Blob, changes: Sequence[TensorChange]) -> Iterator[Pa
         tensor, before = change.tensor, change.before
         spans = [tensor.data, *([tensor.quantization.scale] if tensor.quantization else [])]
         is_number = "float" in tensor.dtype or is_quantized(tensor)
-        if before and is_number and tensor.shape and all(owners[s] < 2 for s in spans):
-            part = _paired(Values.read(old.data, before), new, tensor)
-            if part and np.isfinite(part.change()).all():
-                yield part
+        is_usable = is_number and tensor.shape and all(owners[span] < 2 for span in spans)
+        after = Values.read(new.data, tensor) if is_usable else None
+        if after and np.isfinite(after.reals()).all():
+            axis = channel_axis(tensor) if after.scale.size > 1 else 0
+            start = _start(Values.read(old.data, before) if before else None, after)
+            yield Part(tensor, start or after.zeroed(), after, axis, is_from_zero=not start)
 
 
-def _paired(before: Values | None, new: Blob, tensor: Tensor) -> Part | None:
-    after = Values.read(new.data, tensor)
-    if not before or not after or before.kind != after.kind:
+def _start(before: Values | None, after: Values) -> Values | None:
+    """The old values, if they are nearer to the new ones than zero is."""
+    if not before or before.kind != after.kind:
         return None
-    if before.stored.shape[1:] == after.stored.shape[1:] and before.stored.ndim:
+    shared = len(before.stored) if before.stored.ndim else 0
+    if before.stored.shape[1:] == after.stored.shape[1:] and 2 * shared >= len(after.stored):
         before = _with_rows_of(before, after)
     if (before.stored.shape, before.scale.shape) != (after.stored.shape, after.scale.shape):
         return None
-    axis = channel_axis(tensor) if after.scale.size > 1 else 0
-    return Part(tensor, before, after, axis)
+    start, end = before.reals()[:shared], after.reals()[:shared]
+    return before if np.linalg.norm(end - start) <= np.linalg.norm(end) else None
 
 
 def _with_rows_of(old: Values, new: Values) -> Values:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from blobtool.fit.curvature import Curvature, affordable, diagonal
-from blobtool.fit.operators import Array
 from blobtool.fit.parts import Unit
+from blobtool.runtimes.ports import Array
 
 _OWN_SHARE = 0.3
 """How much of a guessed input is its own, beside what it shares with the others."""
@@ -37,22 +37,31 @@ def _guess(unit: Unit, is_full: bool) -> Curvature:
     return Curvature(1 / (len(energies) * (energies + (energies.mean() or 1))), columns)
 
 
-def hedged(found: Sequence[Curvature], units: Sequence[Unit], doubt: float) -> list[Curvature]:
+def hedged(
+    found: Sequence[Curvature | None], units: Sequence[Unit], doubt: float
+) -> list[Curvature]:
     """Other inputs will excite what the measured ones did not, so nothing is left free of cost.
 
     This also keeps the weights near the trained ones, which the next fine-tune starts from.
+    A unit that was not measured gets the guess, at the usual level of those that were.
     """
-    if not units:
-        return []
     triples = list(zip(found, guessed(units), (unit.weights.width for unit in units), strict=True))
-    ratios = [_mass(seen, width) / _mass(guess, width) + 1e-100 for seen, guess, width in triples]
-    sizes = np.array([unit.weights.new.stored.size for unit in units])
-    usual = np.exp(sizes @ np.log(np.maximum(ratios, max(ratios) / 1e4)) / sizes.sum())
+    ratios = [seen and _mass(seen, w) / _mass(guess, w) + 1e-100 for seen, guess, w in triples]
+    known = np.array(
+        [(r, u.weights.new.stored.size) for r, u in zip(ratios, units, strict=True) if r]
+    )
+    if not known.size:
+        return [guess for _, guess, _ in triples]
+    levels, sizes = known.T
+    usual = np.exp(sizes @ np.log(np.maximum(levels, levels.max() / 1e4)) / sizes.sum())
     results = []
     for (seen, guess, width), ratio in zip(triples, ratios, strict=True):
+        if not seen or not ratio:
+            results.append(guess.times(usual * (1 + doubt * _LAYERS)))
+            continue
         mixed = _mixed(seen, guess, width, doubt)
         mass = _mass(guess, width) * (ratio + doubt * _LAYERS * usual)
-        results.append(Curvature(mixed.rows * (mass / _mass(mixed, width)), mixed.columns))
+        results.append(mixed.times(mass / _mass(mixed, width)))
     return results
 
 

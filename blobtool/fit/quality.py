@@ -1,23 +1,57 @@
-"""Measures versions against the new one, in a real runtime."""
+"""Measures how well a version agrees with the new one, in a real runtime.
+
+A share of all samples hides a rare class: a wake word can lose most of its detections and still
+agree on 99%. So agreement is also counted for each class. It is the number of samples for which
+both versions give that class, out of those for which the new one does or, if they are more, those
+for which the other does. Missed detections and false alarms both lower it.
+
+Twenty samples of a class can all agree by luck while their scores slide towards another answer.
+So a class that has too few samples to show the wanted share must also keep its margins. Its drift
+is the mean change of the margin ÷ twice the mean margin, which is about the share of answers that
+would turn if margins were spread evenly from zero up.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from blobtool.errors import BlobtoolError
-from blobtool.fit.data import Dataset
-from blobtool.fit.operators import Array
+from blobtool.evaluation.figures import class_figures
+from blobtool.evaluation.samples import Samples, Scorer, for_scorer
+from blobtool.evaluation.tasks import Task
 from blobtool.runtimes import Runner
+from blobtool.runtimes.ports import Array
+
+_MAD_TO_SPREAD = 1.4826
+_MISSES_SEEN = 3
+"""Samples show a share only if they are enough to expect so many misses at that share."""
+_LEAST_DRIFT = 0.01
+
+
+class ClassAgreement(NamedTuple):
+    name: str
+    samples: int
+    """For which the new version gives this answer."""
+    agreement: float
+    drift: float = 0
 
 
 class Score(NamedTuple):
     agreement: float
-    """The share of top-1 answers that are the new model's."""
+    """The share of answers that are the new model's, in the output where it is lowest."""
     accuracy: float | None
     output_error: float | None
     """The distance from the new model's outputs ÷ their length."""
+    classes: Sequence[ClassAgreement] = ()
+
+    @property
+    def worst(self) -> ClassAgreement | None:
+        return min(self.classes, key=lambda each: each.agreement, default=None)
+
+    def to_json(self) -> dict[str, object]:
+        return self._asdict() | {"classes": [each._asdict() for each in self.classes]}
 
 
 class Scores(NamedTuple):
@@ -26,81 +60,194 @@ class Scores(NamedTuple):
     """Of "old", "new" and "fitted". The old version may not take these inputs."""
 
     @property
-    def least_agreement(self) -> float:
-        """The low end of Wilson's 95% interval for the fitted version."""
-        fitted = self.versions["fitted"]
-        assert fitted
-        share, slack = fitted.agreement, 1.96**2 / self.samples
-        reach = math.sqrt(slack * share * (1 - share) + slack**2 / 4)
-        return max((share + slack / 2 - reach) / (1 + slack), 0)
+    def fitted(self) -> Score:
+        score = self.versions["fitted"]
+        assert score
+        return score
 
     def to_json(self) -> dict[str, object]:
-        scores = {name: score and score._asdict() for name, score in self.versions.items()}
+        scores = {name: score and score.to_json() for name, score in self.versions.items()}
         return {"samples": self.samples, **scores}
 
 
 class Quality(NamedTuple):
     runtime: str | None
+    task: Task
+    has_scorer: bool
     held_out: Scores
     overall: Scores
 
     def to_json(self) -> dict[str, object]:
         return {
             "runtime": self.runtime,
+            "task": self.task.name,
+            "threshold": self.task.threshold,
             "held_out": self.held_out.to_json(),
             "all": self.overall.to_json(),
         }
 
 
+class Criteria(NamedTuple):
+    """What counts as agreeing."""
+
+    tasks: Sequence[Task]
+    """One for each output."""
+    labels: Sequence[str]
+    """The names of the first output's classes, if the blob has them."""
+    tolerance: float
+    """For numbers: the largest difference, as a share of their spread over the samples."""
+    by_class: bool
+    scorer: Scorer | None
+
+
 class Judge:
-    def __init__(self, runner: Runner, new: bytes, data: Dataset) -> None:
-        self._runner, self.data = runner, data.for_model(new)
-        self.steering, self.held_out = self.data.halves()
-        self._all = np.arange(len(data))
-        self._wanted = self._outputs(new, self._all)
+    def __init__(self, runner: Runner, new: bytes, samples: Samples, criteria: Criteria) -> None:
+        self._runner, self.samples, self.criteria = runner, samples, criteria
+        self.rows = np.arange(len(samples))
+        self._outputs = samples.run(runner, new)
+        self.values = self._values(self._outputs, self.rows)
+        """The new version's, for each output."""
+        task, first = criteria.tasks[0], self.values[0]
+        self.truth = None
+        if samples.labels is not None and task.has_classes and not criteria.scorer:
+            self.truth = task.true_answers(samples.labels, first)
+        groups = _rarest(task.answers(first)) if task.has_classes else np.zeros_like(self.rows)
+        self.steering, self.held_out = _halves(groups)
+        self.balanced = samples[_balanced(self.steering, groups)]
+        """The steering samples, with those of rare classes repeated."""
 
-    def agreement(self, model: bytes, rows: Array) -> float:
-        return self._score(self._outputs(model, rows), rows).agreement
+    def passes(self, score: Score, wanted: float) -> bool:
+        classes = score.classes if self.criteria.by_class else ()
+        drifts = (c.drift for c in classes if c.samples * (1 - wanted) < _MISSES_SEEN)
+        is_steady = all(drift <= max(1 - wanted, _LEAST_DRIFT) for drift in drifts)
+        return is_steady and min([score.agreement, *(c.agreement for c in classes)]) >= wanted
 
-    def quality(self, old: bytes, fitted: bytes) -> Quality:
+    def score(self, model: bytes, rows: Array) -> Score:
+        return self._score(self.samples[rows].run(self._runner, model), rows)
+
+    def outputs_of_old(self, model: bytes) -> list[Array] | None:
         try:
-            before = self._outputs(old, self._all)
+            return self.samples.run(self._runner, model)
         except BlobtoolError:
-            before = None
-        outputs = {"old": before, "new": self._wanted, "fitted": self._outputs(fitted, self._all)}
+            return None
+
+    def quality(self, old: list[Array] | None, fitted: bytes) -> Quality:
+        outputs = {"old": old, "new": self._outputs}
+        outputs["fitted"] = self.samples.run(self._runner, fitted)
 
         def scores(rows: Array) -> Scores:
-            versions = {
-                name: self._score([y[rows] for y in found], rows) if found else None
-                for name, found in outputs.items()
-            }
+            versions = {name: self.score_of(found, rows) for name, found in outputs.items()}
             return Scores(len(rows), versions)
 
-        return Quality(self._runner.used, scores(self.held_out), scores(self._all))
+        about = self._runner.used, self.criteria.tasks[0], self.criteria.scorer is not None
+        return Quality(*about, scores(self.held_out), scores(self.rows))
 
-    def _outputs(self, model: bytes, rows: Array) -> list[Array]:
-        return self._runner.run(model, [x[rows] for x in self.data.inputs], dequantize=True)
+    def score_of(self, outputs: list[Array] | None, rows: Array) -> Score | None:
+        """`outputs` are for all samples."""
+        return self._score([y[rows] for y in outputs], rows) if outputs else None
+
+    def _values(self, outputs: Sequence[Array], rows: Array) -> list[Array]:
+        samples, pairs = self.samples[rows], zip(self.criteria.tasks, outputs, strict=True)
+        return [task.values(samples, output) for task, output in pairs]
 
     def _score(self, outputs: list[Array], rows: Array) -> Score:
-        wanted, answers, labels = [y[rows] for y in self._wanted], _answers(outputs[0]), None
-        if self.data.labels is not None:
-            labels = _share_equal(answers, self.data.labels[rows])
-        return Score(_share_equal(answers, _answers(wanted[0])), labels, _error(outputs, wanted))
+        wanted = [y[rows] for y in self._outputs]
+        if [y.shape for y in outputs] != [y.shape for y in wanted]:
+            return self._score_of_other_shape(outputs[0], rows)
+        error = _relative_error(outputs, wanted)
+        if scorer := self.criteria.scorer:
+            score = float(scorer(for_scorer(outputs), for_scorer(wanted)))
+            if not math.isfinite(score):
+                raise BlobtoolError(f"the scorer gave {score}. It must give a finite number.")
+            return Score(score, None, error)
+        values = self._values(outputs, rows)
+        shares, classes = zip(
+            *(self._agreement(*each, rows) for each in enumerate(values)), strict=True
+        )
+        accuracy = self._accuracy(self.criteria.tasks[0].answers(values[0]), rows)
+        return Score(min(shares), accuracy, error, [each for some in classes for each in some])
+
+    def _score_of_other_shape(self, output: Array, rows: Array) -> Score:
+        """An old classifier may have fewer classes. Any other change of shape agrees in nothing."""
+        task, wanted = self.criteria.tasks[0], self.values[0][rows]
+        answers = output[:, -1].reshape(len(rows), -1, output.shape[-1]).argmax(2)
+        if task.name != "classes" or answers.shape != wanted.shape[:2]:
+            return Score(0, None, None)
+        share, classes = self._by_class(0, answers, rows, {})
+        return Score(share, self._accuracy(answers, rows), None, classes)
+
+    def _accuracy(self, answers: Array, rows: Array) -> float | None:
+        return None if self.truth is None else float((answers == self.truth[rows]).mean())
+
+    def _agreement(
+        self, output: int, values: Array, rows: Array
+    ) -> tuple[float, list[ClassAgreement]]:
+        task, wanted = self.criteria.tasks[output], self.values[output]
+        if task.has_classes:
+            drifts = _drifts(task, values, wanted[rows])
+            return self._by_class(output, task.answers(values), rows, drifts)
+        distances = np.sqrt(np.square((values - wanted[rows]) / _spread(wanted)).mean((1, 2)))
+        return float((distances <= self.criteria.tolerance).mean()), []
+
+    def _by_class(
+        self, output: int, answers: Array, rows: Array, drifts: Mapping[int, float]
+    ) -> tuple[float, list[ClassAgreement]]:
+        task = self.criteria.tasks[output]
+        names = task.class_names(() if output else self.criteria.labels)
+        metrics, classes, _ = class_figures(answers, task.answers(self.values[output][rows]), names)
+        suffix = f" of output {output}" if len(self.values) > 1 else ""
+        return metrics["accuracy"], [
+            ClassAgreement(
+                name + suffix, count, min(s for s in shares if s is not None), drifts.get(at, 0)
+            )
+            for at, (name, count, *shares) in enumerate(classes)
+            if shares != [None, None]
+        ]
 
 
-def _answers(scores: Array) -> Array:
-    """The best class along the last axis. A single score is a yes above one half."""
-    is_single = scores.ndim < 2 or scores.shape[-1] == 1
-    return np.reshape(scores > 0.5 if is_single else scores.argmax(-1), (len(scores), -1))
+def least_share(share: float, samples: int) -> float:
+    """The low end of Wilson's 95% interval."""
+    slack = 1.96**2 / max(samples, 1)
+    reach = math.sqrt(slack * share * (1 - share) + slack**2 / 4)
+    return max((share + slack / 2 - reach) / (1 + slack), 0)
 
 
-def _share_equal(found: Array, wanted: Array) -> float:
-    return float((found == wanted).mean()) if found.shape == wanted.shape else 0.0
+def _drifts(task: Task, values: Array, wanted: Array) -> dict[int, float]:
+    """By class. The module's opening says what a drift is."""
+    answers = task.answers(wanted)
+    before, after = (task.margins(each, answers).ravel() for each in (wanted, values))
+    moved, margins = (np.bincount(answers.ravel(), x) for x in (np.abs(after - before), before))
+    return dict(enumerate(np.nan_to_num(moved / (2 * margins + 1e-30), nan=1).clip(0, 1).tolist()))
 
 
-def _error(outputs: list[Array], wanted: list[Array]) -> float | None:
-    if [y.shape for y in outputs] != [y.shape for y in wanted]:
-        return None
+def _rarest(answers: Array) -> Array:
+    """For each sample, the least common of its answers."""
+    counts = np.bincount(answers.ravel() + 1)[answers + 1]
+    return np.asarray(answers[np.arange(len(answers)), counts.argmin(1)] + 1)
+
+
+def _halves(groups: Array) -> tuple[Array, Array]:
+    """The samples that steer, and those that are held out. Each has half of every group."""
+    shuffled = np.random.default_rng(0).permutation(len(groups))
+    order = shuffled[np.argsort(groups[shuffled], kind="stable")]
+    return np.sort(order[1::2]), np.sort(order[::2])
+
+
+def _balanced(rows: Array, groups: Array) -> Array:
+    counts = np.bincount(groups[rows])[groups[rows]]
+    repeats = np.rint(np.sqrt(counts.max(initial=1) / counts)).astype(int)
+    return np.random.default_rng(0).permutation(rows.repeat(repeats))
+
+
+def _spread(values: Array) -> Array:
+    """Of each column. A few huge values, as anomalies give, must not widen it."""
+    rows = values.reshape(-1, values.shape[-1])
+    robust = _MAD_TO_SPREAD * np.median(np.abs(rows - np.median(rows, 0)), 0)
+    spread = np.where(robust > 0, np.minimum(robust, rows.std(0)), rows.std(0))
+    return np.asarray(np.maximum(spread, spread.mean() / 100 + 1e-30))
+
+
+def _relative_error(outputs: list[Array], wanted: list[Array]) -> float | None:
     found, exact = (np.concatenate([y.ravel() for y in ys], dtype="f8") for ys in (outputs, wanted))
     error = float(np.linalg.norm(found - exact) / (np.linalg.norm(exact) or 1))
     return error if math.isfinite(error) else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from blobtool.delta.grids import Reals
 from blobtool.fit.curvature import Curvature, diagonal
-from blobtool.fit.operators import Array
+from blobtool.runtimes.ports import Array
 
 
 @dataclass(frozen=True)

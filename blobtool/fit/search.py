@@ -21,6 +21,8 @@ class Trial(NamedTuple):
     size: int
     """Of the real patch."""
     has_moved: bool = True
+    error: float = 0
+    """As estimated for the candidate."""
 
 
 Attempt = Callable[[float], Trial]

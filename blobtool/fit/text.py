@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from blobtool.evaluation.text import percent
 from blobtool.fit.fitting import Fitted
-from blobtool.fit.quality import Quality
+from blobtool.fit.quality import Quality, Score, least_share
+from blobtool.fit.refusals import FEWEST_OF_A_CLASS
+from blobtool.text import columns
 
 UNMEASURED = "Quality was not measured. Give --eval DATA.npz before shipping this."
-_ROW = "{:6}{:>11}{:>10}{:>14}{:>15}{:>10}"
 
 
 def report_lines(fitted: Fitted) -> Iterator[str]:
@@ -17,28 +19,40 @@ def report_lines(fitted: Fitted) -> Iterator[str]:
         yield "Nothing was lost: this is the new version exactly."
     else:
         yield f"Lossless: {fitted.lossless_size:,} bytes, {fitted.lossless_size / whole:.1%}"
+    if fitted.is_retrained:
+        yield "The old weights were of no use, so the new ones were rounded more coarsely."
     if fitted.obstacle:
-        yield f"fit cannot follow {fitted.obstacle}, so it went by the weights alone."
+        yield f"fit cannot follow {fitted.obstacle}, so from there it went by the weights alone."
     if fitted.quality:
-        yield from _quality_lines(fitted.quality, fitted.vetoes)
+        yield from _quality_lines(fitted.quality)
     elif fitted.guide:
         yield UNMEASURED
+    if fitted.vetoes:
+        yield f"Smaller candidates that the held-out samples turned down: {fitted.vetoes}."
 
 
-def _quality_lines(quality: Quality, vetoes: int) -> Iterator[str]:
+def _quality_lines(quality: Quality) -> Iterator[str]:
     held_out, overall = quality.held_out, quality.overall
     yield ""
-    yield f"In {quality.runtime}, against the new version:"
-    titles = f"{held_out.samples:,} held-out samples", f"all {overall.samples:,} samples"
-    yield f"{'':6}{titles[0]:>35}{titles[1]:>25}"
-    yield _ROW.format("", "agreement", "accuracy", "output error", "agreement", "accuracy")
-    for name, apart in held_out.versions.items():
-        if apart and (whole := overall.versions[name]):
-            shares = *apart, whole.agreement, whole.accuracy
-            cells = ("-" if share is None else f"{share:.1%}" for share in shares)
-            yield _ROW.format(name, *cells)
-        else:
-            yield f"{name:6}  does not run on these samples"
-    yield f"Allowing for chance (95%), the agreement is at least {held_out.least_agreement:.1%}."
-    if vetoes:
-        yield f"Smaller candidates that the held-out samples turned down: {vetoes}."
+    yield f"Against the new version, in {quality.runtime}. The output is taken as {quality.task}."
+    rows: list[list[object]] = [
+        ["", "", "samples", "agreement", "worst class", "output error", "accuracy"]
+    ]
+    for title, scores in ("held out", held_out), ("all", overall):
+        for name, score in scores.versions.items():
+            rows.append([title if name == "old" else "", name, scores.samples, *_cells(score)])
+    yield from columns(rows, right=range(2, 7))
+    least = least_share(held_out.fitted.agreement, held_out.samples)
+    yield f"Allowing for chance (95%), the agreement is at least {least:.1%}."
+    if (worst := overall.fitted.worst) and worst.agreement < 1:
+        yield f"The worst class is '{worst.name}', with {worst.samples:,} samples."
+    counts = {each.name: each.samples for each in overall.fitted.classes}
+    if rare := [name for name, count in counts.items() if count < FEWEST_OF_A_CLASS]:
+        yield f"Classes with too few samples to judge: {', '.join(rare[:10])}."
+
+
+def _cells(score: Score | None) -> list[str]:
+    if not score:
+        return ["does not run", "-", "-", "-"]
+    worst = score.worst.agreement if score.worst else None
+    return list(map(percent, (score.agreement, worst, score.output_error, score.accuracy)))

@@ -1,14 +1,15 @@
 """A tensor's elements as numbers, and back as bytes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from blobtool.delta.grids import KINDS, Kind, Reals, flat_grid
-from blobtool.fit.operators import Array
+from blobtool.delta.steps import add_steps, steps_from
 from blobtool.model import Tensor
+from blobtool.runtimes.ports import Array
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,22 @@ class Values:
             return (self.stored - self.zero) * self.scale
         wide = self.stored.astype(np.int32) << 16 if self.kind == KINDS["bfloat16"] else self.stored
         return wide.view(f"f{wide.itemsize}").astype(np.float64)
+
+    def nudged(self, signs: Array, share: float) -> Self:
+        """Each element moved up or down by about this share of a usual one."""
+        if self.kind.exponent_bits:
+            step = next(steps_from(max(share * float(self.reals().std()), 2.0**-100)))
+            moved = add_steps(self.stored.ravel(), signs.ravel(), step, self.kind)
+        else:
+            highest = 2 ** min(self.kind.bits - 1, 52) - 1
+            step_count = math.ceil(share * float((self.stored - self.zero).std()))
+            moved = (self.stored + signs * step_count).clip(-highest, highest)
+        return replace(self, stored=moved.reshape(self.stored.shape).astype(self.stored.dtype))
+
+    def zeroed(self) -> Self:
+        return replace(
+            self, stored=(np.zeros_like(self.stored) + self.zero).astype(self.stored.dtype)
+        )
 
 
 def is_quantized(tensor: Tensor) -> bool:

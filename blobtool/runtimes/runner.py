@@ -1,6 +1,6 @@
 """Chooses a runtime, and runs a model on many samples."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -9,6 +9,10 @@ from blobtool.runtimes.errors import RuntimeFailed, RuntimeMissing
 from blobtool.runtimes.ports import Array, Samples, fit_samples, noise
 from blobtool.runtimes.process import RUNTIMES, Worker, installed
 from blobtool.runtimes.signature import Signature, signature_of
+
+if TYPE_CHECKING:
+    from blobtool.datasets import Data
+    from blobtool.evaluation.samples import ModelSource
 
 _PREFERRED = {
     "tflite": ("litert", "tflite-micro", "onert"),
@@ -54,10 +58,13 @@ class Runner:
             return [port.real(rows) for port, rows in zip(signature.outputs, outputs, strict=True)]
         return outputs
 
-    def predict(self, data: bytes, samples: Samples) -> Array:
-        """For each sample, where the first output is largest: a classifier's answer."""
-        scores = self.run(data, samples)[0]
-        return np.asarray(scores.reshape(len(scores), -1).argmax(axis=1))
+    def predict(
+        self, data: "ModelSource", samples: "Data", threshold: float | None = None
+    ) -> Array:
+        """See `predict`."""
+        from blobtool.evaluation.prediction import answers  # That package builds on this one.
+
+        return answers(self, data, samples, threshold)
 
     def _first_success(
         self, data: bytes, signature: Signature, inputs: list[Array], steps: int
@@ -102,10 +109,20 @@ def run_model(
         return runner.run(data, samples, dequantize=dequantize)
 
 
-def predict(data: bytes, samples: Samples, runtime: str | None = None) -> Array:
-    """`Runner.predict` for one model."""
+def predict(
+    data: "ModelSource",
+    samples: "Data",
+    runtime: str | None = None,
+    *,
+    threshold: float | None = None,
+) -> Array:
+    """For each sample, the class whose score is highest in the first output.
+
+    A single score gives 1 above its threshold, and else 0. That is `threshold`, or the blob's key
+    of that name, or 0.5 after a sigmoid. With `threshold`, several scores give a row of 0 and 1.
+    """
     with Runner(runtime) as runner:
-        return runner.predict(data, samples)
+        return runner.predict(data, samples, threshold)
 
 
 def random_samples(data: bytes, count: int = 1, seed: int = 0) -> list[Array]:

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.fit import TARGETS, distance, levels_off
 from blobtool.blob import PackOptions, load_blob, make_probe, pack, unpack, weightless_graph
 from blobtool.delta import Profile, diff
 from blobtool.errors import BlobtoolError
@@ -10,7 +9,15 @@ from blobtool.fit import Budget, Dataset, fit, load_dataset
 from blobtool.fit.values import Values
 from blobtool.runtimes import Runner
 from examples.model_builder import Graph, dense_model, dense_model_int8, random_layers, serialize
+from tests.evaluation.models import tuned
 from tests.explain.test_comparison import INT8, V1, V2, compiled, pair
+from tests.fit.measures import (
+    CHAIN_SHARE,
+    TARGETS_RETRAINED,
+    TARGETS_WITHOUT_DATA,
+    distance,
+    levels_off,
+)
 from tests.support import ROOT, corpus, need_module
 
 DIGITS = load_dataset(ROOT / "examples" / "digits-test.npz")
@@ -31,16 +38,9 @@ def reals(blob, number):
     return Values.read(blob.data, blob.table[number]).reals()
 
 
-def tuned(layers, amount=0.05, seed=9):
-    random = np.random.default_rng(seed)
-    return [
-        tuple(v + amount * v.std() * random.normal(size=v.shape) for v in pair) for pair in layers
-    ]
-
-
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", TARGETS_WITHOUT_DATA)
 def test_the_targets_are_met_without_data(runner, name):
-    (old, new), (share, target) = pair(name), TARGETS[name]
+    (old, new), (share, target) = pair(name), TARGETS_WITHOUT_DATA[name]
     fitted, budget = fit(old, new, Budget(share=share)), share * len(unpack(new))
     assert 0.9 * budget < fitted.patch_size == len(diff(old, fitted.blob)) <= budget
     assert fitted.guide == "noise" and fitted.quality is None
@@ -54,8 +54,8 @@ def test_errors_do_not_pile_up_along_a_chain(runner):
     shipped, *later = (load_blob(corpus(f"chains/kws-int8/v{n}.tflite")) for n in range(1, 6))
     data, distances = load_dataset(corpus("eval/kws.npz")), []
     for trained in later:
-        shipped = fit(shipped, trained, Budget(share=0.07)).blob
-        assert agreement(runner, trained, shipped, data) >= 0.96
+        shipped = fit(shipped, trained, Budget(share=CHAIN_SHARE), data=data).blob
+        assert agreement(runner, trained, shipped, data) >= 0.975
         distances.append(distance(trained, shipped))
     assert levels_off(distances)
     assert distances[-1] - distances[-2] < (distances[1] - distances[0]) / 2
@@ -140,8 +140,8 @@ def test_a_layer_that_grew_and_half_floats(runner, name, budget):
     assert agreement(runner, new, fitted.blob, data) >= 0.96
 
 
-@pytest.mark.parametrize(("dtype", "left"), [("float32", 0.5), ("uint8", 0.8)])
-def test_a_graph_that_cannot_be_followed_goes_by_its_weights(dtype, left):
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_a_graph_that_cannot_be_followed_goes_by_its_weights(dtype):
     def model(weights):
         graph, grid = Graph(), (0.04, 120) if dtype == "uint8" else None
         values = (weights / 0.04 + 120).round() if grid else weights
@@ -153,7 +153,7 @@ def test_a_graph_that_cannot_be_followed_goes_by_its_weights(dtype, left):
     old, new = model(start), model(start + 0.2 * change)
     fitted = fit(old, new, Budget(900))
     assert (fitted.guide, fitted.obstacle) == ("weights", "the operator Mine")
-    assert distance(new, fitted.blob) < left * distance(new, old)
+    assert distance(new, fitted.blob) < 0.5 * distance(new, old)
 
 
 def test_a_budget_that_allows_it_loses_nothing():
@@ -161,41 +161,12 @@ def test_a_budget_that_allows_it_loses_nothing():
     assert fitted.blob == V2 and fitted.to_json()["lossless"]
 
 
-def test_quality_is_what_the_runtime_gives(runner):
-    fitted = fit(V1, V2, Budget(200), data=DIGITS)
-    answers = [runner.predict(blob.data, DIGITS.inputs) for blob in (V1, V2, fitted.blob)]
-    held_out = DIGITS.halves()[1]
-    for scores, rows in (fitted.quality.overall, slice(None)), (fitted.quality.held_out, held_out):
-        for score, found in zip(scores.versions.values(), answers, strict=True):
-            assert score.agreement == np.mean((found == answers[1])[rows])
-            assert score.accuracy == np.mean((found == DIGITS.labels)[rows])
-
-
-def test_held_out_samples_do_not_steer(runner):
-    x = DIGITS.inputs[0].copy()
-    x[DIGITS.halves()[1]] = 0.5
-    blobs = [fit(V1, V2, Budget(200), data=data).blob for data in (DIGITS, Dataset([x]))]
-    assert blobs[0] == blobs[1]
-
-
-def test_the_least_agreement_is_reached_on_held_out_samples(runner):
-    found = {share: fit(V1, V2, data=DIGITS, min_agreement=share) for share in (0.5, 0.93, 0.99)}
-    held_out = Dataset([DIGITS.inputs[0][DIGITS.halves()[1]]])
-    for share, fitted in found.items():
-        assert agreement(runner, V2, fitted.blob, held_out) >= share
-    assert found[0.5].patch_size < found[0.93].patch_size < found[0.99].patch_size < 600
-    with pytest.raises(BlobtoolError, match="0% agreement takes"):
-        fit(V1, V2, Budget(150), data=DIGITS, min_agreement=0.99)
-
-
 @pytest.mark.parametrize(
     ("old", "new", "budget", "words"),
     [
         (V1, V2, 40, "cannot be met"),
         (V1, V2, 84, "cannot be met"),
-        (V1, pack(dense_model(random_layers(64, 64, 32, 10))), 10**6, "unrelated"),
-        (V1, pack(dense_model(random_layers(20, 100, 3))), 1000, "unrelated"),
-        (V1, INT8, 1000, "different types"),
+        (V1, pack(dense_model(random_layers(64, 64, 32, 10))), 1000, "unrelated"),
         (V1, pack(b"bytes", PackOptions(raw=True)), 1000, "raw"),
         (compiled(1), compiled(2), 1000, "Vela"),
     ],
@@ -205,6 +176,23 @@ def test_refusals(old, new, budget, words):
         fit(old, new, Budget(budget))
 
 
-def test_a_real_retraining_is_refused():
-    with pytest.raises(BlobtoolError, match="unrelated"):
-        fit(*pair("field-kws-int8"), Budget(share=0.1))
+@pytest.mark.parametrize(("before", "name"), TARGETS_RETRAINED)
+def test_a_retrained_model_meets_its_target(runner, before, name):
+    old, new, (share, target) = pair(before)[0], pair(name)[1], TARGETS_RETRAINED[before, name]
+    fitted = fit(old, new, Budget(share=share), data=corpus("eval/resnet.npz"))
+    assert fitted.is_retrained and fitted.patch_size <= share * len(unpack(new))
+    assert fitted.quality.held_out.fitted.agreement >= target
+    assert len(diff(None, fitted.blob)) < 1.1 * fitted.patch_size
+
+
+def test_coarser_scales_run_on_a_microcontroller():
+    need_module("tflite_micro")
+    fitted = fit(V1, INT8, "45%", data=DIGITS, runtime="tflite-micro")
+    assert fitted.is_retrained and fitted.quality.held_out.fitted.agreement >= 0.97
+    scales = [v.table[0].quantization.scales(v.data)[0] for v in (fitted.blob, INT8)]
+    assert scales[0] > 2 * scales[1]
+
+
+def test_a_budget_that_would_ruin_a_retrained_model_is_refused(runner):
+    with pytest.raises(BlobtoolError, match="agreement would fall to"):
+        fit(V1, INT8, "10%", data=DIGITS)

@@ -5,7 +5,7 @@ import pytest
 
 from blobtool.blob import load_blob, pack
 from blobtool.fit.inputs import steering_inputs
-from blobtool.fit.network import Network, NotFollowed
+from blobtool.fit.network import Network
 from blobtool.fit.operators import KERNELS
 from blobtool.runtimes import run_model
 from examples.model_builder import Graph, options, serialize
@@ -54,19 +54,19 @@ def test_outputs_are_those_of_litert():
     blob, output = zoo()
     assert {KERNELS[op.name] for op in blob.model.operators()} == set(KERNELS.values())
     x = np.random.default_rng(2).normal(0, 2, (3, 1, 9, 8, 2)).astype(np.float32)
-    found = Network(blob.model).forward([x]).values[output]
+    found = Network(blob.model).forward({0: x}).values[output]
     assert found == pytest.approx(run_model(blob.data, x, "litert")[0], abs=1e-5)
 
 
 def test_gradients_are_those_of_small_differences():
     (blob, output), random = zoo(), np.random.default_rng(3)
     network, x = Network(blob.model), random.normal(0, 2, (3, 1, 9, 8, 2))
-    run, seed = network.forward([x]), random.normal(size=(3, 1, 4))
+    run, seed = network.forward({0: x}), random.normal(size=(3, 1, 4))
     gradients = network.backward(run, {output: seed})
     for tensor in (t for t in blob.tensors if t.dtype == "float32"):
         values, nudge = run.values[tensor.index], random.normal(0, 1e-6, (1, *tensor.shape))
         network._constants[tensor.index] = values + nudge
-        moved = (network.forward([x]).values[output] - run.values[output]) * seed
+        moved = (network.forward({0: x}).values[output] - run.values[output]) * seed
         network._constants[tensor.index] = values
         predicted = (gradients[tensor.index] * nudge).reshape(3, -1).sum(1)
         assert predicted == pytest.approx(moved.sum((1, 2)), rel=0.01, abs=1e-11)
@@ -75,10 +75,5 @@ def test_gradients_are_those_of_small_differences():
 def test_the_level_of_the_inputs_is_read_from_the_weights():
     """This model takes pixels from 0 to 255, which its file does not say."""
     network = Network(load_blob(corpus("pairs/resnet-f32-full/new.tflite")).model)
-    (x,) = steering_inputs(network, [])
+    (x,) = steering_inputs(network, None).values()
     assert 60 < x.mean() < 180 and 30 < x.std() < 160
-
-
-def test_an_unknown_operator_is_named():
-    with pytest.raises(NotFollowed, match="LSTM"):
-        Network(load_blob(corpus("pairs/field-mnist-lstm-f32/new.tflite")).model)

@@ -5,14 +5,16 @@ from typing import Annotated
 
 import typer
 
+from blobtool.cli.commands.eval import GraphOption, RuntimeOption, TaskOption, ThresholdOption
 from blobtool.cli.output import JsonFlag, note, print_json, printable
+from blobtool.errors import BlobtoolError
 from blobtool.files import read_file, write_file
 from blobtool.text import parse_size
 
 
 def command(
     old: Annotated[Path, typer.Argument(help="The version that devices have.")],
-    new: Annotated[Path, typer.Argument(help="The fine-tuned version.")],
+    new: Annotated[Path, typer.Argument(help="The fine-tuned or retrained version.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The blob to write.")],
     budget: Annotated[
         str | None,
@@ -25,17 +27,30 @@ def command(
     min_agreement: Annotated[
         str | None,
         typer.Option(
-            metavar="SHARE", help="Find the smallest patch that agrees with NEW so often."
+            metavar="SHARE",
+            help="Find the smallest patch that agrees so often in each class.",
         ),
     ] = None,
-    runtime: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For --eval: litert, tflite-micro or onert.")
-    ] = None,
+    overall: Annotated[
+        bool,
+        typer.Option("--overall", help="Count agreement over all samples, not for each class."),
+    ] = False,
+    task: TaskOption = None,
+    threshold: ThresholdOption = None,
+    tolerance: Annotated[
+        str,
+        typer.Option(
+            metavar="SHARE",
+            help="For regression: how far an output may be from NEW's and still agree, "
+            "as a share of the outputs' spread.",
+        ),
+    ] = "10%",
+    runtime: RuntimeOption = None,
     window: Annotated[
         str | None,
         typer.Option(metavar="BYTES", help="For a device with one slot: the window it reports."),
     ] = None,
-    graph: Annotated[Path | None, typer.Option(help="The graph of weights-only blobs.")] = None,
+    graph: GraphOption = None,
     json: JsonFlag = False,
 ) -> None:
     """Make a version near NEW whose patch from OLD is small. This is lossy, and `diff` never is.
@@ -46,28 +61,35 @@ def command(
 
     from blobtool.delta import Profile
     from blobtool.delta.loading import load_pair
-    from blobtool.fit import Budget, fit, load_dataset
+    from blobtool.evaluation.tasks import check_choices
+    from blobtool.fit import Budget, fit
     from blobtool.fit.budget import parse_share
     from blobtool.fit.text import UNMEASURED, report_lines
 
     if budget is None and min_agreement is None:
         raise typer.BadParameter("give --budget, such as 5%, or --min-agreement.")
-    if data is None and (min_agreement is not None or runtime is not None):
-        raise typer.BadParameter("--min-agreement and --runtime need samples: give --eval.")
+    if data is None and (overall or {min_agreement, task, threshold, runtime} != {None}):
+        raise typer.BadParameter("the options about agreement need samples: give --eval.")
     if output.resolve() in (old.resolve(), new.resolve()):
         raise typer.BadParameter("the result is lossy, so it must not replace OLD or NEW.")
     try:
         limit = None if budget is None else Budget.parse(budget)
         least = None if min_agreement is None else parse_share(min_agreement)
         profile = Profile(window=parse_size(window or "0"))
-    except ValueError as error:
+        parse_share(tolerance)
+        check_choices(task, threshold)
+    except (ValueError, BlobtoolError) as error:
         raise typer.BadParameter(str(error)) from error
     with Console(stderr=True).status("Fitting") as status:
         fitted = fit(
             *load_pair(old, new),
             limit,
-            data=load_dataset(data) if data else None,
+            data=data,
             min_agreement=least,
+            by_class=not overall,
+            task=task,
+            threshold=threshold,
+            tolerance=tolerance,
             profile=profile,
             graph=read_file(graph) if graph else None,
             runtime=runtime,
