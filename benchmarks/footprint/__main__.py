@@ -17,10 +17,16 @@ class Build(NamedTuple):
     folders: list[str]
     defines: list[str]
     budget: dict[str, int]
+    uncalled: tuple[str, ...] = ()
 
 
 _RECEIVER = ["patch", "release", "receiver"]
-_TWO_SLOTS = ["BLOB_WITH_ONE_SLOT=0", "BLOB_WITH_LOCAL=0", "BLOB_WITH_READ=0"]
+_TWO_SLOTS = [
+    "BLOB_WITH_ONE_SLOT=0",
+    "BLOB_WITH_LOCAL=0",
+    "BLOB_WITH_READ=0",
+    "BLOB_WITH_DECRYPTION=0",
+]
 BUILDS = [
     Build("decoder alone", ["patch"], ["DECODER_ONLY"], {"code": 8 * KIB, "ram": 3 * KIB}),
     Build(
@@ -28,12 +34,21 @@ BUILDS = [
         _RECEIVER,
         [*_TWO_SLOTS, "BLOB_WITH_RESUME=0", "BLOB_WITH_KEEP=0"],
         {},
+        ("blob_copy_model", "blob_write_report"),
     ),
     Build(
         "two slots, with decoder and link",
         [*_RECEIVER, "link"],
         [*_TWO_SLOTS, "WITH_LINK"],
         {"code": 16 * KIB, "ram": 5 * KIB, "stack": KIB},
+        ("blob_copy_model",),  # for flash that is not mapped
+    ),
+    Build(
+        "two slots, and encrypted updates",
+        [*_RECEIVER, "link", "decryption"],
+        [*_TWO_SLOTS[:-1], "WITH_LINK", "WITH_DECRYPTION"],
+        {"code": 17 * KIB, "ram": 6 * KIB + 256, "stack": KIB + 128},
+        ("blob_copy_model",),
     ),
     Build("most: also one slot, local area and read-back", [*_RECEIVER, "link"], ["WITH_LINK"], {}),
 ]
@@ -69,7 +84,7 @@ def main() -> int:
     print(_HEADING)
     problems = []
     for build in BUILDS:
-        found = measure(build.folders, build.defines)
+        found = measure(build.folders, build.defines, build.uncalled)
         print(row(build, found))
         if detail:
             print("    code:", ", ".join(f"{name} {n:,}" for name, n in found.by_folder.items()))

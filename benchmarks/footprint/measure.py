@@ -35,13 +35,13 @@ class Footprint:
         return depth(self.chain)
 
 
-def measure(folders: list[str], defines: list[str]) -> Footprint:
-    """Link every public function of these folders of firmware/src, as if firmware called all."""
+def measure(folders: list[str], defines: list[str], uncalled: tuple[str, ...] = ()) -> Footprint:
+    """Link these folders of firmware/src, as if firmware called every public function but some."""
     sources = [path for name in folders for path in sorted(FIRMWARE.glob(f"src/{name}/*.c"))]
     with TemporaryDirectory() as scratch:
         objects = [_compile(source, Path(scratch), defines) for source in sources]
         lent = _compile(Path(__file__).with_name("memory.c"), Path(scratch), defines)
-        image = _link([*objects, lent], Path(scratch))
+        image = _link([*objects, lent], Path(scratch), uncalled)
         sizes = [_sizes(path) for path in objects]
         faults = {f"uses {name}" for name in _FORBIDDEN.findall(_tool("nm", image))}
         faults |= {
@@ -68,9 +68,9 @@ def _compile(source: Path, scratch: Path, defines: list[str]) -> Path:
     return output
 
 
-def _link(objects: list[Path], scratch: Path) -> Path:
+def _link(objects: list[Path], scratch: Path, uncalled: tuple[str, ...]) -> Path:
     headers = "".join(path.read_text() for path in FIRMWARE.glob("include/*.h"))
-    public = set(re.findall(r"\b(blob_\w+)\([a-z]", headers))
+    public = set(re.findall(r"\b(blob_\w+)\([a-z]", headers)).difference(uncalled)
     defined = _tool("nm", "--defined-only", "--format=just-symbols", *objects).split()
     roots = [f"-Wl,-u,{name}" for name in defined if name in public or name.startswith("lent_")]
     flags = ["--specs=nano.specs", "-nostartfiles", "-Wl,--gc-sections,-e,0"]

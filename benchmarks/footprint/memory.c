@@ -14,3 +14,8 @@ uint32_t lent_buffer[256 / 4];
 blob_link lent_link;
 uint8_t lent_line[768];
 #endif
+
+#ifdef WITH_DECRYPTION
+#include "blob_decryption.h"
+blob_decryption lent_decryption;
+#endif

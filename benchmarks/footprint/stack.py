@@ -7,7 +7,8 @@ from pathlib import Path
 
 _FRAME = re.compile(r'node: \{ title: "([^"]+)" label: "[^"]*\\n(\d+) bytes \(([a-z,]+)\)')
 _CALL = re.compile(r'sourcename: "([^"]+)" targetname: "([^"]+)"(?: label: "([^"]+):(\d+):\d+")?')
-_FIRMWARE_CALLBACK = re.compile(r"->(hash_\w+|verify|read|program|erase|write)\(")
+_FIRMWARE_CALLBACK = re.compile(r"(?<!out)->(hash_\w+|verify|decrypt|read|program|erase|write)\(")
+_DECRYPTION_CALL, _DECRYPTION_STEP = "->step(", "step_encrypted"  # one pointer, to one function
 
 # Library routines come without graphs. newlib's push at most 16 bytes, and libgcc's 64-bit
 # division, its deepest integer routine, 56.
@@ -38,12 +39,17 @@ class CallGraph:
                 raise Unbounded(f"{name} has a frame of variable size")
             graph.frames[name] = int(size)
         reachable = {name for name in graph.frames if _plain(name) in pointed_at}
+        decryption = {name for name in reachable if _plain(name) == _DECRYPTION_STEP}
         for caller, callee, file, line in _CALL.findall(text):
             callees = graph.calls.setdefault(caller, set())
             if callee != "__indirect_call":
                 callees.add(callee)
-            elif not (file and _FIRMWARE_CALLBACK.search(_source_line(file, int(line)))):
-                callees |= reachable
+                continue
+            source = _source_line(file, int(line)) if file else ""
+            if _DECRYPTION_CALL in source:
+                callees |= decryption
+            elif not _FIRMWARE_CALLBACK.search(source):
+                callees |= reachable - decryption
         return graph
 
     def deepest(self) -> Chain:

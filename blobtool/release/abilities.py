@@ -27,6 +27,7 @@ class Formats(_Report):
     update: Number = 1
     link: Number = 1
     codec: Number = 1
+    """It also has every codec below this one."""
     memory: Number = 3072
     """Bytes of patch decoder state."""
 
@@ -94,6 +95,9 @@ class Abilities(_Report):
     formats: Formats = Formats()
     key_ids: tuple[KeyId, ...] = Field(default=(), max_length=16)
     """The keys that it trusts and has not retired."""
+    retired_key_ids: tuple[KeyId, ...] = Field(default=(), max_length=16)
+    encryption_key_id: KeyId | None = None
+    """If it holds an encryption key, it takes only patches that are encrypted for that key."""
     accepts_unsigned: bool = False
     allows_read: bool = False
     partitions: tuple[Partition, ...] = Field(min_length=1, max_length=64)

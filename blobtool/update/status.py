@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 _FIRMWARE = "Correct the firmware's blob_config"
+_BANKS = "aligned banks, where a bank is 4 KiB or the area's largest sector"
 _AGAIN = "Send the update again"
 _FIT = "Update the firmware, or send a model that suits it"
 
@@ -39,12 +40,17 @@ class Status(IntEnum):
     ARENA = 18, "the model needs a larger arena than the firmware has", _FIT
     BUSY = 32, "the device is working"
     NEED_INPUT = 33, "the device waits for the rest of the update"
-    CONFIG = 40, "the receiver's configuration lacks a field or contradicts itself", _FIRMWARE
-    GEOMETRY = 41, "the flash's write unit or sector size is impossible", _FIRMWARE
+    CONFIG = 40, "a pointer or callback is NULL, or there are not 1 to 256 partitions", _FIRMWARE
+    GEOMETRY = (
+        41,
+        "a sector must be a power of two from 128 bytes, and the write unit a power of two up to "
+        "512 bytes and up to a sector",
+        _FIRMWARE,
+    )
     BUFFER = 42, "the receiver's buffer is under 64 bytes or under two write units", _FIRMWARE
-    ALIGNMENT = 43, "an area is not whole sectors, or the built-in model is unaligned", _FIRMWARE
+    ALIGNMENT = 43, "an area does not start and end at the edge of a sector", _FIRMWARE
     OVERLAP = 44, "two areas of flash overlap", _FIRMWARE
-    AREA_SIZE = 45, "an area of the partition is missing or has too few sectors", _FIRMWARE
+    AREA_SIZE = 45, "a slot or the staging area is missing, or too small for a release", _FIRMWARE
     RANGE = 46, "the device has no such partition or bytes", "`blob-agent status` shows what it has"
     FORBIDDEN = 47, "the firmware does not allow that read", "Set BLOB_ALLOW_READ or _PULL in it"
     NO_MODEL = 48, "the partition has no model", "Flash one first"
@@ -63,13 +69,20 @@ class Status(IntEnum):
     BASE = 69, "the patch is for a model that the device does not run", "Send a full image"
     MISMATCH = 70, "the patch makes another blob than the release names", "Export the update again"
     NOT_PATCH = 71, "what follows the release is not a patch", "Export the update again"
-    CODEC = 72, "the patch is of a newer format than the device reads", "Update its firmware"
+    CODEC = (
+        72,
+        "the update is encrypted or of a newer format, and the device cannot read it",
+        "Check `blob-agent status`",
+    )
     STATE_NEWER = 73, "newer firmware wrote the device's state", "Install that firmware again"
+    NOT_ENCRYPTED = 74, "the device takes only encrypted updates", "Add `--encrypt NAME.key`"
+    ENCRYPTION_KEY = 75, "the update is encrypted for another key", "Use the device's own key"
     PATCH = 80, "the patch is damaged", _AGAIN
     HASH = 81, "the bytes in flash do not have the release's hash", _AGAIN
     READ = 82, "the device could not read its flash", _AGAIN
     WRITE = 83, "the device could not write its flash", "If it happens again, the chip is worn"
     INTERRUPTED = 84, "another partition's update interrupted this one", _AGAIN
+    DECRYPT = 85, "a piece of the encrypted update is damaged or forged", _AGAIN
     NOT_CONFIRMED = (
         90,
         "the device restarted before the application confirmed the model",
@@ -77,6 +90,29 @@ class Status(IntEnum):
     )
     SELF_TEST = 91, "the model failed its self-test on the device", "Check its probe and kernels"
     REJECTED = 92, "the application rejected the model", "See the firmware's log for why"
+    ALLOCATION = (
+        93,
+        "the runtime could not allocate the model's tensors on the device",
+        "Enlarge the tensor arena; `blobtool check` estimates how much it needs",
+    )
+    NAME = (
+        100,
+        "the product's name must have 1 to 32 bytes, and each partition its own of 1 to 16",
+        _FIRMWARE,
+    )
+    UNSIGNED_WITH_KEYS = 101, "BLOB_ALLOW_UNSIGNED is set on a device that has keys", _FIRMWARE
+    COMPILED_OUT = 102, "the configuration uses a feature whose BLOB_WITH_ macro is 0", _FIRMWARE
+    ADDRESS = 103, "the flash's `address` is not a multiple of 128", _FIRMWARE
+    OUTSIDE = 104, "an area ends past the `size` of its flash", _FIRMWARE
+    BUILTIN = 105, "the built-in model needs both a size and a 16-byte aligned pointer", _FIRMWARE
+    STATE_AREA = 106, f"the state area must be three or more {_BANKS}", _FIRMWARE
+    LOCAL_AREA = 107, "the local area must be two equal halves of whole sectors", _FIRMWARE
+    SCRATCH_AREA = (
+        108,
+        f"with one slot, scratch must be two or more {_BANKS}, and no sector of the slot may "
+        "cross a multiple of that bank",
+        _FIRMWARE,
+    )
 
 
 def describe_status(code: int) -> str:

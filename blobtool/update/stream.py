@@ -15,6 +15,9 @@ _SMALLEST_PLAN = _PREFIX.size + _TAG_SIZE
 _LARGEST_PLAN = _SMALLEST_PLAN + _TAG_SIZE + 1 + _MOST_MARKS // 8
 _SMALLEST_SECTOR = 128
 
+ENVELOPE_START = _PREFIX.pack(_MAGIC, 2, 30)
+"""An encrypted update has an envelope in the plan's place: a plan of version 2, of 30 bytes."""
+
 
 class UpdateError(BlobtoolError):
     """The parts of an update or of a factory image do not belong together."""
@@ -53,9 +56,15 @@ def update_prefix(release: bytes, patch_sha256: str) -> bytes:
     return release + _plan(bytes.fromhex(patch_sha256), b"")
 
 
+def is_encrypted(update: bytes) -> bool:
+    return update.startswith(ENVELOPE_START, release_size(update))
+
+
 def split_update(update: bytes) -> tuple[bytes, bytes]:
-    """The release and the patch of an update."""
+    """The release and the patch of a plain update."""
     Release.parse(update)
+    if is_encrypted(update):
+        raise UpdateError("the update is encrypted, so its patch cannot be read without the key.")
     size = release_size(update)
     release, rest = update[:size], update[size:]
     if not rest.startswith(_MAGIC):

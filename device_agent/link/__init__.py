@@ -1,11 +1,12 @@
 """The host's side of the serial link: a session with one device, over any transport."""
 
+from blobtool.update import DeviceReport as Status
+from blobtool.update import Running
 from device_agent.link.connect import open_session
 from device_agent.link.errors import LinkError, NoAnswer, Refused
 from device_agent.link.messages import LocalInfo
 from device_agent.link.outcome import Outcome
 from device_agent.link.reading import LocalData
-from device_agent.link.report import Running, Status
 from device_agent.link.session import Session
 from device_agent.link.transfer import OnProgress, Transfer
 

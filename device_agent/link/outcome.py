@@ -30,7 +30,13 @@ def outcome_of(place: Partition, sha256: str) -> Outcome:
     return Outcome("reverted", failure if failure and failure.sha256 in (None, sha256) else None)
 
 
-def refusal(code: int) -> Refused:
+def refusal(code: int, encrypted: bool = False) -> Refused:
+    if code == Code.CODEC and encrypted:
+        return Refused(
+            code,
+            "the device refused the update: it is encrypted, and the device holds no encryption "
+            f"key or lacks the patch's codec (code {code}). `blob-agent status` shows what it has.",
+        )
     if code == Code.NEED_INPUT:
         return Refused(code, "the update is cut short. Copy or export it again.")
     return Refused(code, f"the device refused the update: {describe_status(code)}")

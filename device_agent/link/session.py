@@ -4,14 +4,14 @@ from dataclasses import replace
 from typing import Self
 
 from blobtool.release import Release
+from blobtool.update import DeviceReport, ReportError, is_encrypted, parse_report
 from blobtool.update import Status as Code
 from device_agent.link import messages
 from device_agent.link.channel import Channel
-from device_agent.link.errors import LinkError, forbidden
+from device_agent.link.errors import LinkError, forbidden, garbled
 from device_agent.link.messages import Area, Command, LocalInfo
 from device_agent.link.outcome import Outcome, outcome_of, refusal
 from device_agent.link.reading import LocalData, ModelReader, Source
-from device_agent.link.report import Status, parse_report
 from device_agent.link.transfer import OnProgress, Transfer, transfer
 from device_agent.transports import Transport
 
@@ -51,8 +51,11 @@ class Session:
     def now(self) -> float:
         return self._channel.transport.now()
 
-    def status(self) -> Status:
-        return parse_report(self._channel.ask(Command.REPORT).body)
+    def status(self) -> DeviceReport:
+        try:
+            return parse_report(self._channel.ask(Command.REPORT).body)
+        except ReportError as error:
+            raise garbled("report") from error
 
     def send(self, update: bytes, progress: OnProgress | None = None) -> Transfer:
         """Send until the device has checked the result's hash, going on after it restarts."""
@@ -69,7 +72,7 @@ class Session:
                     progress(len(update), len(update))
                 return result
             if result.status not in (messages.NOT_BEGUN, Code.INTERRUPTED):
-                raise refusal(result.status)
+                raise refusal(result.status, is_encrypted(update))
             restarts = 0 if result.reached > furthest else restarts + 1
             furthest = max(furthest, result.reached)
         raise LinkError(
@@ -113,7 +116,7 @@ class Session:
     ) -> LocalData | None:
         return self._source(self.status(), partition, Area.LOCAL).pull(progress)
 
-    def _status_by(self, deadline: float) -> Status:
+    def _status_by(self, deadline: float) -> DeviceReport:
         """A device may be silent, or off the bus, for as long as it tests a model or restarts."""
         patience = self._channel.patience
         self._channel.patience = max(patience, deadline - self.now())
@@ -122,7 +125,7 @@ class Session:
         finally:
             self._channel.patience = patience
 
-    def _source(self, status: Status, partition: str | None, area: Area) -> Source:
+    def _source(self, status: DeviceReport, partition: str | None, area: Area) -> Source:
         return Source(self._channel, status.index_of(partition), area, self._limits.lockstep)
 
     def _greet(self) -> None:

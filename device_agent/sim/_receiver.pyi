@@ -17,6 +17,7 @@ class Device:
         product: str,
         partitions: tuple[tuple[str, tuple[_Area, ...], bytes | None, _Expects], ...],
         keys: tuple[bytes, ...],
+        secret: bytes | None,
         allow: int,
         runtime: tuple[str | None, str | None, str | None, str | None, int],
         link: tuple[int, int, bool, str | None],

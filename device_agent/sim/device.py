@@ -154,7 +154,8 @@ class SimDevice:
             (p.name, layout, p.builtin, (p.interface, p.io, p.graph, p.quantization))
             for p, layout in zip(spec.partitions, self.layouts, strict=True)
         )
-        allow_read = not spec.keys if spec.allow_read is None else spec.allow_read
+        secret = spec.encryption_key.secret if spec.encryption_key else None
+        allow_read = not (spec.keys or secret) if spec.allow_read is None else spec.allow_read
         allowed = (not spec.keys, allow_read, spec.allow_pull, spec.allow_overwrite)
         operators = None if spec.operators is None else " ".join(spec.operators)
         halt_ms = _HALT_MS + int(1000 * spec.timed * geometry_of(spec).longest_step)
@@ -165,6 +166,7 @@ class SimDevice:
             spec.product,
             partitions,
             tuple(key.point for key in spec.keys),
+            secret,
             sum(flag << bit for bit, flag in enumerate(allowed)),
             (spec.runtime, spec.format, operators, spec.accelerator, spec.arena),
             (spec.buffer_size, halt_ms, spec.halts, spec.device_id),

@@ -1,4 +1,4 @@
-"""What a board's SDK would lend to the C code: SHA-256, ECDSA, and a UART to write to."""
+"""What a board's SDK would lend to the C code: SHA-256, ECDSA, AES-GCM and a UART to write to."""
 
 import hashlib
 
@@ -31,6 +31,15 @@ class Services:
         except InvalidSignature:
             return False
         return True
+
+    def decrypt(self, key: bytes, nonce: bytes, associated: bytes, sealed: bytes) -> bytes | None:
+        from cryptography.exceptions import InvalidTag
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        try:
+            return AESGCM(key).decrypt(nonce, sealed, associated)
+        except InvalidTag:
+            return None
 
     def write(self, data: bytes) -> None:
         self.written += data

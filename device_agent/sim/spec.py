@@ -8,6 +8,7 @@ from device_agent.sim._receiver import geometries
 
 if TYPE_CHECKING:
     from blobtool.release import PublicKey
+    from blobtool.update import EncryptionKey
 
 ANY = "*"
 LARGEST_FLASH = 1 << 30
@@ -58,7 +59,7 @@ class DeviceSpec:
     keys: tuple["PublicKey", ...] = ()
     """With any, the device takes only signed updates."""
     allow_read: bool | None = None
-    """None: only without keys."""
+    """None: only without keys of either kind."""
     allow_pull: bool = True
     allow_overwrite: bool = False
     runtime: str | None = None
@@ -74,6 +75,8 @@ class DeviceSpec:
     """Whether flash takes as long as the real part's."""
     halts: bool = False
     """Whether bytes that arrive during a flash operation are lost, as on an nRF52."""
+    encryption_key: "EncryptionKey | None" = None
+    """With one, the device takes only patches that are encrypted for it."""
 
 
 class Area(NamedTuple):

@@ -46,6 +46,23 @@ static inline int blob_bearssl_verify(void *user, const uint8_t key[BLOB_KEY_SIZ
                                  BLOB_SIGNATURE_SIZE) != 1;
 }
 
+/* For blob_decryption_init. It uses BearSSL's constant-time AES. */
+static inline int blob_bearssl_decrypt(void *user, const uint8_t key[BLOB_SECRET_SIZE],
+                                       const uint8_t nonce[BLOB_NONCE_SIZE],
+                                       const uint8_t *associated, uint32_t associated_size,
+                                       uint8_t *bytes, uint32_t size) {
+    br_aes_ct_ctr_keys aes;
+    br_gcm_context gcm;
+    (void)user;
+    br_aes_ct_ctr_init(&aes, key, BLOB_SECRET_SIZE);
+    br_gcm_init(&gcm, &aes.vtable, br_ghash_ctmul32);
+    br_gcm_reset(&gcm, nonce, BLOB_NONCE_SIZE);
+    br_gcm_aad_inject(&gcm, associated, associated_size);
+    br_gcm_flip(&gcm);
+    br_gcm_run(&gcm, 0, bytes, size);
+    return br_gcm_check_tag(&gcm, bytes + size) != 1;
+}
+
 static inline void blob_bearssl_init(blob_bearssl *adapter) {
     adapter->crypto.hash_start = blob_bearssl_start;
     adapter->crypto.hash_update = blob_bearssl_update;

@@ -3,7 +3,8 @@
  *     static blob_psa psa;
  *     blob_psa_init(&psa);    then give the receiver psa.crypto
  *
- * The library must be built with SHA-256, ECDSA and secp256r1 public keys.
+ * The library must be built with SHA-256, ECDSA and secp256r1 public keys, and for
+ * blob_psa_decrypt also with AES and GCM.
  */
 #ifndef BLOB_PSA_H
 #define BLOB_PSA_H
@@ -45,6 +46,25 @@ static inline int blob_psa_verify(void *user, const uint8_t key[BLOB_KEY_SIZE],
     psa_set_key_algorithm(&attributes, algorithm);
     if (psa_import_key(&attributes, key, BLOB_KEY_SIZE, &id) != PSA_SUCCESS) return 1;
     status = psa_verify_hash(id, algorithm, digest, BLOB_HASH_SIZE, signature, BLOB_SIGNATURE_SIZE);
+    psa_destroy_key(id);
+    return status != PSA_SUCCESS;
+}
+
+/* For blob_decryption_init. */
+static inline int blob_psa_decrypt(void *user, const uint8_t key[BLOB_SECRET_SIZE],
+                                   const uint8_t nonce[BLOB_NONCE_SIZE], const uint8_t *associated,
+                                   uint32_t associated_size, uint8_t *bytes, uint32_t size) {
+    psa_key_attributes_t attributes = psa_key_attributes_init();
+    psa_key_id_t id;
+    psa_status_t status;
+    size_t made;
+    (void)user;
+    psa_set_key_type(&attributes, PSA_KEY_TYPE_AES);
+    psa_set_key_usage_flags(&attributes, PSA_KEY_USAGE_DECRYPT);
+    psa_set_key_algorithm(&attributes, PSA_ALG_GCM);
+    if (psa_import_key(&attributes, key, BLOB_SECRET_SIZE, &id) != PSA_SUCCESS) return 1;
+    status = psa_aead_decrypt(id, PSA_ALG_GCM, nonce, BLOB_NONCE_SIZE, associated, associated_size,
+                              bytes, size + BLOB_MAC_SIZE, bytes, size, &made);
     psa_destroy_key(id);
     return status != PSA_SUCCESS;
 }

@@ -14,6 +14,9 @@ extern "C" {
 #define BLOB_HASH_SIZE 32      /* SHA-256 */
 #define BLOB_KEY_SIZE 65       /* an uncompressed P-256 point: 0x04, x, y */
 #define BLOB_SIGNATURE_SIZE 64 /* r, then s, each big-endian */
+#define BLOB_SECRET_SIZE 32    /* an AES-256 key, for encrypted updates */
+#define BLOB_NONCE_SIZE 12
+#define BLOB_MAC_SIZE 16 /* GCM's authentication tag */
 
 typedef struct {
     /* One SHA-256 runs at a time, and may stay open between the receiver's steps. hash_start
@@ -27,6 +30,12 @@ typedef struct {
                   const uint8_t signature[BLOB_SIGNATURE_SIZE]);
     void *user;
 } blob_crypto;
+
+/* AES-256-GCM, in place: `size` bytes, and then their tag. 0 only if the tag is good. `user` is
+ * that of the blob_crypto. It is kept apart, so that only firmware which decrypts links AES. */
+typedef int blob_decrypt(void *user, const uint8_t key[BLOB_SECRET_SIZE],
+                         const uint8_t nonce[BLOB_NONCE_SIZE], const uint8_t *associated,
+                         uint32_t associated_size, uint8_t *bytes, uint32_t size);
 
 #ifdef __cplusplus
 }

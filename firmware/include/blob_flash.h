@@ -23,8 +23,8 @@ typedef struct {
     /* Exactly one sector. Nothing depends on how erased flash reads. */
     int (*erase)(void *user, uint32_t offset, uint32_t size);
     void *user;
-    /* Where the CPU sees offset 0, such as 0x90000000. A chip that holds only state, staging or
-     * scratch need not be mapped: give it an address that no other flash has. */
+    /* Where the CPU sees offset 0, such as 0x90000000: a multiple of 128. For a chip that is not
+     * mapped, give any address that no other flash has, and run models through blob_copy_model. */
     uint32_t address;
     uint32_t size;
     uint32_t write_size;  /* a power of two, 1 to 512 */
@@ -32,7 +32,9 @@ typedef struct {
     /* NULL, or runs of other sectors that come first, ended by a count of 0.
      * STM32F4: {{4, 16384}, {1, 65536}, {0, 0}}, with a sector_size of 131072. */
     const blob_sectors *first_sectors;
-    const uint8_t *mapped; /* NULL, but in a simulator: the memory that stands for `address` */
+    /* NULL, or where a mapping that was made at run time shows offset 0. Set it before blob_init,
+     * 16-byte aligned. `address` is then only what hosts are told. */
+    const uint8_t *mapped;
 } blob_flash;
 
 /* Whole sectors of one flash. A size of 0 means that there is no such area. */

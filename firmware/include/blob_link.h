@@ -6,7 +6,7 @@
 #ifndef BLOB_LINK_H
 #define BLOB_LINK_H
 
-#include "blob_receiver.h"
+#include "blob_report.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -14,12 +14,6 @@ extern "C" {
 
 #define BLOB_LINK_VERSION 1
 #define BLOB_LINK_BUFFER_MIN 97
-
-/* A figure for the host, such as mean confidence. The application may change it between steps. */
-typedef struct {
-    const char *name; /* NULL: not reported */
-    float value;
-} blob_metric;
 
 typedef struct {
     blob_receiver *receiver;
@@ -53,7 +47,7 @@ typedef struct {
 } blob_link;
 
 /* Call it after blob_init and before the UART's interrupt is on. `config` must outlive the link.
- * Returns BLOB_OK, BLOB_E_CONFIG or BLOB_E_BUFFER. */
+ * Returns BLOB_OK, BLOB_E_CONFIG, BLOB_E_COMPILED_OUT or BLOB_E_BUFFER. */
 blob_status blob_link_init(blob_link *link, const blob_link_config *config);
 
 /* Stores bytes from the line, and returns how many fitted. It only copies, and is the one call

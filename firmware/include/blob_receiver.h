@@ -24,6 +24,11 @@ blob_status blob_init(blob_receiver *receiver, const blob_config *config);
 /* Gives the model to run, or BLOB_E_NO_MODEL. No update overwrites it until blob_let_go. */
 blob_status blob_hold(blob_receiver *receiver, uint32_t partition, blob_model *model);
 
+/* For flash that is not mapped: copies a held model to `ram`, which is 16-byte aligned and has
+ * `size` bytes, checks the hash of that copy, and points model->data at it. Gives BLOB_BUSY, having
+ * done nothing, while an update is using the hash: try again after more steps. */
+blob_status blob_copy_model(blob_receiver *receiver, blob_model *model, void *ram, uint32_t size);
+
 /* Ends one blob_hold and zeroes `model`. Does nothing to a zeroed one. */
 void blob_let_go(blob_receiver *receiver, blob_model *model);
 

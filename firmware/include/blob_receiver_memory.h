@@ -52,8 +52,8 @@ typedef struct {
     const blob_area *area; /* NULL for the built-in model */
     const uint8_t *data;   /* where the CPU sees it */
     uint16_t holds;
-    uint8_t key;   /* the index of its signer, or BLOB_KEYS */
-    uint8_t index; /* its blob_source */
+    uint16_t key;   /* the index of its signer, or BLOB_KEYS */
+    uint16_t index; /* its blob_source */
 } blob_source_memory;
 
 struct blob_partition;

@@ -22,6 +22,9 @@
 #ifndef BLOB_WITH_READ /* blob_read, and reading over the link: BLOB_ALLOW_READ and _PULL */
 #define BLOB_WITH_READ 1
 #endif
+#ifndef BLOB_WITH_DECRYPTION /* config.decryption; see blob_decryption.h */
+#define BLOB_WITH_DECRYPTION 1
+#endif
 
 #define BLOB_UPDATE_VERSION 1 /* of the plan, between an update's release and its patch */
 #define BLOB_STATE_VERSION 1  /* of the records in flash */
@@ -58,6 +61,8 @@ typedef struct {
     blob_runtime runtime;
     uint32_t *buffer;     /* RAM: at least 64 bytes and two write units; 256 or 512 is good */
     uint32_t buffer_size; /* in bytes */
+    /* NULL, or RAM that blob_decryption_init has filled in. Plain patches are then refused. */
+    struct blob_decryption *decryption;
 } blob_config;
 
 typedef struct {
@@ -74,7 +79,7 @@ typedef enum {
 } blob_source;
 
 typedef struct {
-    const uint8_t *data; /* in mapped flash, at the start of a sector */
+    const uint8_t *data; /* in mapped flash, at the start of a sector; or see blob_copy_model */
     uint32_t size;
     const uint8_t *hash;
     uint8_t partition;
@@ -89,7 +94,7 @@ typedef struct {
 } blob_key_report;
 
 /* Hashes point into the receiver's memory and are NULL where there is no such model.
- * The link sends the members as they lie, so new ones go at the end. */
+ * blob_write_report sends the members as they lie, so new ones go at the end. */
 typedef struct {
     const uint8_t *active;    /* what blob_hold gives */
     const uint8_t *confirmed; /* the same, but in a trial what a revert goes back to */

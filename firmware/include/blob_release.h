@@ -27,7 +27,7 @@ extern "C" {
 /* What the firmware can run. Fields that are left zero are not checked, but for the accelerator. */
 typedef struct {
     const char *name;        /* such as "tflite-micro"; only reported to the host */
-    const char *format;      /* "tflite", "circle" or "raw" */
+    const char *format;      /* "tflite", "circle", "onnx", "executorch" or "raw" */
     const char *operators;   /* such as "CONV_2D SOFTMAX ethos-u", parted by spaces or commas */
     const char *accelerator; /* such as "ethos-u55-128"; NULL: there is none */
     uint32_t arena;          /* bytes of working memory for a model */

@@ -24,6 +24,7 @@ typedef enum {
     BLOB_VIEW_E_ABSENT = -4   /* there is no such tensor, key or probe */
 } blob_view_status;
 
+/* ONNX and ExecuTorch blobs have the raw form too: their own bytes first, and no tensor table. */
 typedef enum { BLOB_FORM_WHOLE = 0, BLOB_FORM_WEIGHTS_ONLY = 1, BLOB_FORM_RAW = 2 } blob_form;
 
 /* The common element types. All have the codes of the model's schema. */

@@ -89,6 +89,7 @@ rig *rig_open(const char *geometry, uint32_t slots, uint32_t room, uint32_t part
 
 void rig_close(rig *device) {
     free(device->config.crypto->user);
+    free(device->config.decryption);
     free(device->config.memory);
     free(device->config.buffer);
     free(device->receiver);
@@ -97,12 +98,21 @@ void rig_close(rig *device) {
     free(device);
 }
 
+void rig_decrypt(rig *device, const uint8_t key[BLOB_SECRET_SIZE]) {
+    if (!device->config.decryption) device->config.decryption = malloc(sizeof(blob_decryption));
+    device->secret = key;
+}
+
 blob_status rig_boot(rig *device) {
     blob_config *config = &device->config;
     device->chip.off = 0;
     memset(device->receiver, 0xA5, sizeof *device->receiver);
     memset(config->memory, 0xA5, config->partition_count * sizeof *config->memory);
     memset(config->buffer, 0xA5, config->buffer_size);
+    if (device->secret) {
+        blob_decryption_init(config->decryption, config->crypto, blob_bearssl_decrypt,
+                             device->secret);
+    }
     return blob_init(device->receiver, config);
 }
 

@@ -2,7 +2,8 @@
 #ifndef RIG_H
 #define RIG_H
 
-#include "blob_receiver.h"
+#include "blob_decryption.h"
+#include "blob_report.h"
 #include "nor.h"
 
 #define RIG_PARTITIONS 2
@@ -22,12 +23,16 @@ typedef struct {
     uint32_t furthest;  /* the highest offset that any transfer reached */
     uint32_t resent;    /* bytes below `furthest` that the last transfer had to send */
     uint32_t most_work; /* the most writes and erases in one step */
+    const uint8_t *secret;
     uint8_t *saved;
 } rig;
 
 /* The slots, and staging, hold `room` bytes. The device takes unsigned releases. */
 rig *rig_open(const char *geometry, uint32_t slots, uint32_t room, uint32_t partitions);
 void rig_close(rig *device);
+
+/* From the next boot on, the device takes only updates that are encrypted for this key. */
+void rig_decrypt(rig *device, const uint8_t key[BLOB_SECRET_SIZE]);
 
 /* Restores the power, fills all RAM with rubbish, and calls blob_init. */
 blob_status rig_boot(rig *device);

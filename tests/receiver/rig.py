@@ -8,14 +8,16 @@ from pathlib import Path
 
 import cffi
 
-from blobtool.update import Status
+from blobtool.update import Status, parse_report
 from tests.support import C_FLAGS, ROOT, need_program
 
 FIRMWARE = ROOT / "firmware"
 INCLUDES = [f"-I{FIRMWARE / name}" for name in ("include", "adapters", "sim", "tests")]
 RECEIVER = sorted(FIRMWARE.glob("src/receiver/*.c"))
+DECODER = sorted(FIRMWARE.glob("src/patch/*.c"))
 OTHERS = [
-    *sorted(FIRMWARE.glob("src/patch/*.c")),
+    *DECODER,
+    *sorted(FIRMWARE.glob("src/decryption/*.c")),
     *sorted(FIRMWARE.glob("src/release/*.c")),
     *sorted(FIRMWARE.glob("sim/nor*.c")),
     FIRMWARE / "tests/rig.c",
@@ -57,6 +59,8 @@ def library(*flags, flaw=None):
         (folder / name).write_text(source.replace(right, wrong))
         objects |= _objects((folder / name,), (*flags, "-w"))
     others = _objects((*OTHERS, FIRMWARE / "tests/power_cuts.c"), ())
+    if (codec := "-DBLOB_WITH_ETHOS_U=1") in flags:
+        others = others | _objects(tuple(DECODER), (codec,))
     built = folder / "rig.so"
     parts = [*objects.values(), *others.values(), "-lbearssl"]
     subprocess.run(["cc", "-shared", "-Wl,-z,defs", "-o", built, *parts], check=True)
@@ -92,6 +96,11 @@ class Device:
         self.config.keys = [
             self.lend(key.public.point) if key else ffi.NULL for key in [*keys, None][:2]
         ]
+        assert self.boot() == Status.OK
+        return self
+
+    def decrypt_with(self, key):
+        self.lib.rig_decrypt(self.c, self.lend(key.secret))
         assert self.boot() == Status.OK
         return self
 
@@ -133,6 +142,15 @@ class Device:
         report = ffi.new("blob_report *")
         assert self.call("describe", partition, report) == Status.OK
         return report
+
+    def tell(self):
+        """The report for a host, parsed."""
+        parts = []
+        write = ffi.callback(
+            "void(void *, void *, uint32_t)", lambda _, at, n: parts.append(ffi.buffer(at, n)[:])
+        )
+        self.lib.blob_write_report(self.c.receiver, ffi.new("blob_report_writer *", [write]))
+        return parse_report(b"".join(parts))
 
     def hold(self, partition=0):
         model = ffi.new("blob_model *")

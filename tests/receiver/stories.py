@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from blobtool.blob import load_blob
+from blobtool.update import encrypt_update
 from tests.receiver.rig import ALLOW_OVERWRITE, Device, ffi, library
-from tests.receiver.updates import KEY, update, update_for, version
+from tests.receiver.updates import KEY, SECRET, update, update_for, version
 from tests.support import ROOT
 
 # The number of slots, and what happens.
@@ -45,7 +46,7 @@ def examples():
     return (load_blob(ROOT / f"examples/digits-int8-v{n}.tflite") for n in (1, 2))
 
 
-def _stage(geometry, name, lib, blobs):
+def _stage(geometry, name, lib, blobs, encrypted):
     """A device at the start of the story, and the story."""
     slots = STORIES[name][0]
     sector = Device(geometry, lib=lib).chip.flash.sector_size
@@ -67,17 +68,20 @@ def _stage(geometry, name, lib, blobs):
         sent = update(None, new, 3, KEY)
     else:
         sent = update_for(device, old, new, 3, KEY, target=spare if slots == 2 else old)
+    if encrypted:
+        device.decrypt_with(SECRET)
+        sent = encrypt_update(sent, SECRET)
     story.old, story.next = _bytes(device, old.data), _bytes(device, new.data)
     story.update = _bytes(device, sent)
     return device, story
 
 
-def cut_through(geometry, name, *, cuts=None, seed=0, lib=None, blobs=None):
+def cut_through(geometry, name, *, cuts=None, seed=0, lib=None, blobs=None, encrypted=False):
     """Cut first in every operation, or in about `cuts` of them, evenly spread.
 
     `blobs` are three versions, to use in place of made-up ones.
     """
-    device, story = _stage(geometry, name, lib, blobs)
+    device, story = _stage(geometry, name, lib, blobs, encrypted)
     counted = ffi.new("cut_tally *")
     device.lib.cut_through(device.c, story, cuts or 0, seed, counted)
     return _tally(counted)

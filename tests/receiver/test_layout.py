@@ -8,11 +8,11 @@ from tests.receiver.updates import update, version
 
 # The path to a field, its new value or a function of the old one, and the verdict.
 FAULTS = [
-    (2, "config.product", ffi.NULL, Status.CONFIG),
+    (2, "config.product", ffi.NULL, Status.NAME),
     (2, "config.partition_count", 0, Status.CONFIG),
-    (2, "layout.name", ffi.NULL, Status.CONFIG),
+    (2, "layout.name", ffi.NULL, Status.NAME),
     (2, "layout.state.flash", ffi.NULL, Status.CONFIG),
-    (2, "layout.builtin_size", 10, Status.CONFIG),
+    (2, "layout.builtin_size", 10, Status.BUILTIN),
     (2, "chip.flash.erase", ffi.NULL, Status.CONFIG),
     (2, "chip.flash.write_size", 0, Status.GEOMETRY),
     (2, "chip.flash.write_size", 24, Status.GEOMETRY),
@@ -22,17 +22,17 @@ FAULTS = [
     (2, "chip.flash.write_size", 512, Status.BUFFER),
     (2, "config.buffer_size", 63, Status.BUFFER),
     (2, "config.buffer_size", 0, Status.BUFFER),
-    (2, "chip.flash.size", lambda size: size - 4096, Status.ALIGNMENT),
-    (2, "chip.flash.address", 0x90000004, Status.ALIGNMENT),
-    (2, "layout.local.offset", 2**32 - 4096, Status.ALIGNMENT),
+    (2, "chip.flash.size", lambda size: size - 4096, Status.OUTSIDE),
+    (2, "chip.flash.address", 0x90000004, Status.ADDRESS),
+    (2, "layout.local.offset", 2**32 - 4096, Status.OUTSIDE),
     (2, "layout.state.size", 3 * 4096 - 1, Status.ALIGNMENT),
     (2, "layout.state.size", 4 * 4096, Status.OVERLAP),
     (2, "layout.local.offset", 0, Status.OVERLAP),
-    (2, "layout.state.size", 2 * 4096, Status.AREA_SIZE),
-    (2, "layout.state.size", 0, Status.AREA_SIZE),
-    (2, "layout.local.size", 4096, Status.AREA_SIZE),
+    (2, "layout.state.size", 2 * 4096, Status.STATE_AREA),
+    (2, "layout.state.size", 0, Status.STATE_AREA),
+    (2, "layout.local.size", 4096, Status.LOCAL_AREA),
     (1, "layout.staging.size", 0, Status.AREA_SIZE),
-    (1, "layout.scratch.size", 4096, Status.AREA_SIZE),
+    (1, "layout.scratch.size", 4096, Status.SCRATCH_AREA),
 ]
 
 
@@ -53,9 +53,9 @@ def test_partitions_may_share_neither_a_name_nor_a_sector():
     device = Device(partitions=2)
     second = device.c.partitions[1]
     second.name = device.layout.name
-    assert device.boot() == Status.CONFIG
+    assert device.boot() == Status.NAME
     second.name = device.text("x" * 17)
-    assert device.boot() == Status.CONFIG
+    assert device.boot() == Status.NAME
     second.name, second.state.offset = device.text("x" * 16), device.layout.slots[1].offset
     assert device.boot() == Status.OVERLAP
 
@@ -65,7 +65,7 @@ def test_a_built_in_model_must_be_aligned(shift):
     device = Device().build_in(version(0))
     device.layout.builtin += shift
     device.layout.builtin_size -= shift
-    assert device.boot() == Status.ALIGNMENT
+    assert device.boot() == Status.BUILTIN
 
 
 def test_one_slot_needs_scratch_banks_as_large_as_its_sectors():
@@ -73,7 +73,7 @@ def test_one_slot_needs_scratch_banks_as_large_as_its_sectors():
     layout = device.layout
     layout.state.offset, layout.state.size = layout.scratch.offset, 3 * 131_072
     layout.scratch.offset, layout.scratch.size, layout.local.size = 0, 32_768, 0
-    assert device.boot() == Status.AREA_SIZE
+    assert device.boot() == Status.SCRATCH_AREA
 
 
 @pytest.mark.parametrize("size", [64, 100, 256, 512])

@@ -32,7 +32,7 @@ def test_unsigned_updates_are_off_by_default():
 
 def test_a_device_with_a_key_cannot_also_take_unsigned_updates(keyed):
     keyed.config.allow |= ALLOW_UNSIGNED
-    assert keyed.boot() == Status.CONFIG
+    assert keyed.boot() == Status.UNSIGNED_WITH_KEYS
 
 
 def test_a_release_is_refused_unless_a_trusted_key_signed_every_byte(keyed):

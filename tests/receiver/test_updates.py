@@ -213,7 +213,7 @@ def test_partitions_are_updated_apart_even_in_the_middle_of_each_other():
 def test_every_feature_compiles_out():
     flags = [f"-DBLOB_WITH_{name}=0" for name in ("ONE_SLOT", "RESUME", "KEEP", "READ")]
     lib = library("-O0", *flags)
-    assert Device(slots=1, lib=lib).booted == Status.CONFIG
+    assert Device(slots=1, lib=lib).booted == Status.COMPILED_OUT
     device = Device(lib=lib).install(update(None, V1)).install(update(V1, V2))
     sent = update(V2, V3, target=V1)
     _interrupted(device, sent)

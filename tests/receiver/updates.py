@@ -7,9 +7,10 @@ from dataclasses import replace
 from blobtool.blob import Blob, PackOptions, pack
 from blobtool.delta import Profile, diff
 from blobtool.release import PrivateKey, Release, sign
-from blobtool.update import build_update
+from blobtool.update import EncryptionKey, build_update
 
 KEY, OTHER_KEY, STRANGER = (PrivateKey.generate() for _ in range(3))
+SECRET = EncryptionKey.generate()
 _NEW_BYTES = 11_000
 
 
@@ -27,7 +28,7 @@ def version(number, unit=20_480):
 
 @functools.cache
 def _patch(old, new, window):
-    return diff(old and Blob.parse(old), Blob.parse(new), Profile(window=window))
+    return diff(old and Blob.parse(old), Blob.parse(new), Profile(codec=2, window=window))
 
 
 def patch(old, new, window=0):

@@ -45,6 +45,9 @@ def command(
         list[Path] | None,
         typer.Option(metavar="NAME.pub", help="Take only updates signed by this key. Up to two."),
     ] = None,
+    decrypt: Annotated[
+        Path | None, typer.Option(metavar="NAME.key", help="Take only updates encrypted for it.")
+    ] = None,
     allow_read: Annotated[
         bool | None, typer.Option(help="By default it can be read back unless it has a key.")
     ] = None,
@@ -95,6 +98,7 @@ def command(
         raise typer.BadParameter("--staging-size and --allow-overwrite need --one-slot.")
 
     from blobtool.files import read_file
+    from blobtool.update import load_encryption_key
     from device_agent.sim import DeviceSpec, LineSettings, PartitionSpec, SimDevice
     from device_agent.sim.listeners import listen as listen_on
     from device_agent.sim.self_test import probe_test
@@ -117,6 +121,7 @@ def command(
         partitions=partitions,
         geometry=geometry.lower(),
         keys=tuple(map(_key, trust or ())),
+        encryption_key=load_encryption_key(decrypt) if decrypt else None,
         allow_read=allow_read,
         allow_overwrite=allow_overwrite,
         runtime=runtime,

@@ -46,13 +46,30 @@ static int verify(void *user, const uint8_t key[BLOB_KEY_SIZE],
     return good ? 0 : -1;
 }
 
+static int decrypt(void *user, const uint8_t key[BLOB_SECRET_SIZE],
+                   const uint8_t nonce[BLOB_NONCE_SIZE], const uint8_t *associated,
+                   uint32_t associated_size, uint8_t *bytes, uint32_t size) {
+    device *self = user;
+    PyObject *result;
+    int good;
+    if (PyErr_Occurred()) return -1;
+    result = PyObject_CallMethod(self->helper, "decrypt", "y#y#y#y#", key,
+                                 (Py_ssize_t)BLOB_SECRET_SIZE, nonce, (Py_ssize_t)BLOB_NONCE_SIZE,
+                                 associated, (Py_ssize_t)associated_size, bytes,
+                                 (Py_ssize_t)size + BLOB_MAC_SIZE);
+    good = result && result != Py_None && PyBytes_Size(result) == (Py_ssize_t)size;
+    if (good) memcpy(bytes, PyBytes_AsString(result), size);
+    Py_XDECREF(result);
+    return good ? 0 : -1;
+}
+
 static void write_line(void *user, const uint8_t *bytes, uint32_t size) {
     device *self = user;
     self->wrote = 1;
     if (!self->chip.off) pass_bytes(self, "write", bytes, size);
 }
 
-void device_connect(device *self) {
+int device_connect(device *self, const uint8_t *secret) {
     self->crypto.hash_start = hash_start;
     self->crypto.hash_update = hash_update;
     self->crypto.hash_finish = hash_finish;
@@ -61,4 +78,7 @@ void device_connect(device *self) {
     self->config.crypto = &self->crypto;
     self->link_config.write = write_line;
     self->link_config.user = self;
+    if (!secret) return 0;
+    self->config.decryption = &self->decryption;
+    return blob_decryption_init(&self->decryption, &self->crypto, decrypt, secret);
 }

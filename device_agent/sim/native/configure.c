@@ -81,14 +81,21 @@ int device_configure(device *self, PyObject *arguments) {
     blob_link_config *link = &self->link_config;
     const nor_geometry *geometry;
     const char *part;
+    const uint8_t *secret;
+    Py_ssize_t secret_size;
     PyObject *partitions, *keys;
     uint32_t i;
     self->arguments = Py_NewRef(arguments);
-    if (!PyArg_ParseTuple(arguments, "Ow*ssO!O!I(zzzzI)(HHbz)", &self->helper, &self->cells, &part,
+    if (!PyArg_ParseTuple(arguments, "Ow*ssO!O!z#I(zzzzI)(HHbz)", &self->helper, &self->cells, &part,
                           &self->config.product, &PyTuple_Type, &partitions, &PyTuple_Type, &keys,
+                          &secret, &secret_size,
                           &self->config.allow, &runtime->name, &runtime->format,
                           &runtime->operators, &runtime->accelerator, &runtime->arena,
                           &link->buffer_size, &link->halt_ms, &link->lockstep, &link->device_id)) {
+        return -1;
+    }
+    if (secret && secret_size != BLOB_SECRET_SIZE) {
+        PyErr_SetString(PyExc_ValueError, "an encryption key has 32 bytes");
         return -1;
     }
     if (!(geometry = nor_find(part))) {
@@ -105,8 +112,7 @@ int device_configure(device *self, PyObject *arguments) {
     }
     link->receiver = &self->receiver;
     link->metrics = self->metrics;
-    device_connect(self);
-    return 0;
+    return device_connect(self, secret) ? -1 : 0;
 }
 
 void device_free(device *self) {

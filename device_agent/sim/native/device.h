@@ -6,6 +6,7 @@
 #include <Python.h>
 #include <string.h>
 
+#include "blob_decryption.h"
 #include "blob_link.h"
 #include "nor.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     uint8_t *shadow;
     nor chip;
     blob_crypto crypto;
+    blob_decryption decryption;
     blob_config config;
     blob_partition *partitions;
     blob_model *held;   /* by partition */
@@ -35,7 +37,8 @@ typedef struct {
 int device_configure(device *self, PyObject *arguments);
 void device_free(device *self);
 
-/* Points the crypto and write callbacks at the helper's methods. */
-void device_connect(device *self);
+/* Points the crypto and write callbacks at the helper's methods. `secret` is NULL, or the key for
+ * encrypted updates. Returns 0 on success. */
+int device_connect(device *self, const uint8_t *secret);
 
 #endif

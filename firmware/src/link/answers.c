@@ -13,6 +13,16 @@ static void greet(link_writer *out) {
     blob_link_put(out, limits, sizeof limits);
 }
 
+static void report(link_writer *out) {
+    blob_report_writer writer;
+    writer.write = blob_link_put;
+    writer.user = out;
+    writer.device_id = out->config->device_id;
+    writer.metrics = out->config->metrics;
+    writer.metric_count = out->config->metric_count;
+    blob_write_report(out->config->receiver, &writer);
+}
+
 static void tell_progress(link_writer *out) {
     uint32_t progress[2];
     progress[0] = blob_offset(out->config->receiver);
@@ -96,7 +106,7 @@ static blob_status carry_out(blob_link *link, const link_request *request, link_
         greet(out);
         return BLOB_OK;
     case LINK_REPORT:
-        blob_link_report(out);
+        report(out);
         return BLOB_OK;
     case LINK_BEGIN:
         status = blob_begin(link->config->receiver);

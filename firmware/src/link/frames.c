@@ -64,7 +64,8 @@ static void end_run(link_writer *out, uint32_t delimiters) {
     out->filled = 1;
 }
 
-void blob_link_put(link_writer *out, const void *bytes, uint32_t size) {
+void blob_link_put(void *writer, const void *bytes, uint32_t size) {
+    link_writer *out = writer;
     const uint8_t *byte = bytes;
     out->crc = blob_crc32(out->crc, byte, size);
     for (; size; size--, byte++) {

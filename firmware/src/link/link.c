@@ -11,7 +11,7 @@ blob_status blob_link_init(blob_link *link, const blob_link_config *config) {
     link->config = config;
     if (!config->receiver || !config->write) return BLOB_E_CONFIG;
     if (!BLOB_WITH_READ && config->receiver->config->allow & (BLOB_ALLOW_READ | BLOB_ALLOW_PULL)) {
-        return BLOB_E_CONFIG;
+        return BLOB_E_COMPILED_OUT;
     }
     return config->buffer && config->buffer_size >= BLOB_LINK_BUFFER_MIN ? BLOB_OK : BLOB_E_BUFFER;
 }

@@ -36,7 +36,7 @@ typedef struct {
 uint32_t blob_crc32(uint32_t crc, const void *bytes, uint32_t size); /* the receiver's */
 
 void blob_link_open(link_writer *out, const blob_link_config *config, const link_request *request);
-void blob_link_put(link_writer *out, const void *bytes, uint32_t size);
+void blob_link_put(void *writer, const void *bytes, uint32_t size); /* to a link_writer */
 void blob_link_close(link_writer *out, uint8_t status);
 
 /* Decodes the next whole frame in place, from link->tail on, and moves link->scanned past it.
@@ -45,7 +45,5 @@ uint32_t blob_link_unframe(blob_link *link, link_request *request);
 
 /* Carries out a request and answers it. An update's bytes have already gone to the receiver. */
 void blob_link_answer(blob_link *link, const link_request *request);
-
-void blob_link_report(link_writer *out);
 
 #endif

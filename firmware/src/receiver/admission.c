@@ -4,13 +4,12 @@
 enum { DAILY_KEY, SPARE_KEY };
 
 static blob_status find_partition(blob_receiver *r) {
-    blob_status status = BLOB_RELEASE_E_PARTITION;
     uint32_t i;
-    for (i = 0; i < r->config->partition_count && status == BLOB_RELEASE_E_PARTITION; i++) {
-        r->job.partition = blob_partition_at(r, i);
-        status = blob_check_fit(r, r->job.partition);
+    for (i = 0; (r->job.partition = blob_partition_at(r, i)) != NULL; i++) {
+        blob_status status = blob_check_fit(r, r->job.partition);
+        if (status != BLOB_RELEASE_E_PARTITION) return status;
     }
-    return status;
+    return BLOB_RELEASE_E_PARTITION;
 }
 
 /* Only the spare retires, so whoever steals the key in daily use cannot lock its owner out. */

@@ -64,10 +64,10 @@ static void end_trial(blob_receiver *r, blob_partition_memory *p, uint8_t *state
     (void)blob_settle(r, p);
 }
 
-static void open_slot(blob_receiver *r, blob_partition_memory *p, uint32_t index) {
-    blob_source_memory *slot = &p->sources[index];
+NOT_INLINED static void open_slot(blob_receiver *r, blob_partition_memory *p,
+                                  blob_source_memory *slot, uint32_t index) {
     uint8_t *state = &p->record.slot_state[index];
-    slot->index = (uint8_t)index;
+    slot->index = (uint16_t)index;
     slot->area = &p->layout->slots[index];
     if (has_one_slot(p) && index == STAGED) slot->area = &p->layout->staging;
     slot->data = blob_area_mapped(slot->area);
@@ -77,7 +77,6 @@ static void open_slot(blob_receiver *r, blob_partition_memory *p, uint32_t index
 
 static blob_status boot_partition(blob_receiver *r, blob_partition_memory *p) {
     blob_source_memory *builtin = &p->sources[BLOB_SOURCE_BUILTIN];
-    uint32_t index;
     builtin->index = BLOB_SOURCE_BUILTIN;
     builtin->size = p->layout->builtin_size;
     builtin->data = p->layout->builtin;
@@ -85,7 +84,8 @@ static blob_status boot_partition(blob_receiver *r, blob_partition_memory *p) {
     blob_copy(builtin->hash, r->spare, BLOB_HASH_SIZE);
     blob_load_record(r, p);
     blob_match_floors(r, &p->record);
-    for (index = 0; index < 2; index++) open_slot(r, p, index);
+    open_slot(r, p, &p->sources[0], 0);
+    open_slot(r, p, &p->sources[1], 1);
     p->confirmed = usable_slot(r, p, SLOT_CONFIRMED);
     if (!p->confirmed) p->confirmed = usable_slot(r, p, SLOT_PREVIOUS);
     p->active = p->confirmed;
@@ -96,6 +96,7 @@ static blob_status boot_partition(blob_receiver *r, blob_partition_memory *p) {
 }
 
 blob_status blob_init(blob_receiver *r, const blob_config *config) {
+    blob_partition_memory *p;
     uint32_t i;
     memset(r, 0, sizeof *r);
     r->config = config;
@@ -105,8 +106,7 @@ blob_status blob_init(blob_receiver *r, const blob_config *config) {
         if (blob_key_id(config->crypto, config->keys[i], r->spare)) return BLOB_RELEASE_E_CRYPTO;
         blob_copy(r->key_ids[i], r->spare, BLOB_KEY_ID_SIZE);
     }
-    for (i = 0; i < config->partition_count; i++) {
-        blob_partition_memory *p = blob_partition_at(r, i);
+    for (i = 0; (p = blob_partition_at(r, i)) != NULL; i++) {
         memset(p, 0, sizeof *p);
         p->layout = &config->partitions[i];
         TRY(boot_partition(r, p));

@@ -23,7 +23,7 @@ static blob_status after_plan_byte(blob_receiver *r) {
     return BLOB_NEED_INPUT;
 }
 
-static blob_status after_header_byte(blob_receiver *r) {
+NOT_INLINED static blob_status after_header_byte(blob_receiver *r) {
     uint32_t size = r->job.cursor;
     if (size < PLAN_PREFIX) return BLOB_NEED_INPUT;
     if (!r->head.plan.version && memcmp(r->patch.header, "BPLN", 4) == 0) return after_plan_byte(r);

@@ -1,4 +1,5 @@
 /* The application's side: holding a model, and its way from pending through trial to confirmed. */
+#include "../release/release_layout.h"
 #include "receiver_internal.h"
 
 blob_partition_memory *blob_partition_at(const blob_receiver *r, uint32_t partition) {
@@ -36,22 +37,47 @@ blob_status blob_hold(blob_receiver *r, uint32_t partition, blob_model *model) {
     model->size = active->size;
     model->hash = active->hash;
     model->partition = (uint8_t)partition;
-    model->source = active->index;
+    model->source = (uint8_t)active->index;
     model->trial = active != p->confirmed;
     active->holds++;
     return BLOB_OK;
 }
 
+/* The hash is the first field of its source. */
+static blob_source_memory *source_of(const blob_model *model) {
+    return (blob_source_memory *)(uintptr_t)model->hash;
+}
+
+static int hash_is_open(const blob_receiver *r) {
+    uint32_t phase = r->job.phase;
+    if (phase == PHASE_WRITE) return in_pass(r, PASS_DRY);
+    return phase > PHASE_HEADER && r->job.cursor;
+}
+
+blob_status blob_copy_model(blob_receiver *r, blob_model *model, void *ram, uint32_t size) {
+    const blob_source_memory *source = source_of(model);
+    uint8_t digest[BLOB_HASH_SIZE];
+    if (!source) return BLOB_E_NO_MODEL;
+    if (source->size > size) return BLOB_E_TOO_LARGE;
+    if (hash_is_open(r)) return BLOB_BUSY;
+    TRY(blob_source_read(source, 0, (uint8_t *)ram, source->size));
+    if (blob_sha256(r->config->crypto, (uint8_t *)ram, source->size, digest)) {
+        return BLOB_RELEASE_E_CRYPTO;
+    }
+    if (memcmp(digest, source->hash, BLOB_HASH_SIZE)) return BLOB_E_HASH;
+    model->data = (const uint8_t *)ram;
+    return BLOB_OK;
+}
+
 void blob_let_go(blob_receiver *r, blob_model *model) {
-    /* The hash is the first field of its source. */
-    blob_source_memory *source = (blob_source_memory *)(uintptr_t)model->hash;
+    blob_source_memory *source = source_of(model);
     (void)r;
     if (source && source->holds) source->holds--;
     memset(model, 0, sizeof *model);
 }
 
 /* The record changes in RAM even if the commit fails: the model must not run either way. */
-static blob_status drop(blob_receiver *r, blob_partition_memory *p, blob_status reason,
+NOT_INLINED static blob_status drop(blob_receiver *r, blob_partition_memory *p, blob_status reason,
                         uint32_t detail) {
     p->record.slot_state[(p->pending ? p->pending : p->active)->index] = SLOT_DROPPED;
     p->record.reason = (uint8_t)reason;

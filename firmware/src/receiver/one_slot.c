@@ -85,7 +85,7 @@ blob_status blob_start_applying(blob_receiver *r, blob_partition_memory *p) {
     job->pass = PASS_APPLY;
     job->phase = PHASE_CHECK_STAGED;
     job->target = p->sources;
-    job->key = p->sources[STAGED].key;
+    job->key = (uint8_t)p->sources[STAGED].key;
     job->cursor = 0;
     p->pending = NULL;
     return BLOB_BUSY;
@@ -103,6 +103,8 @@ static blob_status load_head(blob_receiver *r) {
         patch->body_size != size || patch->result_size != release->blob_size) {
         return BLOB_E_HASH;
     }
+    /* The firmware may have changed since the dry run. */
+    if (!BLOB_WITH_ETHOS_U && patch->is_codec_2) return BLOB_E_CODEC;
     if (patch->window > blob_window(p->layout)) return BLOB_E_PROFILE;
     return release->blob_size > p->layout->slots[0].size - release->size ? BLOB_E_TOO_LARGE
                                                                          : BLOB_OK;

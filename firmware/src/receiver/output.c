@@ -57,6 +57,7 @@ static blob_status decode(blob_receiver *r, blob_patch_buffers *buffers) {
     status = blob_patch_run(&r->patch.decoder, &io, buffers);
     if (status == BLOB_PATCH_E_READ) return BLOB_E_READ;
     if (status < 0) return BLOB_E_PATCH;
+    if (BLOB_WITH_ETHOS_U && status == BLOB_PATCH_PAUSED) return BLOB_BUSY;
     return status == BLOB_PATCH_NEED_INPUT || !buffers->out_size ? BLOB_OK : BLOB_E_PATCH;
 }
 
@@ -66,6 +67,7 @@ static blob_status make_payload(blob_receiver *r, uint32_t room) {
     uint32_t left = r->head.patch.body_size - (job->offset - job->body);
     uint32_t given = least(left, uses_ring(r) ? r->chunk : job->in_size), taken;
     blob_patch_buffers buffers;
+    blob_status status = BLOB_OK;
     buffers.in = uses_ring(r) ? r->spare : job->in;
     buffers.in_size = given;
     buffers.out = r->output + job->filled;
@@ -79,12 +81,14 @@ static blob_status make_payload(blob_receiver *r, uint32_t room) {
         if (taken) memcpy(buffers.out, buffers.in, taken);
         buffers.out_size -= taken;
     } else {
-        TRY(decode(r, &buffers));
+        status = decode(r, &buffers);
+        if (!BLOB_WITH_ETHOS_U || status != BLOB_BUSY) TRY(status);
         taken = given - buffers.in_size;
     }
     job->offset += taken;
     job->filled += room - buffers.out_size;
     if (!buffers.out_size) return BLOB_OK;
+    TRY(status); /* the decoder has paused, and goes on at the next step */
     if (taken == left) return BLOB_E_PATCH;
     return uses_ring(r) ? BLOB_BUSY : BLOB_NEED_INPUT;
 }

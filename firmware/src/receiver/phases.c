@@ -45,7 +45,7 @@ static blob_status record_result(blob_receiver *r) {
 }
 
 /* The hash is of what flash gives back, never of what was meant to be written. */
-static blob_status check_result_step(blob_receiver *r) {
+NOT_INLINED static blob_status check_result_step(blob_receiver *r) {
     const blob_release *release = &r->job.release;
     blob_source_memory written;
     written.area = r->job.target->area;

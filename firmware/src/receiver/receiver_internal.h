@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "blob_receiver.h"
+#include "blob_decryption.h"
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "The receiver stores its structs as they are, so it needs a little-endian processor."
@@ -19,6 +19,13 @@
 typedef char record_is_as_specified[sizeof(blob_record) == RECORD_SIZE ? 1 : -1];
 typedef char head_is_as_specified[sizeof(blob_head) == 460 ? 1 : -1];
 typedef char decoder_fits_its_page[sizeof(blob_patch) == RECORDS_AT ? 1 : -1];
+
+/* For functions that GCC makes longer by copying them into their callers. */
+#ifdef __GNUC__
+#define NOT_INLINED __attribute__((noinline))
+#else
+#define NOT_INLINED
+#endif
 
 /* Returns from the calling function unless the status is BLOB_OK. */
 #define TRY(call)                                   \
@@ -62,6 +69,10 @@ static inline uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
 static inline int has_one_slot(const blob_partition_memory *p) {
     return BLOB_WITH_ONE_SLOT && !p->layout->slots[1].size;
+}
+
+static inline blob_decryption *decryption_of(const blob_receiver *r) {
+    return BLOB_WITH_DECRYPTION ? r->config->decryption : NULL;
 }
 
 static inline int in_pass(const blob_receiver *r, uint32_t pass) {
@@ -118,6 +129,10 @@ blob_status blob_hash_step(blob_receiver *r, const blob_source_memory *source,
                            const uint8_t *hash, uint32_t compared);
 blob_status blob_area_copy_step(blob_receiver *r, const blob_area *from, uint32_t from_offset,
                                 const blob_area *to, uint32_t to_offset, uint32_t size);
+
+/* update.c */
+void blob_skip_to(blob_input *input, uint32_t offset); /* drops what lies before `offset` */
+blob_status blob_step_plain(blob_receiver *r, blob_input *input); /* blob_step, past decryption */
 
 /* layout.c */
 blob_status blob_check_layout(blob_receiver *r);

@@ -23,13 +23,13 @@ static int is_first(const blob_partition_memory *p, uint32_t at) {
 }
 
 /* The next place that shares no write unit with the record at `at`. */
-static uint32_t after(const blob_partition_memory *p, uint32_t at) {
+NOT_INLINED static uint32_t after(const blob_partition_memory *p, uint32_t at) {
     return (at | (p->layout->state.flash->write_size - 1) | (RECORD_SIZE - 1)) + 1;
 }
 
-/* Firmware with another codec must not take up this one's state. */
+/* Firmware that lacks a codec must not take up that codec's state. */
 static uint32_t decoder_crc(const blob_receiver *r) {
-    return blob_crc32(BLOB_PATCH_CODEC, &r->patch.decoder, RECORDS_AT);
+    return blob_crc32(blob_patch_codec(&r->patch.decoder), &r->patch.decoder, RECORDS_AT);
 }
 
 blob_status blob_load_decoder(blob_receiver *r, const blob_partition_memory *p) {
@@ -42,33 +42,36 @@ static int is_steady(const blob_area *area, uint32_t at, const blob_record *reco
     blob_record again;
     uint32_t left, bad = 0;
     for (left = REREADS; left; left--) {
-        bad += blob_area_read(area, at, &again, RECORD_SIZE) || memcmp(&again, record, RECORD_SIZE);
+        if (blob_area_read(area, at, &again, RECORD_SIZE) || memcmp(&again, record, RECORD_SIZE)) {
+            if (++bad > GLITCHES) return 0;
+        }
     }
-    return bad <= GLITCHES;
+    return 1;
 }
 
-/* Finds the newest sound record, and the newest that is not the first of its bank. */
+/* Finds the newest sound record, and the newest that is not the first of its bank. Going
+ * backwards meets few records that are newer than all before them, and only those are read again. */
 static void scan(blob_partition_memory *p, blob_record *anchor) {
     const blob_area *area = &p->layout->state;
     uint32_t at;
     p->bank = bank_size(area);
     p->at = area->size - RECORD_SIZE;
     anchor->serial = 0;
-    for (at = 0; at < area->size; at += RECORD_SIZE) {
+    for (at = area->size; (at -= RECORD_SIZE) != 0;) {
         blob_record record;
         if (at % STATE_PAGE < RECORDS_AT || blob_area_read(area, at, &record, RECORD_SIZE) ||
-            (record.magic & 0xFFFFFFu) != MAGIC ||
-            blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE ||
-            (!is_first(p, at) && !is_steady(area, at, &record))) {
+            (record.magic & 0xFFFFFFu) != MAGIC || record.serial < anchor->serial ||
+            blob_crc32(0, &record, RECORD_SIZE) != CRC_RESIDUE) {
             continue;
         }
-        if (record.serial > p->record.serial) {
-            p->record = record;
-            p->at = at;
-        }
-        if (!is_first(p, at) && record.serial > anchor->serial) {
+        if (!is_first(p, at)) {
+            if (!is_steady(area, at, &record)) continue;
             *anchor = record;
             p->anchor = at;
+        }
+        if (record.serial >= p->record.serial) {
+            p->record = record;
+            p->at = at;
         }
     }
     if (!anchor->serial) p->anchor = p->at;

@@ -8,7 +8,7 @@ static const uint8_t *hash_of(const blob_source_memory *source) {
 static void describe_room(const blob_receiver *r, const blob_partition_memory *p,
                           blob_report *report) {
     const blob_source_memory *target = blob_target(p);
-    report->target_slot = target->index;
+    report->target_slot = (uint8_t)target->index;
     report->target = hash_of(target);
     report->target_size = target->size;
     report->capacity = target->area->size - BLOB_RELEASE_MAX;
@@ -47,7 +47,7 @@ blob_status blob_describe(const blob_receiver *r, uint32_t partition, blob_repor
     if (!p) return BLOB_E_RANGE;
     report->source = BLOB_SOURCE_NONE;
     if (p->active) {
-        report->source = p->active->index;
+        report->source = (uint8_t)p->active->index;
         report->active = p->active->hash;
         report->active_size = p->active->size;
         report->sequence = p->active->sequence;

@@ -96,7 +96,9 @@ blob_status blob_checkpoint(blob_receiver *r) {
 blob_status blob_checkpoint_if_due(blob_receiver *r) {
     const blob_job *job = &r->job;
     const blob_journal *last = &job->partition->record.journal;
-    int due = job->offset - job->body - last->taken >= PATCH_BYTES_APART ||
+    /* To resume an encrypted update, its first piece and the interrupted one are sent again. */
+    uint32_t apart = PATCH_BYTES_APART - (decryption_of(r) ? 2 * BLOB_PIECE_SIZE : 0);
+    int due = job->offset - job->body - last->taken >= apart ||
               (!r->head.plan.shift && job->made - last->made >= OUTPUT_BYTES_APART);
     return due && can_resume_at(r, job->made) ? blob_checkpoint(r) : BLOB_OK;
 }

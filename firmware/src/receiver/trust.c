@@ -1,34 +1,37 @@
 /* Whose releases the device takes: its keys, their sequence floors, and their retirement. */
 #include "receiver_internal.h"
 
+/* Makes `floor` that of the key, and says whether it was in the `other` place. */
+static int follow_key(const uint8_t *id, blob_floor *floor, const blob_floor *other) {
+    if (memcmp(floor->key_id, id, BLOB_KEY_ID_SIZE) == 0) return 0;
+    memset(floor, 0, sizeof *floor);
+    blob_copy(floor->key_id, id, BLOB_KEY_ID_SIZE);
+    if (memcmp(other->key_id, id, BLOB_KEY_ID_SIZE)) return 0;
+    blob_copy(floor, other, sizeof *floor);
+    return 1;
+}
+
 /* New firmware may reorder or replace the keys. A floor follows its key, and that of a key which
  * is gone stays until a new key needs its place. */
 void blob_match_floors(const blob_receiver *r, blob_record *record) {
     const uint8_t *const *keys = r->config->keys;
-    blob_floor stored[BLOB_KEYS];
-    uint32_t key;
-    blob_copy(stored, record->floors, sizeof stored);
-    for (key = 0; key < BLOB_KEYS; key++) {
-        blob_floor *floor = &record->floors[key];
-        const uint8_t *id = r->key_ids[key];
-        if (!keys[key] || memcmp(stored[key].key_id, id, BLOB_KEY_ID_SIZE) == 0) continue;
-        if (memcmp(stored[!key].key_id, id, BLOB_KEY_ID_SIZE) == 0) {
-            blob_copy(floor, &stored[!key], sizeof *floor);
-            if (!keys[!key]) blob_copy(&record->floors[!key], &stored[key], sizeof *floor);
-        } else {
-            memset(floor, 0, sizeof *floor);
-            blob_copy(floor->key_id, id, BLOB_KEY_ID_SIZE);
-        }
+    blob_floor stored[BLOB_KEYS], *floors = record->floors;
+    blob_copy(stored, floors, sizeof stored);
+    if (keys[0] && follow_key(r->key_ids[0], &floors[0], &stored[1]) && !keys[1]) {
+        blob_copy(&floors[1], &stored[0], sizeof *floors);
+    }
+    if (keys[1] && follow_key(r->key_ids[1], &floors[1], &stored[0]) && !keys[0]) {
+        blob_copy(&floors[0], &stored[1], sizeof *floors);
     }
 }
 
 /* A key that is retired in one partition is retired in all. */
 int blob_is_retired(const blob_receiver *r, uint32_t key) {
-    uint32_t i;
-    for (i = 0; i < r->config->partition_count; i++) {
-        if (r->config->memory[i].record.floors[key].retired) return 1;
-    }
-    return 0;
+    const blob_partition_memory *p = r->config->memory;
+    uint32_t left = r->config->partition_count;
+    int retired = 0;
+    for (; left; left--, p++) retired |= p->record.floors[key].retired;
+    return retired;
 }
 
 blob_status blob_check_signature(blob_receiver *r) {

@@ -15,26 +15,22 @@
 static int same_hash(const char *hex, const uint8_t *bytes) {
     uint32_t i;
     for (i = 0; i < 2 * NEED_HASH_SIZE; i++) {
-        uint32_t nibble = (uint32_t)bytes[i / 2] >> (~i & 1u) * 4 & 15u, digit = (uint8_t)hex[i];
-        if (digit > '9') digit |= 0x20; /* lower case */
-        if (digit != nibble + (nibble < 10 ? '0' : 'a' - 10)) return 0;
+        uint32_t nibble = (i & 1 ? bytes[i / 2] : bytes[i / 2] >> 4) & 15u;
+        uint32_t digit = (uint8_t)hex[i];
+        if (nibble > 9) digit = (digit | 0x20) - ('a' - '0' - 10); /* in either case */
+        if (digit != '0' + nibble) return 0;
     }
     return 1;
 }
 
 /* An operator's id is the FNV-1a of its name, folded to 16 bits. */
 static int has_operator(const char *names, uint32_t id) {
-    uint32_t fnv = FNV_START, c;
     do {
-        c = (uint8_t)*names++;
-        if (c > ' ' && c != ',') {
-            fnv = (fnv ^ c) * FNV_PRIME;
-        } else if (fnv != FNV_START && (uint16_t)(fnv ^ fnv >> 16) == id) {
-            return 1;
-        } else {
-            fnv = FNV_START;
-        }
-    } while (c);
+        const char *name = names;
+        uint32_t fnv = FNV_START;
+        while ((uint8_t)*names > ' ' && *names != ',') fnv = (fnv ^ (uint8_t)*names++) * FNV_PRIME;
+        if (names != name && (uint16_t)(fnv ^ fnv >> 16) == id) return 1;
+    } while (*names++);
     return 0;
 }
 

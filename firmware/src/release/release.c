@@ -55,14 +55,14 @@ blob_release_status blob_release_parse(blob_release *release, const uint8_t *byt
     return needs_are_whole(release) ? BLOB_RELEASE_OK : BLOB_RELEASE_E_DAMAGED;
 }
 
-static int hash(const blob_crypto *crypto, const uint8_t *bytes, uint32_t size, uint8_t *digest) {
+int blob_sha256(const blob_crypto *crypto, const uint8_t *bytes, uint32_t size, uint8_t *digest) {
     return crypto->hash_start(crypto->user) || crypto->hash_update(crypto->user, bytes, size) ||
            crypto->hash_finish(crypto->user, digest);
 }
 
 int blob_key_id(const blob_crypto *crypto, const uint8_t key[BLOB_KEY_SIZE],
                 uint8_t digest[BLOB_HASH_SIZE]) {
-    return hash(crypto, key, BLOB_KEY_SIZE, digest);
+    return blob_sha256(crypto, key, BLOB_KEY_SIZE, digest);
 }
 
 blob_release_status blob_release_verify(const blob_release *release, const blob_crypto *crypto,
@@ -72,7 +72,9 @@ blob_release_status blob_release_verify(const blob_release *release, const blob_
     if (!release->key_id) return BLOB_RELEASE_E_UNSIGNED;
     if (blob_key_id(crypto, key, digest)) return BLOB_RELEASE_E_CRYPTO;
     if (memcmp(digest, release->key_id, BLOB_KEY_ID_SIZE) != 0) return BLOB_RELEASE_E_KEY;
-    if (!crypto->verify || hash(crypto, release->bytes, end, digest)) return BLOB_RELEASE_E_CRYPTO;
+    if (!crypto->verify || blob_sha256(crypto, release->bytes, end, digest)) {
+        return BLOB_RELEASE_E_CRYPTO;
+    }
     if (crypto->verify(crypto->user, key, digest, release->bytes + end)) {
         return BLOB_RELEASE_E_SIGNATURE;
     }

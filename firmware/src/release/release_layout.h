@@ -1,4 +1,4 @@
-/* Where things are in a release. Private to src/release/. */
+/* Where things are in a release. Private to src/. */
 #ifndef BLOB_RELEASE_LAYOUT_H
 #define BLOB_RELEASE_LAYOUT_H
 
@@ -46,6 +46,9 @@ static inline uint32_t release_needs_start(const blob_release *release) {
 static inline uint32_t release_needs_end(const blob_release *release) {
     return release->size - (release->key_id ? (uint32_t)BLOB_SIGNATURE_SIZE : 0u);
 }
+
+/* Returns 0 on success. */
+int blob_sha256(const blob_crypto *crypto, const uint8_t *bytes, uint32_t size, uint8_t *digest);
 
 /* Whether a C string is exactly these bytes. */
 int blob_release_same_text(const char *text, const uint8_t *bytes, uint32_t size);

@@ -3,10 +3,10 @@
 import itertools
 
 from blobtool.release import PublicKey
+from blobtool.update import parse_report
 from device_agent.link import messages
 from device_agent.link.framing import FrameReader, frame
 from device_agent.link.messages import Area, Command
-from device_agent.link.report import parse_report
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice
 from tests.support import ROOT
 
@@ -46,6 +46,16 @@ def without_erases(answer):
     return message[:6] + message[10:]
 
 
+def as_first_released(answer):
+    """A report's fields in order, without the later tags and the number of the newest codec."""
+    body, fields = messages.parse_answer(*FrameReader().feed(answer)).body, []
+    while body:
+        end = 3 + int.from_bytes(body[1:3], "little")
+        field, body = body[:end], body[end:]
+        fields.append(field[:19] + field[23:] if field[0] == 7 else field)
+    return [field for field in fields if field[0] < 48]
+
+
 def test_the_device_gives_the_same_answers():
     device = golden_device()
     for request, answer in exchanges():
@@ -56,6 +66,8 @@ def test_the_device_gives_the_same_answers():
         given = device.take_output()
         if FrameReader().feed(request)[0][0] in (Command.DATA, Command.POLL):
             assert without_erases(given) == without_erases(answer)
+        elif FrameReader().feed(request)[0][0] == Command.REPORT:
+            assert as_first_released(given) == as_first_released(answer)
         else:
             assert given == answer
 
@@ -79,6 +91,7 @@ def test_the_host_reads_the_answers():
     assert (after.abilities.product, after.device_id) == ("doorbell", "SN-1")
     assert (place.floors, place.slot_size) == ({"02a29cfab70838c8": 7}, 65216)
     assert (after.metrics, after.running["model"].address) == ({"confidence": 0.5}, 0x90000000)
+    assert (after.running["model"].needs, after.running["model"].settings) == (None, None)
     wanted = [messages.parse_progress(answer.body).wanted for answer in answers_to(Command.DATA)]
     assert wanted[0] == 360 and all(a < b for a, b in itertools.pairwise(wanted))
     local = messages.parse_local(answers_to(Command.LOCAL)[0].body)

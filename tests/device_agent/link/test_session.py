@@ -8,11 +8,10 @@ import pytest
 
 from blobtool.errors import BlobtoolError
 from blobtool.release import PrivateKey, Release, sign
-from blobtool.update import Status
+from blobtool.update import Status, parse_report
 from device_agent.link import LinkError, Refused, Session
 from device_agent.link.channel import Channel
 from device_agent.link.messages import Area, Command, parse_limits, range_body
-from device_agent.link.report import parse_report
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice
 from tests.device_agent.bench_support import USB, changed, noise, small_device, update_to
 
@@ -48,7 +47,7 @@ def test_the_report_gives_what_the_firmware_declares():
     assert abilities.operators == ("CONV_2D", "SOFTMAX")
     assert abilities.key_ids == (key.public.id,)
     assert not abilities.accepts_unsigned and not abilities.allows_read
-    assert status.metrics == {"confidence": 0.93, "latency_ms": 12}
+    assert status.metrics == pytest.approx(device.metrics, rel=0, nan_ok=True)
     assert status.local_areas == ("kws",)
     assert (kws.slots, kws.address, kws.interface, kws.active) == (2, 0x08000000, "kws-2", None)
     assert (kws.erase_size, kws.write_size, kws.slot_size) == (2048, 8, (1 << 16) - 320)
