@@ -42,10 +42,11 @@ def test_an_encrypted_delta_installs_however_the_transport_cuts_it(slots, piece)
 
 def test_a_patch_may_end_anywhere_in_a_piece():
     device, ends = _device(), set()
-    for size in range(860, 915):
-        blob = pack(random.Random(size).randbytes(size), PackOptions(raw=True))
-        ends.add((len(plain := update(None, blob)) - RELEASE) % 1024)
-        assert device.install(encrypt_update(plain, SECRET)).model() == blob.data
+    blob = pack(random.Random(0).randbytes(875), PackOptions(raw=True))
+    for size in range(14, 57):
+        plan = (b"BPLN\1" + bytes([size])).ljust(size, b"\0") + patch(None, blob)
+        ends.add(len(plan) % 1024)
+        assert device.install(encrypt_update(release(blob) + plan, SECRET)).model() == blob.data
     assert {1023, 0, 1} <= ends
 
 
