@@ -76,7 +76,7 @@ def build_app(
     for subcommand in wanted:
         module = importlib.import_module(modules[subcommand])
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=subcommand)
+            app.add_typer(module.app, name=subcommand, cls=_Commands)
         else:
             app.command(subcommand)(module.command)
     return app

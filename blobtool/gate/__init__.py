@@ -2,13 +2,20 @@
 
 from blobtool.gate.decision import Decision, Plan, decide, decide_without_device, judge
 from blobtool.gate.partitions import choose_partition
-from blobtool.gate.receiver import check_needs, check_patch, check_release, check_staging
+from blobtool.gate.receiver import (
+    check_encryption,
+    check_needs,
+    check_patch,
+    check_release,
+    check_staging,
+)
 from blobtool.gate.succession import Outline, check_succession
 
 __all__ = [
     "Decision",
     "Outline",
     "Plan",
+    "check_encryption",
     "check_needs",
     "check_patch",
     "check_release",

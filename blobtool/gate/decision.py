@@ -57,9 +57,11 @@ class Decision:
     def raise_if_blocked(self) -> None:
         if not self.blocking:
             return
-        sentences = [str(error) for error in self.blocking[:_MOST_SHOWN]]
+        shown = self.blocking[:_MOST_SHOWN]
+        sentences = ["; ".join(error.message for error in shown) + "."]
         if (more := len(self.blocking) - _MOST_SHOWN) > 0:
             sentences.append(f"There are {more} more.")
+        sentences += dict.fromkeys(f"{error.advice}." for error in shown)
         if self.can_be_forced:
             sentences.append("--force overrides this.")
         raise IncompatibleError(" ".join(sentences))

@@ -87,6 +87,9 @@ def _check_signer(release: Release, abilities: Abilities) -> Iterator[Finding]:
         if not abilities.accepts_unsigned:
             message = "the device takes only signed releases"
             yield refusal("unsigned", message, "Give its key: --key NAME.pem")
+    elif release.key_id in abilities.retired_key_ids:
+        message = f"the device has retired key {release.key_id}"
+        yield refusal("key", message, "Sign with a key that it trusts")
     elif abilities.key_ids and release.key_id not in abilities.key_ids:
         message = f"the device trusts key {' and '.join(abilities.key_ids)}, not {release.key_id}"
         if abilities.accepts_unsigned:
@@ -170,6 +173,20 @@ def check_decoder(abilities: Abilities, target: Partition) -> list[Finding]:
     except PatchError as error:
         return [refusal("codec", str(error).rstrip("."), "Correct what the firmware reports")]
     return []
+
+
+def check_encryption(key_id: str | None, abilities: Abilities) -> list[Finding]:
+    """`key_id` names the key that the patch is encrypted for, and is None for a plain patch."""
+    held = abilities.encryption_key_id
+    if key_id == held:
+        return []
+    message = f"the device takes only updates that are encrypted for key {held}"
+    advice = "Give that key: --encrypt NAME.key"
+    if held is None:
+        message, advice = "the device has no encryption key", "Send the update without --encrypt"
+    elif key_id is not None:
+        message += f", not {key_id}"
+    return [refusal("encryption", message, advice, found=key_id, expected=held)]
 
 
 def check_patch(patch: PatchHeader, abilities: Abilities, target: Partition) -> list[Finding]:

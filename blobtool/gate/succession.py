@@ -24,8 +24,8 @@ class Outline:
     """What a device says about a running model whose blob is not at hand. None: it cannot tell."""
 
     needs: Needs | None = None
-    has_settings: bool | None = None
-    """Whether the blob has keys, files, a self-test or packing options."""
+    settings: tuple[str, ...] | None = None
+    """The kinds of settings that the blob has, in words, such as "keys" and "a self-test"."""
     inherit: bool = False
     """Whether the new blob is a bare model, which was meant to take over those settings."""
 
@@ -112,16 +112,16 @@ def _dropped_settings(old: Blob, new: Blob) -> Iterator[Finding]:
 
 
 def _unknown_settings(running: Outline, new: Blob) -> Iterator[Finding]:
-    if running.has_settings is None and running.inherit:
+    if running.settings is None and running.inherit:
         message = (
             "the device's blob is unknown here, so any keys, files and self-test that it has are "
             "not carried over"
         )
         yield Finding("warning", "settings", message, _KEEP_SETTINGS)
-    elif running.has_settings and not (new.keys or new.attachments or new.probe):
+    elif running.settings and not (new.keys or new.attachments or new.probe):
         message = (
-            "the device's blob has keys, files, a self-test or packing options. It is unknown "
-            "here, so they are not carried over"
+            f"the device's blob has {' and '.join(running.settings)}. It is unknown here, "
+            "so its settings are not carried over"
         )
         severity: Severity = "error" if running.inherit else "warning"
         yield Finding(severity, "settings", message, _KEEP_SETTINGS)

@@ -10,8 +10,9 @@ from blobtool.errors import BlobtoolError
 from blobtool.files import MAX_FILE_SIZE, read_file, write_file
 from blobtool.gate.receiver import ANY
 from blobtool.release import Abilities, Partition, Release
+from blobtool.update import DeviceReport, Running, split_update
 from blobtool.update import Status as Code
-from device_agent.link import LocalData, LocalInfo, OnProgress, Outcome, Running, Status, Transfer
+from device_agent.link import LocalData, LocalInfo, OnProgress, Outcome, Transfer
 from device_agent.link.outcome import outcome_of
 
 SCHEME = "file:"
@@ -53,7 +54,7 @@ class FileDevice:
                 "Check the path, or remove the file."
             ) from error
 
-    def status(self) -> Status:
+    def status(self) -> DeviceReport:
         blob = self.blob()
         partition = Partition(
             name=_NAME,
@@ -73,7 +74,7 @@ class FileDevice:
             partitions=(partition,),
         )
         running = {_NAME: Running(blob.sha256, len(blob.data), 0, None)} if blob else {}
-        return Status(abilities, running=running)
+        return DeviceReport(abilities, running=running)
 
     def replace(self, data: bytes) -> Transfer:
         write_file(self.path, data)
@@ -82,7 +83,6 @@ class FileDevice:
 
     def send(self, update: bytes, progress: OnProgress | None = None) -> Transfer:
         from blobtool.delta import apply
-        from blobtool.update import split_update
 
         release, base = Release.parse(update), self.blob()
         if release.action != "install":

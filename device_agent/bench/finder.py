@@ -34,7 +34,7 @@ class ModelFinder:
         running = self.status.running.get(self.partition.name)
         if self.partition.active is None or running is None:
             return None
-        return Outline(None, None, inherit)
+        return Outline(running.needs, running.settings, inherit)
 
     def base_at_hand(self) -> Blob | None:
         """The confirmed model, if it need not be read over the link."""

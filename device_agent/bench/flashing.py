@@ -17,7 +17,13 @@ from blobtool.delta import Profile, apply, diff, read_header
 from blobtool.errors import BlobtoolError
 from blobtool.release import Release
 from blobtool.update import Status as Code
-from blobtool.update import build_update, split_update
+from blobtool.update import (
+    build_update,
+    encrypt_update,
+    encryption_key_id,
+    is_encrypted,
+    split_update,
+)
 from device_agent.bench.file_port import FileDevice
 from device_agent.bench.finder import ModelFinder
 from device_agent.bench.payload import ModelFile, Payload, ReadyUpdate
@@ -31,7 +37,8 @@ class Flashed:
     partition: str
     sha256: str | None = None
     """None after a release that installs nothing."""
-    kind: Literal["full", "delta", "none"] = "none"
+    kind: Literal["full", "delta", "none", "encrypted"] = "none"
+    """Without its key, an encrypted update does not show whether it is a delta."""
     state: str = "planned"
     """confirmed; or trial or pending, if it was not waited for; or planned, in a dry run."""
     size: int = 0
@@ -88,7 +95,8 @@ class Flasher:
         return result
 
     def _flash_update(self, update: ReadyUpdate) -> None:
-        release, patch = update.release, split_update(update.data)[1]
+        release, is_sealed = update.release, is_encrypted(update.data)
+        patch = b"" if is_sealed else split_update(update.data)[1]
         self._result.sha256, self._result.size = release.sha256, release.size
         if self._is_installed(release.sha256):
             return
@@ -192,12 +200,19 @@ class Flasher:
         return patch
 
     def _send(self, update: bytes, release: Release) -> None:
-        result = self._result
-        result.update_size = len(update)
+        result, key = self._result, self._request.encryption_key
         result.sequence = release.sequence if release.key_id else None
-        if release.action == "install":
+        if is_encrypted(update):
+            result.kind = "encrypted"
+        elif release.action == "install":
             result.base = read_header(split_update(update)[1]).base
             result.kind = "delta" if result.base else "full"
+            update = encrypt_update(update, key) if key and not self._is_file else update
+        if release.action == "install":
+            self._heed(
+                gate.judge(gate.check_encryption(encryption_key_id(update), self._abilities))
+            )
+        result.update_size = len(update)
         if not self._request.dry_run:
             sent = self._device.send(update, partial(self._show, "sending"))
             result.resumed_from, result.erases = sent.resumed_from, sent.erases

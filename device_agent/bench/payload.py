@@ -9,6 +9,7 @@ from blobtool.blob import Blob, PackOptions, as_blob, is_blob
 from blobtool.blob.inputs import read_input
 from blobtool.errors import BlobtoolError
 from blobtool.release import Release, is_release
+from blobtool.update import EncryptionKey, decrypt_update, is_encrypted
 
 _WATCH_INTERVAL = 0.2
 
@@ -51,11 +52,12 @@ class ReadyUpdate:
 Payload = ModelFile | ReadyUpdate
 
 
-def load_payload(path: Path, *, raw: bool = False) -> Payload:
+def load_payload(path: Path, *, raw: bool = False, key: EncryptionKey | None = None) -> Payload:
+    """With its key, an encrypted update is opened, so that the gate can see the model."""
     data = read_input(path)
     try:
         if is_release(data):
-            return _ready(data)
+            return _ready(decrypt_update(data, key) if key and is_encrypted(data) else data)
         return ModelFile(data, as_blob(data, PackOptions(raw=raw)))
     except BlobtoolError as error:
         raise BlobtoolError(f"{path}: {error}") from error

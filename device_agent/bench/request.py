@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from blobtool.release import Partition, PrivateKey, Release, sign
+from blobtool.update import EncryptionKey
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,7 @@ class FlashRequest:
     key: PrivateKey | None = None
     release: Release | None = None
     """One that was signed elsewhere."""
+    encryption_key: EncryptionKey | None = None
     product: str | None = None
     sequence: int | None = None
     full: bool = False

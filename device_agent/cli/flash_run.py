@@ -112,6 +112,7 @@ def _sentence(result: Flashed) -> str:
     if result.kind == "none":
         return f"The device already has {name}, so there is nothing to send."
     what = f"a delta from {result.base[:12]}" if result.base else "a full image"
+    what = "an encrypted update" if result.kind == "encrypted" else what
     share = f"{result.update_size / result.size:.1%} of the blob's {result.size:,}"
     if planned:
         return f"Would put {name} by {what}: {result.update_size:,} bytes, {share}."

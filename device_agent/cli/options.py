@@ -46,6 +46,9 @@ PartitionName = Annotated[
     typer.Option("--partition", metavar="NAME|ADDRESS", help="Needed if the device has several."),
 ]
 Key = Annotated[Path | None, typer.Option(metavar="NAME.pem", help="Sign the update.")]
+Encrypt = Annotated[
+    Path | None, typer.Option(metavar="NAME.key", help="Encrypt the update for the device's key.")
+]
 Sequence = Annotated[
     int | None,
     typer.Option(min=0, max=2**32 - 1, help="With --key. By default the device's floor plus one."),

@@ -174,6 +174,6 @@ def test_releases_that_are_signed_offline(tmp_path, monkeypatch):
 )
 def test_every_subcommand_has_an_example_and_json(group):
     commands = typed(f"blobtool {group} --help").stdout.partition("Commands:")[2]
-    for line in commands.strip("\n").splitlines():
+    for line in (line for line in commands.splitlines() if line[2:3].strip()):
         shown = typed(f"blobtool {group} {line.split()[0]} --help").stdout
         assert f"Example: blobtool {group} {line.split()[0]}" in shown and "--json" in shown

@@ -13,8 +13,10 @@ import pytest
 from blobtool import cli
 from blobtool.blob import as_blob, load_blob, pack
 from blobtool.release import Release, needs_of
+from blobtool.update import load_encryption_key
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice, serve_in_thread
 from tests.device_agent.cli.cli_support import agent, agent_json
+from tests.released import build as released
 from tests.support import ROOT, assert_refused, corpus
 
 SIGN = "--key k.pem --product sim --sequence 1"
@@ -197,3 +199,73 @@ def test_an_input_is_replaced_when_that_is_asked_for():
     assert load_blob("m.blob") == load_blob("v2.tflite")
     done("pack m.blob --meta threshold=3 -o m.blob")
     assert load_blob("m.blob").keys == {"threshold": 3}
+
+
+def test_a_second_computer_does_not_drop_settings(attach):
+    take_case("cold-cache-drops-settings")
+    device, port = attach(allow_read=False)
+    done("pack old.tflite --meta threshold=0.8 --probe probe.npy -o old.blob")
+    old = agent_json("flash", "old.blob", *port)["sha256"]
+    change_computer()
+    assert_refused(agent("flash", "new.tflite", *port), "keys", "--like")
+    assert runs(port) == old
+    done("pack new.tflite --like old.blob -o new.blob")
+    agent_json("flash", "new.blob", *port)
+    assert as_blob(device.model()).keys == {"threshold": 0.8}
+
+
+def test_a_second_computer_compares_inputs_and_outputs(attach):
+    _, port = attach(allow_read=False)
+    agent_json("flash", "v1.tflite", *port)
+    change_computer()
+    assert_refused(agent("flash", "float.tflite", *port), "inputs or outputs", "--force")
+    assert agent_json("flash", "v2.tflite", *port)["warnings"] == []
+
+
+def test_a_released_receiver_cannot_tell_so_a_second_computer_warns():
+    sim = [*released.command("blob-agent"), "sim", "--flash", "d.bin", "--trust", "k.pub"]
+    pipes = {"stdout": subprocess.PIPE, "text": True, "env": released.environment()}
+    with subprocess.Popen([*sim, "--listen", "tcp://127.0.0.1:0"], **pipes) as process:
+        try:
+            options = "--port", process.stdout.readline().strip(), "--key", "k.pem"
+            agent_json("flash", "v1.tflite", *options)
+            change_computer()
+            compared, settings = agent_json("flash", "v2.tflite", *options)["warnings"]
+        finally:
+            process.kill()
+    assert "not compared" in compared and "--like" in settings
+
+
+def test_a_device_with_an_encryption_key_is_sent_nothing_in_clear(attach):
+    for name in "secret", "other":
+        done(f"keygen --encryption -o {name}")
+    device, port = attach(encryption_key=load_encryption_key(Path("secret.key")))
+    assert_refused(agent("flash", "v1.tflite", *port), "--encrypt")
+    assert_refused(agent("flash", "v1.tflite", *port, "--encrypt", "other.key"), ", not ")
+    assert_refused(agent("flash", "v1.tflite", *attach()[1], "--encrypt", "other.key"), "has no")
+    secret = *port, "--encrypt", "secret.key"
+    kinds = [agent_json("flash", f"{name}.tflite", *secret)["kind"] for name in ("v1", "v2")]
+    assert (kinds, device.model()) == (["full", "delta"], load_blob("v2.tflite").data)
+    agent_json("rollback", *secret)
+    assert device.model() == load_blob("v1.tflite").data
+    assert device.spec.encryption_key.id in agent("status", *port).stdout
+
+
+def test_an_encrypted_update_is_exported_verified_and_gated_without_its_key(attach):
+    done("keygen --encryption -o secret")
+    device, port = attach(encryption_key=load_encryption_key(Path("secret.key")))
+    for name in "v1", "v2", "float":
+        done(f"export {name}.tflite {SIGN} --encrypt secret.key -o {name}.update")
+    assert "--decrypt" in done("verify v1.update --key k.pub").stdout
+    assert "gives that blob" in done("verify v1.update --key k.pub --decrypt secret.key").stdout
+    assert agent_json("flash", "v1.update", *port)["kind"] == "encrypted"
+    assert_refused(agent("flash", "float.update", *port), "inputs or outputs")
+    assert agent_json("flash", "v2.update", *port, "--encrypt", "secret.key")["kind"] == "full"
+    assert device.model() == load_blob("v2.tflite").data
+
+
+def test_status_shows_a_metric_that_is_not_a_number(attach):
+    device, port = attach()
+    device.metrics = {"loss": float("nan")}
+    assert agent_json("status", *port)["metrics"] == {"loss": "nan"}
+    assert "loss nan" in agent("status", *port).stdout

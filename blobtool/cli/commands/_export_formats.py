@@ -52,6 +52,7 @@ class Request:
     window: int | None
     spare: Path | None
     codec: int | None
+    encrypt: Path | None
     force: bool
 
 
@@ -202,7 +203,7 @@ def _segments(result: Export, erased: int, sector: int | Callable[[int], int]) -
 
 def _update(result: Export) -> None:
     from blobtool.delta import Profile, diff
-    from blobtool.update import build_update
+    from blobtool.update import build_update, encrypt_update, load_encryption_key
 
     request, release = result.request, _release(result)
     patch = diff(
@@ -210,6 +211,9 @@ def _update(result: Export) -> None:
     )
     spare = load_blob(request.spare, result.blob.options).data if request.spare else None
     update = build_update(release.to_bytes(), patch, target=spare, result=result.blob.data)
+    if request.encrypt:
+        key = load_encryption_key(request.encrypt)
+        update, result.facts["encryption_key_id"] = encrypt_update(update, key), key.id
     result.files = {request.output: update}
     result.facts |= {
         "kind": "delta" if result.old else "full",

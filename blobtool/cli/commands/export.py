@@ -42,7 +42,7 @@ _OPTIONS = {
     Format.SREC: _IMAGE,
     Format.UF2: _IMAGE | {"family"},
     Format.BIN: _IMAGE - {"since", "sector"},
-    Format.UPDATE: {"since", "spare", "window", "codec", *_RELEASE},
+    Format.UPDATE: {"since", "spare", "window", "codec", "encrypt", *_RELEASE},
 }
 
 
@@ -127,6 +127,9 @@ def command(
     codec: Annotated[
         int | None,
         Option(min=1, max=2, help="Update: 2 is smaller for Ethos-U models, if the device has it."),
+    ] = None,
+    encrypt: Annotated[
+        Path | None, Option(metavar="NAME.key", help="Update: encrypt it for this key.")
     ] = None,
     force: ForceFlag = False,
     as_json: JsonFlag = False,

@@ -20,6 +20,9 @@ def command(
     base: Annotated[
         Path | None, typer.Option(help="The blob or model that an update's patch starts from.")
     ] = None,
+    decrypt: Annotated[
+        Path | None, typer.Option(metavar="NAME.key", help="The key of an encrypted update.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Check a release's signature, and show what it states.
@@ -31,22 +34,28 @@ def command(
     from blobtool.blob import load_blob
     from blobtool.release import Release, load_public_key, verify
     from blobtool.release.report import describe
-    from blobtool.update import split_update
+    from blobtool.update import decrypt_update, is_encrypted, load_encryption_key, split_update
 
-    head, patch = split_update(read_file(file))
-    release = Release.parse(head)
+    data = read_file(file)
+    release = Release.parse(data)
+    if decrypt:
+        data = decrypt_update(data, load_encryption_key(decrypt))
+    is_sealed = is_encrypted(data)
+    patch = b"" if is_sealed else split_update(data)[1]
     verify(release, map(load_public_key, key))
     if blob is not None and (found := load_blob(blob).sha256) != release.sha256:
         raise BlobtoolError(
             f"{file} does not install {blob}, which is version {found[:12]}. "
             "Give the blob that was signed."
         )
-    checked = _check_patch(release, patch, base) if patch else None
+    checked = _check_patch(release, patch, base) if patch else False if is_sealed else None
     if as_json:
         print_json(release.to_json() | {"patch_checked": checked})
         return
     print(*map(printable, ["The signature is good.", *describe(release)]), sep="\n")
-    if patch:
+    if is_sealed:
+        print("Give --decrypt to check its patch too.")
+    elif patch:
         print("Its patch gives that blob." if checked else "Give --base to check its patch too.")
 
 

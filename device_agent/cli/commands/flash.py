@@ -16,6 +16,7 @@ def command(
     partition: options.PartitionName = None,
     key: options.Key = None,
     sequence: options.Sequence = None,
+    encrypt: options.Encrypt = None,
     product: Annotated[
         str | None, typer.Option(help="Refuse any other product than this one.")
     ] = None,
@@ -47,6 +48,7 @@ def command(
         raise typer.BadParameter("--sequence needs --key.")
 
     from blobtool.release import Release, load_private_key
+    from blobtool.update import load_encryption_key
     from device_agent.bench.payload import ReadyUpdate, load_payload, saves
     from device_agent.bench.request import FlashRequest
     from device_agent.cli.flash_run import flash_all, report
@@ -55,6 +57,7 @@ def command(
         partition=partition,
         key=load_private_key(key) if key else None,
         release=Release.parse(read_file(release)) if release else None,
+        encryption_key=load_encryption_key(encrypt) if encrypt else None,
         product=product,
         sequence=sequence,
         full=full,
@@ -64,7 +67,7 @@ def command(
     )
 
     def flash_once() -> bool:
-        payload = load_payload(file, raw=raw)
+        payload = load_payload(file, raw=raw, key=request.encryption_key)
         if isinstance(payload, ReadyUpdate) and (key or release or product or full):
             raise BlobtoolError(
                 f"{file} is sent as it is, so drop --key, --release, --product and --full."

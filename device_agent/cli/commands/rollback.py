@@ -14,6 +14,7 @@ def command(
     ] = None,
     key: options.Key = None,
     sequence: options.Sequence = None,
+    encrypt: options.Encrypt = None,
     force: ForceFlag = False,
     dry_run: options.DryRun = False,
     wait: options.Wait = 30,
@@ -32,13 +33,19 @@ def command(
         raise typer.BadParameter("--sequence needs --key.")
 
     from blobtool.release import load_private_key
+    from blobtool.update import load_encryption_key
     from device_agent.bench.payload import ModelFile
     from device_agent.bench.request import FlashRequest
     from device_agent.cli.flash_run import flash_all, report
 
-    signer = load_private_key(key) if key else None
     request = FlashRequest(
-        partition, signer, sequence=sequence, force=force, dry_run=dry_run, wait=wait
+        partition=partition,
+        key=load_private_key(key) if key else None,
+        encryption_key=load_encryption_key(encrypt) if encrypt else None,
+        sequence=sequence,
+        force=force,
+        dry_run=dry_run,
+        wait=wait,
     )
     results = flash_all(
         options.connections(port, baud, dtr, timeout),
