@@ -18,7 +18,7 @@ def extension(name: str, own: str, *firmware: str) -> Extension:
         sources=matching(f"{own}/*.c", *firmware),
         depends=matching(f"{own}/*.h", "firmware/**/*.h", *firmware),
         include_dirs=["firmware/include", "firmware/src", "firmware/sim"],
-        define_macros=[("Py_LIMITED_API", "0x030B0000")],
+        define_macros=[("Py_LIMITED_API", "0x030B0000"), ("BLOB_WITH_ETHOS_U", "1")],
         py_limited_api=True,
     )
 

@@ -6,11 +6,19 @@ from typing_extensions import Buffer
 
 Session = NewType("Session", object)
 
-def start(base: bytes, result: bytes, window: int, stretches: Buffer, /) -> Session:
-    """`stretches` are uint32 triples: the start, end and stride of addresses to index."""
+def start(
+    base: bytes, result: bytes, window: int, codec: int, stretches: Buffer, marks: Buffer, /
+) -> Session:
+    """`stretches` are uint32 triples: the start, end and stride of addresses to index.
+
+    `marks` are ascending result offsets, as doubles. Each is replaced by the bits spent up to it.
+    """
 
 def encode(session: Session, script: Buffer, steps: Buffer, end: int, is_trial: bool, /) -> float:
-    """Follow a uint32 script, then code plain bytes up to `end`. Returns the bits spent."""
+    """Follow a uint32 script, then code plain bytes up to `end`. Returns the bits spent.
+
+    A trial that cannot make the result's bytes costs infinitely many.
+    """
 
 def memory(session: Session, /) -> tuple[int, tuple[int, int, int], bytes]:
     """The result bytes made, the three recent sources, and the templates as uint32."""
@@ -23,6 +31,9 @@ def add_steps(
     values: Buffer, counts: Buffer, exponent: int, fraction_bits: int, exponent_bits: int, /
 ) -> None:
     """Add count × 2^exponent to each float, in place. Both arrays hold 32-bit words."""
+
+def read_stream(stream: Buffer, /) -> tuple[bytes, bytes] | None:
+    """An Ethos-U weight stream's values and outer runs, as int32. See native/encoder.h."""
 
 def read_header(start: bytes, /) -> tuple[int, int, int, int, int, int, bytes, bytes]:
     """The status, then the members of blob_patch_header."""

@@ -1,15 +1,18 @@
 """Plans and encodes a patch's body: tensors as numbers, and everything between them as bytes."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from blobtool.blob import Blob
-from blobtool.delta.choice import choose
+from blobtool.delta.choice import encode_task
 from blobtool.delta.encoder import Encoder, Stretch
+from blobtool.delta.ethos_u.encoding import encode_part
+from blobtool.delta.ethos_u.pairing import LayerPair, Part, npu_parts, pair_layers
+from blobtool.delta.header import Profile
 from blobtool.delta.matching import match_tensors
 from blobtool.delta.opaque import opaque_tasks
 from blobtool.delta.tasks import Task, tensor_tasks
@@ -27,25 +30,45 @@ _BLAS = ThreadpoolController().select(user_api="blas")
 @dataclass(frozen=True)
 class Body:
     data: bytes
+    profile: Profile
     matches: dict[int, int]
     """Positions in the old blob's tensors, by position in the new blob's."""
     tensor_bits: dict[int, float]
     """What each new tensor cost with its scales, where it was not left to copies."""
+    npu_bits: list[tuple[LayerPair, float]]
+    """What each layer of an Ethos-U program cost."""
 
 
-def encode_body(old: Blob | None, new: Blob, window: int) -> Body:
+def encode_bodies(old: Blob | None, new: Blob, profile: Profile) -> list[Body]:
+    """One in codec 1, and one in codec 2 if the profile has it and the model can use it."""
+    matches, layers = match_tensors(old, new) if old else {}, pair_layers(old, new)
+    codecs = (1, 2) if layers and profile.codec >= 2 else (1,)
+    with np.errstate(all="ignore"), _BLAS.limit(limits=1):
+        return [_encode(old, new, replace(profile, codec=n), matches, layers) for n in codecs]
+
+
+def smallest(bodies: list[Body]) -> Body:
+    return min(bodies, key=lambda body: len(body.data))
+
+
+def _encode(
+    old: Blob | None, new: Blob, profile: Profile, matches: dict[int, int], layers: list[LayerPair]
+) -> Body:
     base = old.data if old else b""
     searched = [*(_stretches(old, 0) if old else ()), *_stretches(new, len(base))]
-    encoder = Encoder(base, new.data, window, searched)
-    matches = match_tensors(old, new) if old else {}
-    with np.errstate(all="ignore"), _BLAS.limit(limits=1):
-        if new.in_place and not new.tensors:
-            tasks = opaque_tasks(encoder, Span(0, len(new.data)), 0, -1, _stride(len(base)))
-        else:
-            tasks = _opened(encoder, with_transposes(encoder, new, tensor_tasks(old, new, matches)))
-        bits = _encode_tasks(encoder, tasks, _single_scales(new))
+    parts = npu_parts(layers)
+    marks = [offset for part in parts for offset in (part.new.offset, part.new.end)]
+    encoder = Encoder(base, new.data, profile, searched, marks)
+    if new.in_place and not new.tensors:
+        tasks = opaque_tasks(encoder, Span(0, len(new.data)), 0, -1, _stride(len(base)))
+    else:
+        tasks = _opened(encoder, with_transposes(encoder, new, tensor_tasks(old, new, matches)))
+    bits = _encode_in_order(
+        encoder, tasks, parts if profile.codec == 2 else [], _single_scales(new)
+    )
     encoder.put_bytes(len(new.data))
-    return Body(encoder.finish(), matches, bits)
+    spent = np.bincount([p.layer for p in parts], np.diff(encoder.bits_at_marks)[::2], len(layers))
+    return Body(encoder.finish(), profile, matches, bits, list(zip(layers, spent, strict=True)))
 
 
 def _opened(encoder: Encoder, tasks: list[Task]) -> list[Task]:
@@ -62,17 +85,19 @@ def _opened(encoder: Encoder, tasks: list[Task]) -> list[Task]:
     return opened
 
 
-def _encode_tasks(
-    encoder: Encoder, tasks: Iterable[Task], single_scales: dict[float, int]
+def _encode_in_order(
+    encoder: Encoder, tasks: list[Task], parts: list[Part], single_scales: dict[float, int]
 ) -> dict[int, float]:
+    """The parts of an NPU's program take the place of the tasks that they overlap."""
     bits: dict[int, float] = defaultdict(float)
+    waiting = deque(parts)
     for task in tasks:
-        new, old = task.new, task.old
-        if old and task.is_unchanged and encoder.can_read(old.offset, new.offset):
-            continue
-        encoder.put_bytes(new.offset)
-        coding = task.coding or choose(encoder, task, single_scales)
-        bits[task.owner] += encoder.put_tensor(coding) if coding else encoder.put_bytes(new.end)
+        while waiting and waiting[0].new.offset < task.new.end:
+            encode_part(encoder, waiting.popleft())
+        if task.new.offset >= encoder.made and (spent := encode_task(encoder, task, single_scales)):
+            bits[task.owner] += spent
+    for part in waiting:
+        encode_part(encoder, part)
     return dict(bits)
 
 

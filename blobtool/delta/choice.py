@@ -22,7 +22,17 @@ _CHOICES = {
 }
 
 
-def choose(encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> Coding | None:
+def encode_task(encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> float:
+    """Returns the bits spent. What has not changed is left to the next copy."""
+    new, old = task.new, task.old
+    if old and task.is_unchanged and encoder.can_read(old.offset, new.offset):
+        return 0
+    encoder.put_bytes(new.offset)
+    coding = task.coding or _choose(encoder, task, single_scales)
+    return encoder.put_tensor(coding) if coding else encoder.put_bytes(new.end)
+
+
+def _choose(encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> Coding | None:
     """The cheapest coding found, or None if plain bytes are cheaper."""
     grid = task.new
     guesses = [_skip_same_rows(g, task) for g in Guesser(encoder, task, single_scales).guesses()]

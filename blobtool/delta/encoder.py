@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,19 +15,43 @@ from blobtool.delta.coding import (
     Coding,
     Settings,
     Template,
+    Words,
 )
+from blobtool.delta.header import Profile
 
-_TENSOR, _JUMP_SECOND, _JUMP_THIRD, _JUMP_BASE = 3, 4, 5, 6
+_COPY, _TENSOR, _JUMP_SECOND, _JUMP_THIRD, _JUMP_BASE, _JUMP_RESULT = range(2, 8)
 _TEMPLATE = struct.Struct(f"={REMEMBERED}i")
 
 Stretch = tuple[int, int, int]
 """Addresses to search for copies: start, end and stride. The result's follow the base's."""
 
 
+class NpuScript(NamedTuple):
+    """One of codec 2's operations: what the decoder asks for, in its order."""
+
+    words: Sequence[int]
+    source: int | None = None
+    """The address to start reading at, if it is not among the words."""
+    values: Words = NO_WORDS
+
+
 class Encoder:
-    def __init__(self, base: bytes, result: bytes, window: int, searched: Sequence[Stretch]):
-        self.base, self.result, self.window = base, result, window
-        self._session = _codec.start(base, result, window, np.array(searched, np.uint32).data)
+    def __init__(
+        self,
+        base: bytes,
+        result: bytes,
+        profile: Profile,
+        searched: Sequence[Stretch],
+        marks: Sequence[int] = (),
+    ) -> None:
+        """`marks` are ascending result offsets, and `bits_at_marks` says what was spent by then."""
+        self.base, self.result, self.window = base, result, profile.window
+        self.bits_at_marks = np.array(marks, np.float64)
+        self._tensor_op = [_TENSOR, 0] if profile.codec == 2 else [_TENSOR]
+        stretches = np.array(searched, np.uint32).data
+        self._session = _codec.start(
+            base, result, self.window, profile.codec, stretches, self.bits_at_marks.data
+        )
         self._recall()
 
     def template(self, which: Template) -> Settings:
@@ -53,6 +78,16 @@ class Encoder:
     def put_tensor(self, coding: Coding) -> float:
         return self._put(self._script(coding, coding.settings.rows), coding.steps.data, 0)
 
+    def try_npu(self, script: NpuScript) -> float:
+        """Infinite if the operation would make other bytes, or read outside the window."""
+        return _codec.encode(self._session, self._npu_script(script), script.values.data, 0, True)
+
+    def put_npu(self, script: NpuScript) -> float:
+        return self._put(self._npu_script(script), script.values.data, 0)
+
+    def put_copy(self, offset: int, size: int) -> float:
+        return self._put(_words([*self._jump(offset), _COPY, size]), NO_WORDS.data, 0)
+
     def finish(self) -> bytes:
         return _codec.finish(self._session)
 
@@ -77,14 +112,22 @@ class Encoder:
             depth, fields = [1, 0], fields[:REMEMBERED]
         else:
             depth, fields = [0], fields[:OFTEN_CHANGED]
-        values = [*self._jump(coding.source), _TENSOR, coding.template, *depth, *fields]
-        head = struct.pack(f"={len(values)}i", *values)
-        return head + coding.predictors.script(rows).tobytes()
+        head = [*self._jump(coding.source), *self._tensor_op, coding.template, *depth, *fields]
+        return _words(head) + coding.predictors.script(rows).tobytes()
+
+    def _npu_script(self, script: NpuScript) -> bytes:
+        return _words([*self._jump(script.source), _TENSOR, *script.words])
 
     def _jump(self, offset: int | None) -> list[int]:
         if offset is None:
             return []
         source = offset - self.made
-        if source % 2**32 not in self._sources:
+        if source % 2**32 in self._sources:
+            return [[], [_JUMP_SECOND], [_JUMP_THIRD]][self._sources.index(source % 2**32)]
+        if offset < len(self.base):
             return [_JUMP_BASE, source]
-        return [[], [_JUMP_SECOND], [_JUMP_THIRD]][self._sources.index(source % 2**32)]
+        return [_JUMP_RESULT, len(self.base) - source]
+
+
+def _words(values: Sequence[int]) -> bytes:
+    return struct.pack(f"={len(values)}i", *values)

@@ -139,7 +139,8 @@ class Guesser:
             step, counts = found
             settings = {"step": step.mantissa, "exponent": step.exponent, "spare": 0}
             coding = self._coding(self._task.template, old, **settings)
-            guess = _with_level(replace(coding, steps=counts.view(np.uint32)), counts * 1.0, None)
+            coding = replace(coding, steps=counts.view(np.uint32))
+            guess = _with_level(coding, counts.astype(float), None)
             scaled = np.ldexp(before, -step.exponent) if old else None
             yield Guess(guess.coding, guess.change * step.mantissa, scaled)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from blobtool.delta import _codec
 from blobtool.errors import BlobtoolError
 
-CODEC = 1
+FIRST_CODEC, LATEST_CODEC = 1, 2
 MEMORY = 3072
 _MAGIC = b"\xb7P"
 _HEADER_MAX = 160
@@ -23,13 +23,13 @@ class WrongBase(PatchError):
 
 @dataclass(frozen=True)
 class Profile:
-    """What a device's decoder can do: its codec version, bytes of state, and window.
+    """What a device's decoder can do: its highest codec, bytes of state, and window.
 
     A window of 0 means two slots. With one slot it is a power of two: how far behind the byte
     being made the base and the result can still be read.
     """
 
-    codec: int = CODEC
+    codec: int = FIRST_CODEC
     memory: int = MEMORY
     window: int = 0
 
@@ -50,10 +50,10 @@ class PatchHeader:
 
 
 def check_profile(profile: Profile) -> None:
-    if profile.codec < CODEC or profile.memory < MEMORY:
+    if profile.codec < FIRST_CODEC or profile.memory < MEMORY:
         raise PatchError(
             f"no patch suits codec {profile.codec} with {profile.memory} bytes of memory. "
-            f"The least is codec {CODEC} with {MEMORY} bytes."
+            f"The least is codec {FIRST_CODEC} with {MEMORY} bytes."
         )
     window = profile.window
     if window and (window & (window - 1) or not 2 <= window < 2**31):
@@ -66,10 +66,10 @@ def is_patch(data: bytes) -> bool:
 
 
 def write_header(
-    *, window: int, body_size: int, result: tuple[str, int], base: tuple[str, int, bytes] | None
+    profile: Profile, body_size: int, result: tuple[str, int], base: tuple[str, int, bytes] | None
 ) -> bytes:
     """`result` is a hash and a size, and `base` has its pack options as well."""
-    flags = max(window.bit_length() - 1, 0) << 3
+    flags = max(profile.window.bit_length() - 1, 0) << 3
     rest = _number(body_size) + _number(result[1]) + bytes.fromhex(result[0])
     if base:
         sha256, size, options = base
@@ -79,7 +79,7 @@ def write_header(
         if options:
             flags |= _HAS_OPTIONS
             rest += bytes([len(options)]) + options
-    return _MAGIC + bytes([CODEC, MEMORY // 256, flags]) + rest
+    return _MAGIC + bytes([profile.codec, MEMORY // 256, flags]) + rest
 
 
 def _number(value: int) -> bytes:
@@ -125,7 +125,7 @@ def _complaint(status: int, patch: bytes) -> str:
     if status == _NEWER:
         return (
             f"the patch needs codec {patch[2]} with {patch[3] * 256} bytes of memory, and this "
-            f"blobtool has codec {CODEC}. Upgrade blobtool."
+            f"blobtool has codecs up to {LATEST_CODEC}. Upgrade blobtool."
         )
     flaw = "cut off" if status == _NEED_INPUT else "damaged"
     return f"the patch is {flaw} in its header. Copy it again, or make it again."

@@ -1,9 +1,11 @@
 """Making and applying whole patches."""
 
 import hashlib
+from typing import TYPE_CHECKING
 
 from blobtool.blob import Blob
 from blobtool.delta import _codec
+from blobtool.delta.ethos_u.commands import programs
 from blobtool.delta.header import (
     PatchError,
     PatchHeader,
@@ -14,22 +16,33 @@ from blobtool.delta.header import (
     write_header,
 )
 
+if TYPE_CHECKING:
+    from blobtool.delta.body import Body
+
 _TWO_SLOTS = Profile()
 
 
+def useful_codec(blob: Blob) -> int:
+    """The highest codec that can make a patch to this blob smaller."""
+    return 2 if programs(blob) else 1
+
+
 def diff(old: Blob | None, new: Blob, profile: Profile = _TWO_SLOTS) -> bytes:
-    """The patch from `old` to `new`, or without `old` the full image. It has been applied once."""
-    from blobtool.delta.body import encode_body  # Applying a patch does without numpy.
+    """The patch from `old` to `new`, or without `old` the full image. It has been applied once.
+
+    Of the codecs up to the profile's, it is in the one that makes it smallest.
+    """
+    from blobtool.delta.body import encode_bodies, smallest  # Applying does without numpy.
 
     check_profile(profile)
-    return sealed(old, new, profile.window, encode_body(old, new, profile.window).data)
+    return sealed(old, new, smallest(encode_bodies(old, new, profile)))
 
 
-def sealed(old: Blob | None, new: Blob, window: int, body: bytes) -> bytes:
+def sealed(old: Blob | None, new: Blob, body: "Body") -> bytes:
     """Put the header on a body, and prove that the device's decoder makes `new` from it."""
     base = (old.sha256, len(old.data), old.options.to_bytes()) if old else None
     result = new.sha256, len(new.data)
-    patch = write_header(window=window, body_size=len(body), result=result, base=base) + body
+    patch = write_header(body.profile, len(body.data), result, base) + body.data
     if _codec.decode(old.data if old else b"", patch) != new.data:
         raise PatchError(
             "the patch that was made does not give the new blob, so it was dropped. "

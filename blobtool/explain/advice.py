@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from blobtool.blob import Blob
+from blobtool.delta import Profile, useful_codec
 from blobtool.explain.layers import Layer
-from blobtool.model import accelerator
 
 _LARGE = 0.08
 """A patch below this share of the blob needs no advice."""
@@ -17,16 +17,20 @@ class Advice(NamedTuple):
     text: str
 
 
-def advise(old: Blob, new: Blob, layers: Sequence[Layer], size: int, window: int) -> Advice | None:
+def advise(
+    old: Blob, new: Blob, layers: Sequence[Layer], size: int, profile: Profile
+) -> Advice | None:
     if old == new:
         return Advice("identical", "The two versions are identical. There is nothing to ship.")
     if size < max(_LARGE * len(new.data), 512):
         return None
-    if new.model and accelerator(new.model):
+    is_compiled = useful_codec(new) == 2
+    if is_compiled and profile.codec == 1:
         return Advice(
             "vela",
-            "Vela compresses weights, so a layer that changed at all is sent whole. "
-            "Fine-tune only the last layers, with the same calibration data.",
+            "Vela compresses weights, so codec 1 sends a layer whole if it changed at all. "
+            "For devices without codec 2, fine-tune only the last layers, with the same "
+            "calibration data.",
         )
     if old.options != new.options:
         return Advice(
@@ -34,9 +38,9 @@ def advise(old: Blob, new: Blob, layers: Sequence[Layer], size: int, window: int
             "The two blobs were packed with different options, which can hide what they share. "
             "Give the new version as a model, and it is packed like the old one.",
         )
-    if new.options.raw:
+    if new.options.raw and not layers:
         return _about_raw(new)
-    return _about_layers(layers, size, window)
+    return _about_layers(layers, size, profile.window, can_fit=not (new.in_place or is_compiled))
 
 
 def _about_raw(new: Blob) -> Advice | None:
@@ -52,7 +56,7 @@ def _about_raw(new: Blob) -> Advice | None:
     return None
 
 
-def _about_layers(layers: Sequence[Layer], size: int, window: int) -> Advice | None:
+def _about_layers(layers: Sequence[Layer], size: int, window: int, can_fit: bool) -> Advice | None:
     def share(*statuses: str) -> float:
         return sum(layer.cost for layer in layers if layer.status in statuses) / size
 
@@ -80,7 +84,7 @@ def _about_layers(layers: Sequence[Layer], size: int, window: int) -> Advice | N
             "Weights moved further than the one-slot window reaches, so they are sent again. "
             "A larger window, or two slots, would avoid that.",
         )
-    if share("changed") > 0.5:
+    if can_fit and share("changed") > 0.5:
         return Advice(
             "fit",
             "This is a fine-tune. If it need not arrive bit for bit, "

@@ -1,18 +1,19 @@
 """A patch, together with the account of its bytes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from blobtool.blob import Blob, KeyChange, key_changes
-from blobtool.delta import Profile, describe_patch, read_header
-from blobtool.delta.body import encode_body
+from blobtool.delta import LATEST_CODEC, Profile, describe_patch, read_header
+from blobtool.delta.body import Body, encode_bodies, smallest
 from blobtool.delta.header import check_profile
 from blobtool.delta.patch import sealed
 from blobtool.explain.advice import Advice, advise
 from blobtool.explain.layers import Layer, layers_of, tensor_changes
 from blobtool.explain.link import UART, Link
+from blobtool.explain.npu import with_npu_layers
 from blobtool.model import Tensor
 
 _TWO_SLOTS = Profile()
@@ -27,6 +28,8 @@ class Comparison:
     removed: Sequence[Tensor]
     keys: Sequence[KeyChange]
     advice: Advice | None
+    codec_2_size: int | None = None
+    """The patch's size in codec 2, if that was not asked for and would be smaller."""
 
     @property
     def blob_size(self) -> int:
@@ -49,6 +52,7 @@ class Comparison:
     def to_json(self, link: Link = UART) -> dict[str, object]:
         return describe_patch(self.patch) | {
             "share": len(self.patch) / self.blob_size,
+            "codec_2_size": self.codec_2_size,
             "header_bytes": self.header_bytes,
             "graph_bytes": self.graph_bytes,
             "layers": [layer.to_json() for layer in self.layers],
@@ -66,18 +70,29 @@ class Comparison:
 def compare(old: Blob | None, new: Blob, profile: Profile = _TWO_SLOTS) -> Comparison:
     """Make the patch that `blobtool.delta.diff` makes, and explain it."""
     check_profile(profile)
-    body = encode_body(old, new, profile.window)
-    patch = sealed(old, new, profile.window, body.data)
+    bodies = encode_bodies(old, new, replace(profile, codec=LATEST_CODEC))
+    body, best = smallest(bodies[: profile.codec]), smallest(bodies)
+    patch = sealed(old, new, body)
+    codec_2_size = None if best is body else len(sealed(old, new, best))
     matches = _with_conversions(old, new, body.matches) if old else {}
     with np.errstate(all="ignore"):
-        changes = tensor_changes(old, new, matches, _whole_bytes(body.tensor_bits, len(body.data)))
-    layers = layers_of(new, changes)
+        layers = _layers(old, new, body, matches)
     if not old:
-        return Comparison(patch, layers, [], [], None)
+        return Comparison(patch, layers, [], [], None, codec_2_size)
     kept = set(matches.values())
     removed = [tensor for index, tensor in enumerate(old.tensors) if index not in kept]
-    advice = advise(old, new, layers, len(patch), profile.window)
-    return Comparison(patch, layers, removed, key_changes(old, new), advice)
+    advice = advise(old, new, layers, len(patch), body.profile)
+    return Comparison(patch, layers, removed, key_changes(old, new), advice, codec_2_size)
+
+
+def _layers(old: Blob | None, new: Blob, body: Body, matches: Mapping[int, int]) -> list[Layer]:
+    opened = {pair.new.program.constants.place for pair, _ in body.npu_bits}
+    bits = {n: spent for n, spent in body.tensor_bits.items() if n >= 0}
+    bits = {n: spent for n, spent in bits.items() if new.tensors[n].place not in opened}
+    costs = _whole_bytes([*bits.values(), *(spent for _, spent in body.npu_bits)], len(body.data))
+    changes = tensor_changes(old, new, matches, dict(zip(bits, costs, strict=False)))
+    npu_costs = zip((pair for pair, _ in body.npu_bits), costs[len(bits) :], strict=True)
+    return with_npu_layers(layers_of(new, changes), old, new, list(npu_costs))
 
 
 def _with_conversions(old: Blob, new: Blob, matches: Mapping[int, int]) -> dict[int, int]:
@@ -93,10 +108,10 @@ def _with_conversions(old: Blob, new: Blob, matches: Mapping[int, int]) -> dict[
     return found
 
 
-def _whole_bytes(bits: Mapping[int, float], most: int) -> dict[int, int]:
+def _whole_bytes(bits: Sequence[float], most: int) -> list[int]:
     """Rounded so that the errors do not add up, and the sum is at most `most`."""
-    ends = np.minimum(np.rint(np.cumsum([0, *bits.values()]) / 8), most)
-    return dict(zip(bits, np.diff(ends).astype(int).tolist(), strict=True))
+    ends = np.minimum(np.rint(np.cumsum([0, *bits]) / 8), most)
+    return [int(size) for size in np.diff(ends)]
 
 
 def _key_json(change: KeyChange) -> dict[str, object]:

@@ -11,6 +11,8 @@ from blobtool.delta.grids import Grid, Reals
 from blobtool.delta.tasks import Task, split
 
 _RELATED = 0.5
+_JUDGED = 64
+"""Fewer values than this can look unrelated by chance."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Distance:
     def is_related(self) -> bool:
         return self.likeness >= _RELATED
 
+    @property
+    def is_from_scratch(self) -> bool:
+        return not self.is_related and self.count >= _JUDGED and bool(self.old_energy)
+
 
 def total(distances: Iterable[Distance]) -> Distance:
     return Distance(*map(sum, zip(*map(astuple, distances), strict=True)))
@@ -66,13 +72,18 @@ def measure(old: Grid, new: Grid) -> Distance:
 def _between(old: Grid, new: Grid) -> Distance:
     width = min(old.width, new.width)
     (before, old_step), (after, new_step) = _values(old, width), _values(new, width)
+    differs = old.stored()[:, :width] != new.stored()[:, :width]
+    return between_values(before, after, int(np.count_nonzero(differs)), old_step + new_step)
+
+
+def between_values(before: Reals, after: Reals, differing: int, steps: Reals | float) -> Distance:
+    """`steps` is the sum of the spacings of the two grids that the values lie on."""
     change = after - before
     old_root, new_root = (np.copysign(np.sqrt(np.abs(v)), v).ravel() for v in (before, after))
-    differs = old.stored()[:, :width] != new.stored()[:, :width]
     return Distance(
         count=change.size,
-        differing=int(np.count_nonzero(differs)),
-        moved=int(np.count_nonzero(np.abs(change) > 0.51 * (old_step + new_step))),
+        differing=differing,
+        moved=int(np.count_nonzero(np.abs(change) > 0.51 * steps)),
         old_energy=float(np.vdot(before, before)),
         change_energy=float(np.vdot(change, change)),
         old_roots=float(old_root @ old_root),

@@ -12,8 +12,6 @@ from blobtool.model import Tensor
 
 STATUSES = ("same", "requantized", "changed", "converted", "reshaped", "retrained", "added")
 """From the smallest kind of change to the largest."""
-_JUDGED = 64
-"""Fewer values than this can look unrelated by chance."""
 
 
 class _Position(NamedTuple):
@@ -133,7 +131,7 @@ def _judged(old: Blob, before: Tensor, new: Blob, tensor: Tensor) -> tuple[str, 
     if is_alike and _stored(old, before) == _stored(new, tensor):
         return "same", Distance(count=grid.count)
     distance = measure(tensor_grid(old.data, before), grid)
-    if not distance.is_related and distance.count >= _JUDGED and distance.old_energy:
+    if distance.is_from_scratch:
         return "retrained", distance
     if not is_alike:
         return "reshaped" if before.shape != tensor.shape else "converted", distance

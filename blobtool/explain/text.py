@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from blobtool.explain.comparison import Comparison
 from blobtool.explain.layers import Layer
 from blobtool.explain.link import Link, duration
+from blobtool.text import columns
 
 _HEADINGS = "op", "layer", "weights", "status", "differ", "moved by", "bytes", "in patch"
-_TEXT_COLUMNS = 4
+_NUMBER_COLUMNS = range(4, 8)
 _NAMED = 3
 
 
 def report_lines(comparison: Comparison, link: Link, every_layer: bool) -> Iterator[str]:
     size, whole = len(comparison.patch), comparison.blob_size
-    yield from _aligned([_HEADINGS, *_rows(comparison, every_layer)])
+    yield from columns([_HEADINGS, *_rows(comparison, every_layer)], right=_NUMBER_COLUMNS)
     yield ""
     if comparison.removed:
         yield f"Removed: {some([tensor.name for tensor in comparison.removed])}"
@@ -23,6 +24,11 @@ def report_lines(comparison: Comparison, link: Link, every_layer: bool) -> Itera
         f"Time:  {duration(link.seconds(size))} at {link.name}, "
         f"against {duration(link.seconds(whole))} for the blob"
     )
+    if smaller := comparison.codec_2_size:
+        yield (
+            f"Codec 2: {smaller:,} bytes, which saves {1 - smaller / size:.0%}. "
+            "Give --codec 2 if the devices' firmware has it."
+        )
     if comparison.advice:
         yield f"Advice: {comparison.advice.text}"
 
@@ -70,10 +76,3 @@ def _percent(share: float) -> str:
     if 0 < share < 0.0005:
         return "<0.1%"
     return ">999%" if share > 9.99 else f"{share:.1%}"
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = enumerate(zip(row, widths, strict=True))
-        yield "  ".join(c.ljust(w) if i < _TEXT_COLUMNS else c.rjust(w) for i, (c, w) in cells)

@@ -23,6 +23,10 @@ def command(
         str | None,
         typer.Option(metavar="BYTES", help="For a device with one slot: the window it reports."),
     ] = None,
+    codec: Annotated[
+        int,
+        typer.Option(min=1, max=2, help="The devices' highest codec. 2 is for Ethos-U models."),
+    ] = 1,
     raw: Annotated[bool, typer.Option("--raw", help="Treat the files as plain bytes.")] = False,
     link: Annotated[
         str, typer.Option(metavar="SPEED", help="A baud rate, or such as 250kbit/s or 2kB/s.")
@@ -49,7 +53,7 @@ def command(
     if output and plot and output.resolve() == plot.resolve():
         raise typer.BadParameter("the patch and the plot need different names.")
     try:
-        speed, profile = Link.parse(link), Profile(window=parse_size(window or "0"))
+        speed, profile = Link.parse(link), Profile(codec, window=parse_size(window or "0"))
     except ValueError as error:
         raise typer.BadParameter(str(error)) from error
     kind = plot_format(plot) if plot else ""

@@ -8,6 +8,10 @@
 #include <stdlib.h>
 
 #include "patch/element.c"
+#include "patch/ethos_u_reader.c"
+#include "patch/ethos_u_records.c"
+#include "patch/ethos_u_weights.c"
+#include "patch/ethos_u_writer.c"
 #include "patch/fetch.c"
 #include "patch/floats.c"
 #include "patch/ops.c"
@@ -95,11 +99,21 @@ uint32_t bp_planned(bp_run *run)
     return *self->plan.values++;
 }
 
-uint32_t bp_wanted_word(bp_run *run, uint32_t size)
+uint32_t bp_wanted_bytes(bp_run *run, uint32_t offset, uint32_t size)
 {
     const encoder *self = encoder_of(run->state);
-    const uint8_t *at = self->files.result + self->state.made;
-    return size > self->files.result_size - self->state.made ? 0 : size == 1 ? *at : little_word(at);
+    uint32_t at = self->state.made + offset, left = self->files.result_size - at;
+    if (at >= self->files.result_size) {
+        return 0;
+    }
+    return load_bytes(self->files.result + at, size < left ? size : left);
+}
+
+uint32_t bp_wanted_bits(bp_run *run, uint32_t count)
+{
+    const bp_writer *writer = &bp_weights_of(run)->next;
+    uint32_t bits = bp_wanted_bytes(run, (uint8_t)(writer->head - writer->tail), 4);
+    return bits >> writer->stream.bit_count & ((1u << count) - 1);
 }
 
 uint32_t bp_wanted_element(bp_run *run)
@@ -116,16 +130,25 @@ uint32_t bp_wanted_element(bp_run *run)
     }
 }
 
-uint32_t bp_wanted_steps(bp_run *run)
+static uint32_t planned_step(encoder *self, size_t index)
 {
-    encoder *self = encoder_of(run->state);
-    const bp_tensor *tensor = &self->state.tensor;
-    size_t index = (size_t)tensor->row * tensor->field[BP_WIDTH] + tensor->column;
     if (index >= self->plan.step_count) {
         self->fault = "the plan lacks steps";
         return 0;
     }
     return self->plan.steps[index];
+}
+
+uint32_t bp_wanted_steps(bp_run *run)
+{
+    const bp_tensor *tensor = &run->state->tensor;
+    return planned_step(encoder_of(run->state),
+                        (size_t)tensor->row * tensor->field[BP_WIDTH] + tensor->column);
+}
+
+uint32_t bp_wanted_value(bp_run *run)
+{
+    return planned_step(encoder_of(run->state), bp_weights_of(run)->position);
 }
 
 /* How many places below the last one of exponent `floor` a value's leading bit is; 0 for a zero. */
@@ -148,13 +171,14 @@ int pair_read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size)
     return 0;
 }
 
-void encoder_init(encoder *self, pair files, uint32_t window)
+void encoder_init(encoder *self, pair files, uint32_t window, uint32_t codec)
 {
     blob_patch_header header;
     memset(&header, 0, sizeof header);
     header.base_size = files.base_size;
     header.result_size = files.result_size;
     header.window = window;
+    header.is_codec_2 = codec == 2;
     memset(self, 0, sizeof *self);
     bp_reset(&self->state, &header);
     bp_start(&self->state);
@@ -163,6 +187,13 @@ void encoder_init(encoder *self, pair files, uint32_t window)
     self->capacity = 4096;
     self->body = malloc(self->capacity);
     self->fault = self->body ? NULL : "out of memory";
+}
+
+/* A weight stream comes out right only if Vela wrote it as the decoder does. */
+static int is_pending_right(bp_run *run)
+{
+    uint32_t size = run->state->pending_size;
+    return !size || run->state->pending == bp_wanted_bytes(run, 0, size);
 }
 
 void encoder_run(encoder *self, plan values)
@@ -181,8 +212,13 @@ void encoder_run(encoder *self, plan values)
         size = state->pending_size + state->copy_size;
         if (state->error || size > state->result_size - state->made) {
             self->fault = "the plan breaks the format";
+        } else if (state->kind > 1 && !is_pending_right(&run)) {
+            self->fault = "the plan makes other bytes";
         } else if (size) {
             state->made += size;
+            while (self->marks != self->marks_end && self->marks[0] <= state->made) {
+                *self->marks++ = encoder_bits(self);
+            }
             state->last_byte = self->files.result[state->made - 1];
             state->pending_size = 0;
             state->copy_size = 0;
@@ -214,4 +250,47 @@ uint32_t add_steps(uint32_t fraction_bits, uint32_t exponent_bits, uint32_t valu
     tensor.fraction_bits = (uint8_t)fraction_bits;
     tensor.exponent_bits = (uint8_t)exponent_bits;
     return bp_float_plus(&tensor, value, count, exponent);
+}
+
+static int append(word_list *list, uint32_t word, size_t times)
+{
+    if (list->size + times > list->capacity) {
+        uint32_t *larger = realloc(list->words, 2 * (list->size + times) * sizeof word);
+        if (!larger) {
+            return 0;
+        }
+        list->words = larger;
+        list->capacity = 2 * (list->size + times);
+    }
+    while (times--) {
+        list->words[list->size++] = word;
+    }
+    return 1;
+}
+
+int read_weight_stream(const uint8_t *bytes, uint32_t size, word_list *values, word_list *runs)
+{
+    pair files = {bytes, NULL, size, 0};
+    blob_patch_io io = {pair_read_base, pair_read_result, &files};
+    bp_state state = {.base_size = size};
+    bp_run run = {&state, &io, 0, 0};
+    bp_reader *reader = &bp_weights_of(&run)->old;
+    const bp_stream *stream = &reader->stream;
+    const bp_lane *lane = &stream->runs;
+    uint32_t slice_start = 0;
+    int is_sound = 1;
+    memset(&state.scratch, 0, sizeof state.scratch);
+    while (is_sound && !stream->is_end) {
+        uint32_t passed = lane->passed;
+        bp_step_reader(&run);
+        if (!lane->passed && !stream->weights.passed) {
+            slice_start = (uint32_t)values->size;
+        }
+        if (lane->passed > passed && (lane->passed == lane->count || !stream->weights.passed)) {
+            is_sound = append(runs, slice_start, 1) && append(runs, reader->repeats, 1);
+        }
+        is_sound &= !state.error && append(values, (uint32_t)reader->value, reader->repeats);
+        reader->repeats = 0;
+    }
+    return is_sound;
 }

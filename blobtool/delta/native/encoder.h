@@ -15,7 +15,7 @@ typedef struct {
 /* The planned values, in the order in which the decoder asks for them. */
 typedef struct {
     const uint32_t *values, *end;
-    const uint32_t *steps; /* one per element of a stepped float tensor */
+    const uint32_t *steps; /* one per element of a stepped float tensor, or of a weight stream */
     size_t step_count;
 } plan;
 
@@ -27,6 +27,7 @@ typedef struct {
     uint8_t *body; /* NULL in a trial, which only counts */
     size_t size, capacity;
     const char *fault;
+    double *marks, *marks_end; /* ascending offsets; each becomes the bits spent up to there */
 } encoder;
 
 static inline const uint8_t *bytes_at(const pair *files, uint32_t address)
@@ -44,10 +45,19 @@ static inline uint32_t little_word(const uint8_t *at)
 int pair_read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size);
 int pair_read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size);
 
-void encoder_init(encoder *self, pair files, uint32_t window);
+void encoder_init(encoder *self, pair files, uint32_t window, uint32_t codec);
 void encoder_run(encoder *self, plan values);
 double encoder_bits(const encoder *self);
 void encoder_finish(encoder *self);
+
+typedef struct {
+    uint32_t *words;
+    size_t size, capacity;
+} word_list;
+
+/* Decompresses an Ethos-U weight stream. `runs` gets a pair for each slice's leading run and last
+ * run: the position of the slice's first value, and the run's length. Returns 0 on failure. */
+int read_weight_stream(const uint8_t *bytes, uint32_t size, word_list *values, word_list *runs);
 
 /* Pieces of the model that the planners need. */
 uint32_t literal_context_at(uint32_t last_byte, uint32_t position);

@@ -10,7 +10,7 @@
 typedef struct {
     encoder encoder;
     parser *parser;
-    Py_buffer base, result;
+    Py_buffer base, result, marks;
 } session;
 
 static void session_free(session *self)
@@ -19,6 +19,7 @@ static void session_free(session *self)
     free(self->encoder.body);
     PyBuffer_Release(&self->base);
     PyBuffer_Release(&self->result);
+    PyBuffer_Release(&self->marks);
     free(self);
 }
 
@@ -36,20 +37,23 @@ static PyObject *start(PyObject *module, PyObject *arguments)
 {
     session *self = calloc(1, sizeof *self);
     Py_buffer stretches;
-    unsigned int window;
+    unsigned int window, codec;
     pair files;
     (void)module;
     if (!self) {
         return PyErr_NoMemory();
     }
-    if (!PyArg_ParseTuple(arguments, "y*y*Iy*", &self->base, &self->result, &window, &stretches)) {
+    if (!PyArg_ParseTuple(arguments, "y*y*IIy*w*", &self->base, &self->result, &window, &codec,
+                          &stretches, &self->marks)) {
         free(self);
         return NULL;
     }
     files = (pair){self->base.buf, self->result.buf, (uint32_t)self->base.len,
                    (uint32_t)self->result.len};
     Py_BEGIN_ALLOW_THREADS
-    encoder_init(&self->encoder, files, window);
+    encoder_init(&self->encoder, files, window, codec);
+    self->encoder.marks = self->marks.buf;
+    self->encoder.marks_end = self->encoder.marks + self->marks.len / sizeof(double);
     self->parser = parser_new(&files, stretches.buf, (size_t)stretches.len / sizeof(stretch));
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&stretches);
@@ -77,6 +81,7 @@ static PyObject *encode(PyObject *module, PyObject *arguments)
     if (is_trial) {
         copy = *to;
         copy.body = NULL;
+        copy.marks = copy.marks_end;
         to = &copy;
     }
     before = encoder_bits(to);
@@ -87,6 +92,9 @@ static PyObject *encode(PyObject *module, PyObject *arguments)
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&script);
     PyBuffer_Release(&steps);
+    if (to->fault && is_trial) {
+        return PyFloat_FromDouble(Py_HUGE_VAL);
+    }
     if (to->fault) {
         return PyErr_Format(PyExc_RuntimeError, "%s at byte %u", to->fault, to->state.made);
     }
@@ -155,6 +163,29 @@ static PyObject *add_steps_in_place(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
+static PyObject *words_as_bytes(const word_list *list)
+{
+    return PyBytes_FromStringAndSize((const char *)list->words, (Py_ssize_t)(4 * list->size));
+}
+
+static PyObject *read_stream(PyObject *module, PyObject *arguments)
+{
+    Py_buffer stream;
+    word_list values = {NULL, 0, 0}, runs = {NULL, 0, 0};
+    PyObject *result;
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "y*", &stream)) {
+        return NULL;
+    }
+    result = read_weight_stream(stream.buf, (uint32_t)stream.len, &values, &runs)
+                 ? Py_BuildValue("NN", words_as_bytes(&values), words_as_bytes(&runs))
+                 : Py_NewRef(Py_None);
+    free(values.words);
+    free(runs.words);
+    PyBuffer_Release(&stream);
+    return result;
+}
+
 static PyObject *read_header(PyObject *module, PyObject *arguments)
 {
     blob_patch_header header;
@@ -194,7 +225,9 @@ static PyObject *decode_into(const Py_buffer *base, const Py_buffer *patch)
     buffers.in_size = (uint32_t)patch->len - header.header_size;
     Py_BEGIN_ALLOW_THREADS
     blob_patch_init(&decoder, &header);
-    status = blob_patch_run(&decoder, &io, &buffers);
+    do {
+        status = blob_patch_run(&decoder, &io, &buffers);
+    } while (status == BLOB_PATCH_PAUSED);
     Py_END_ALLOW_THREADS
     if (status != BLOB_PATCH_DONE) {
         Py_DECREF(result);
@@ -224,6 +257,7 @@ static PyMethodDef methods[] = {
     {"find", find, METH_VARARGS, NULL},
     {"finish", finish, METH_O, NULL},
     {"add_steps", add_steps_in_place, METH_VARARGS, NULL},
+    {"read_stream", read_stream, METH_VARARGS, NULL},
     {"read_header", read_header, METH_VARARGS, NULL},
     {"decode", decode, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -36,6 +36,9 @@ uint32_t price_of_literal(const bp_state *state, const uint8_t *result, uint32_t
 {
     uint32_t context = literal_context_at(position ? result[position - 1] : 0, position);
     uint32_t byte = result[position];
+    if (state->kind > 1) { /* Codec 2 has the odds' memory, so they will start afresh. */
+        return 8 * BIT_PRICE;
+    }
     return price_of_tree(state->scratch.nibbles[context], 4, byte >> 4) +
            price_of_tree(state->scratch.nibbles[16 + (byte >> 4)], 4, byte);
 }

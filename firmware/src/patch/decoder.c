@@ -2,6 +2,7 @@
 #include "patch_state.h"
 
 typedef char state_fits_its_box[sizeof(bp_state) <= sizeof(blob_patch) ? 1 : -1];
+typedef char codec_2_fits_the_scratch[sizeof(bp_ethos_u) <= BP_SCRATCH ? 1 : -1];
 
 void blob_patch_init(blob_patch *patch, const blob_patch_header *header)
 {
@@ -21,7 +22,7 @@ uint32_t blob_patch_made(const blob_patch *patch)
 #if BLOB_WITH_ETHOS_U
 uint32_t blob_patch_codec(const blob_patch *patch)
 {
-    return 1u + ((const bp_state *)(const void *)patch)->is_codec_2;
+    return ((const bp_state *)(const void *)patch)->kind ? 2 : 1;
 }
 #endif
 
@@ -81,6 +82,7 @@ blob_patch_status blob_patch_run(blob_patch *patch, const blob_patch_io *io,
 {
     bp_state *state = (bp_state *)(void *)patch;
     bp_run run;
+    uint32_t steps = 0;
     run.state = state;
     run.io = io;
     while (!state->error) {
@@ -100,7 +102,8 @@ blob_patch_status blob_patch_run(blob_patch *patch, const blob_patch_io *io,
             copy(&run, buffers);
         } else if (state->made == state->result_size) {
             /* Only one body gives these symbols and ends like this. */
-            if (state->read == state->body_size + 3 && !(state->code >> 24)) {
+            if (state->read == state->body_size + 3 && !(state->code >> 24) &&
+                !(BLOB_WITH_ETHOS_U && state->phase > BP_ELEMENT)) {
                 return BLOB_PATCH_DONE;
             }
             state->error = BLOB_PATCH_E_DAMAGED;
@@ -108,6 +111,8 @@ blob_patch_status blob_patch_run(blob_patch *patch, const blob_patch_io *io,
             return BLOB_PATCH_NEED_INPUT;
         } else if (state->phase == BP_ELEMENT) {
             bp_step_element(&run);
+        } else if (BLOB_WITH_ETHOS_U && state->phase == BP_IN_WEIGHTS && ++steps > BP_PAUSE_STEPS) {
+            return BLOB_PATCH_PAUSED;
         } else {
             bp_step(&run);
         }

@@ -32,11 +32,68 @@ void bp_reset(bp_state *state, const blob_patch_header *header)
     state->result_size = header->result_size;
     state->window = header->window;
 #if BLOB_WITH_ETHOS_U
-    state->is_codec_2 = header->is_codec_2 != 0;
+    state->kind = header->is_codec_2 != 0;
 #endif
     set_first_odds(state);
     bp_reset_templates(state);
 }
+
+#if BLOB_WITH_ETHOS_U
+/* Codec 2's operations keep the scratch until a literal or a tensor needs it. */
+static void hand_scratch_to(bp_state *state, uint32_t kind)
+{
+    if (state->kind && (state->kind == 1 + BP_PLAIN_TENSOR) != (kind == BP_PLAIN_TENSOR)) {
+        memset(&state->scratch, 0, sizeof state->scratch);
+    }
+    state->kind = state->kind ? (uint8_t)(1 + kind) : 0;
+}
+
+/* Gives 0 for a plain tensor, which is all that codec 1 has. */
+static int begin_ethos_u_op(bp_run *run)
+{
+    bp_state *state = run->state;
+    uint32_t kind = BP_PLAIN_TENSOR;
+    if (state->kind) {
+        kind = bp_tree(state, state->next_kind[state->kind - 1], 2, KNOWN(bp_planned(run)));
+    }
+    if (kind > BP_RECORDS) {
+        state->error = BLOB_PATCH_E_DAMAGED;
+        return 1;
+    }
+    hand_scratch_to(state, kind);
+    if (kind == BP_PLAIN_TENSOR) {
+        return 0;
+    }
+    memset(&state->scratch.ethos_u.op, 0, sizeof state->scratch.ethos_u.op);
+    state->index = 0;
+    if (kind == BP_WEIGHT_STREAM) {
+        state->phase = BP_IN_WEIGHTS;
+        bp_begin_weights(run);
+    } else {
+        state->phase = BP_IN_RECORDS;
+        bp_begin_records(run);
+    }
+    return 1;
+}
+
+int bp_add_pending(bp_state *state, uint32_t byte)
+{
+    uint32_t size = state->pending_size;
+    if (size == 4) {
+        return 0;
+    }
+    state->pending = (size ? state->pending : 0) | byte << 8 * size;
+    state->pending_size++;
+    /* The operation must end with the result's last byte, or before it. */
+    if (size >= state->result_size - state->made) {
+        state->error = BLOB_PATCH_E_DAMAGED;
+    }
+    return 1;
+}
+#else
+#define hand_scratch_to(state, kind) (void)0
+#define begin_ethos_u_op(run) 0
+#endif
 
 /* Graphs mix names with aligned numbers, so the byte before and the alignment both tell. */
 static uint32_t literal_context(uint32_t byte, uint32_t position)
@@ -81,17 +138,21 @@ static void step_op(bp_run *run)
     uint32_t op = bp_tree(state, state->next_op[state->op], 3, KNOWN(bp_planned(run)));
     state->op = (uint8_t)op;
     if (op == BP_LITERAL) {
-        code_literal(state, KNOWN(bp_wanted_word(run, 1)));
+        hand_scratch_to(state, BP_PLAIN_TENSOR);
+        code_literal(state, KNOWN(bp_wanted_bytes(run, 0, 1)));
     } else if (op == BP_WORD) {
         uint32_t old = bp_read_word(run, state->made + state->source[0]);
-        state->pending = old + bp_number(state, BP_N_WORD, KNOWN(bp_wanted_word(run, 4) - old));
+        state->pending =
+            old + bp_number(state, BP_N_WORD, KNOWN(bp_wanted_bytes(run, 0, 4) - old));
         state->pending_size = 4;
         size = 3;
     } else if (op == BP_COPY) {
         state->copy_size = bp_number(state, BP_N_LENGTH + after_jump, KNOWN(bp_planned(run)));
         size = state->copy_size - 1;
     } else if (op == BP_TENSOR) {
-        bp_begin_tensor(run);
+        if (!begin_ethos_u_op(run)) {
+            bp_begin_tensor(run);
+        }
     } else if (after_jump) {
         size = ~size; /* Every other operation makes output, so decoding ends. */
     } else {
@@ -110,6 +171,12 @@ void bp_step(bp_run *run)
     } else if (state->phase == BP_START) {
         bp_start(state);
         state->phase = BP_OP;
+#if BLOB_WITH_ETHOS_U
+    } else if (state->phase == BP_IN_WEIGHTS) {
+        bp_step_weights(run);
+    } else if (state->phase == BP_IN_RECORDS) {
+        bp_step_records(run);
+#endif
     } else {
         bp_step_tensor(run);
     }

@@ -5,6 +5,7 @@
  * decoder it is never evaluated.
  *
  * Receivers keep this state in flash to resume, so a change to its layout is a new codec.
+ * Codec 1 is released, and what these files do for it must never change.
  *
  * Arithmetic on untrusted numbers is unsigned and wraps. Signed right shifts are arithmetic.
  */
@@ -14,6 +15,7 @@
 #include <stdint.h>
 
 #include "blob_patch.h"
+#include "ethos_u.h"
 
 #ifndef KNOWN
 #define KNOWN(value) (0 * (uint32_t)sizeof(value))
@@ -35,7 +37,10 @@ enum bp_op {
     BP_JUMP_SECOND, BP_JUMP_THIRD, BP_JUMP_BASE, BP_JUMP_RESULT, BP_OPS
 };
 
-enum bp_phase { BP_START, BP_OP, BP_FIELD, BP_BASIS, BP_ROW, BP_FACTOR, BP_TAP, BP_ELEMENT };
+enum bp_phase {
+    BP_START, BP_OP, BP_FIELD, BP_BASIS, BP_ROW, BP_FACTOR, BP_TAP, BP_ELEMENT,
+    BP_IN_WEIGHTS, BP_IN_RECORDS /* codec 2 */
+};
 
 enum bp_field {
     /* Fields that a template remembers: first those that change from tensor to tensor. */
@@ -97,7 +102,7 @@ typedef struct {
 typedef struct {
     uint8_t phase, op, last_byte, pending_size, template, field_count;
     int8_t error;
-    uint8_t is_codec_2;
+    uint8_t kind; /* codec 1: 0. Codec 2: one more than the bp_ethos_u_op that has the scratch */
     uint32_t range, code, read, taken, made, pending, copy_size, index;
     uint32_t body_size, base_size, result_size, window;
     /* Base and result share one address space, base first. These are addresses less `made`. */
@@ -113,7 +118,11 @@ typedef struct {
     union {
         bp_odds nibbles[32][16];
         int8_t cells[BP_SCRATCH]; /* column levels, then the basis */
+        bp_ethos_u ethos_u;
     } scratch;
+#if BLOB_WITH_ETHOS_U
+    bp_odds next_kind[3][4];
+#endif
 } bp_state;
 
 typedef struct {
@@ -146,9 +155,11 @@ static inline int32_t bp_clamp_level(int32_t level)
 
 /* What the encoder knows. A decoder names these only inside KNOWN, and never links them. */
 uint32_t bp_planned(bp_run *run);
-uint32_t bp_wanted_word(bp_run *run, uint32_t size);
 uint32_t bp_wanted_element(bp_run *run);
 uint32_t bp_wanted_steps(bp_run *run);
+uint32_t bp_wanted_bits(bp_run *run, uint32_t count);
+uint32_t bp_wanted_value(bp_run *run);
+uint32_t bp_wanted_bytes(bp_run *run, uint32_t offset, uint32_t size);
 uint32_t bp_wanted_depth(const bp_tensor *tensor, uint32_t value, int32_t floor);
 
 /* range_decoder.c. `one` is the probability of a 1, from 1 to BP_ONE - 1. */
@@ -187,5 +198,35 @@ SHARED void bp_step_element(bp_run *run);
 SHARED void bp_reset(bp_state *state, const blob_patch_header *header);
 SHARED void bp_reset_templates(bp_state *state);
 SHARED void bp_step(bp_run *run);
+
+#if BLOB_WITH_ETHOS_U
+typedef struct {
+    uint8_t weights, runs; /* places for quotients */
+} bp_chunk;
+
+static inline bp_weights *bp_weights_of(bp_run *run)
+{
+    return &run->state->scratch.ethos_u.op.weights;
+}
+
+/* ops.c. Gives 0 if no more bytes can be pending. */
+SHARED int bp_add_pending(bp_state *state, uint32_t byte);
+
+/* ethos_u_reader.c. The old stream's headers come from flash, and the new one's from the patch. */
+SHARED void bp_begin_slice(bp_run *run, bp_stream *stream);
+SHARED bp_chunk bp_next_chunk(const bp_stream *stream);
+SHARED void bp_step_reader(bp_run *run);
+
+/* ethos_u_writer.c. A step gives 0 if it needs another value first. */
+SHARED uint32_t bp_pass_bits(bp_run *run, uint32_t count); /* from the patch to the stream */
+SHARED void bp_write_value(bp_writer *writer, int32_t value);
+SHARED int bp_step_writer(bp_run *run);
+
+/* ethos_u_weights.c and ethos_u_records.c */
+SHARED void bp_begin_weights(bp_run *run);
+SHARED void bp_step_weights(bp_run *run);
+SHARED void bp_begin_records(bp_run *run);
+SHARED void bp_step_records(bp_run *run);
+#endif
 
 #endif

@@ -1,0 +1,1 @@
+"""Codec 2 on the host: finds, pairs and plans the weights that Vela compiled for an Ethos-U."""
