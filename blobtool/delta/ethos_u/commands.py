@@ -72,7 +72,7 @@ def programs(blob: Blob) -> list[Program]:
     used = [t for t in blob.table if blob.operator_of.get(t.place) in ETHOS_U_OPERATORS]
     found: list[Program] = []
     for tensor in used:
-        if tensor.data.of(blob.data)[:3] == b"COP":
+        if blob.data.startswith(b"COP", tensor.data.offset):
             found.append(Program(tensor, found[-1].constants if found else tensor))
         elif found:
             found[-1] = Program(found[-1].commands, tensor)

@@ -36,7 +36,7 @@ class _Overlap(NamedTuple):
 
     operation: Operation
     first: int
-    count: int
+    channels: int
 
 
 def is_unchanged(base: bytes, result: bytes, part: Part) -> bool:

@@ -39,7 +39,8 @@ static void open_old(bp_run *run, bp_weights *weights)
         weights->skip = bp_number(state, BP_N_SETTING, KNOWN(bp_planned(run)));
     } else {
         weights->skip = 0;
-        old->repeats = ~(uint32_t)0;
+        old->repeats = INT32_MAX;
+        old->stream.is_end = 1;
     }
     old->address = address;
 }

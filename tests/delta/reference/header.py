@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from tests.delta.reference.notation import Refused, require
 
-MAGIC, CODEC, MEMORY = b"\xb7\x50", 1, 12
+MAGIC, CODECS, MEMORY = b"\xb7\x50", (1, 2), 12
 
 
 class Header(NamedTuple):
+    codec: int
     window: int
     result_size: int
     result_hash: bytes
@@ -44,7 +45,7 @@ def read_header(patch):
     stream = io.BytesIO(patch)
     require(_take(stream, 2) == MAGIC, "this is not a patch")
     codec, memory, flags = _take(stream, 3)
-    require(codec == CODEC, f"the patch is in codec {codec}")
+    require(codec in CODECS, f"the patch is in codec {codec}")
     require(memory <= MEMORY, f"the patch needs {256 * memory} bytes of memory")
     require(not flags & 4, "flag 2 is set")
     body_size, result_size = _size(_varint(stream)), _size(_varint(stream))
@@ -61,4 +62,4 @@ def read_header(patch):
     body = _take(stream, body_size)
     require(not stream.read(1), "bytes follow the body")
     window = 2 ** (flags >> 3) if flags >> 3 else 0
-    return Header(window, result_size, result_hash, base_size, base_hash, options, body)
+    return Header(codec, window, result_size, result_hash, base_size, base_hash, options, body)

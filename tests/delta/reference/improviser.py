@@ -10,7 +10,7 @@ from unittest import mock
 
 from tests.delta.reference import fields, operations, tensor
 from tests.delta.reference.fields import NAMES
-from tests.delta.reference.header import CODEC, MAGIC, MEMORY
+from tests.delta.reference.header import MAGIC, MEMORY
 from tests.delta.reference.notation import MASK, Memory, signed
 from tests.delta.reference.symbols import Symbols
 
@@ -79,9 +79,11 @@ def varint(value):
 class Writer:
     """Writes the operations that it is told to, and makes up literals and tensors' contents."""
 
-    def __init__(self, base, chance):
+    def __init__(self, base, chance, codec=1):
         self.coder, self.memory = _RangeEncoder(chance), _LenientMemory(base, 2**31 - 1, 0)
-        self.decoder = operations.Decoder(Symbols(self.coder, lambda mode: None), self.memory)
+        self.decoder = operations.Decoder(
+            Symbols(self.coder, lambda mode: None), self.memory, codec
+        )
 
     def operate(self, code, number=None):
         self._write(_tree(code, 3) + ([] if number is None else _number(number)))
@@ -107,7 +109,7 @@ class Writer:
 
     def patch(self, w=0):
         base, result, body = self.memory.base, self.memory.result, self.coder.body()
-        header = MAGIC + bytes([CODEC, MEMORY, w << 3 | bool(base)])
+        header = MAGIC + bytes([self.decoder.codec, MEMORY, w << 3 | bool(base)])
         header += varint(len(body)) + varint(len(result)) + hashlib.sha256(result).digest()
         if base:
             growth = len(result) - len(base)

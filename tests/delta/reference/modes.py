@@ -24,3 +24,17 @@ MODES = {
     *("scaled floats", "unscaled floats", "tie", "subnormal", "overflow"),
     *("zero in the lowest bin", "float in the lowest bin"),
 }
+
+CODEC_2_MODES = {
+    *("lags", "no lags", "old stream", "no old stream", "old values dropped"),
+    *("later old stream", "later no old stream"),
+    *(f"runs of width {n}" for n in range(4)),
+    *(f"weights of width {n}" for n in range(6)),
+    *("no runs", "fixed width", "truncated", "not truncated"),
+    *("new palette", "kept palette", "palette", "empty palette"),
+    *(f"value of class {n}" for n in range(4)),
+    *(f"layout {n}" for n in range(3)),
+    *(f"group {n}" for n in range(4)),
+    *(f"record context {n}" for n in range(3)),
+    *("other shift", "low bits"),
+}

@@ -1,5 +1,6 @@
 """The body: a run of operations."""
 
+from tests.delta.reference import records, weights
 from tests.delta.reference.fields import FieldReader
 from tests.delta.reference.header import read_header
 from tests.delta.reference.notation import MASK, Memory, require
@@ -11,6 +12,7 @@ OPERATIONS = (
     *("jump to second", "jump to third", "jump in base", "jump in result"),
 )
 LITERAL, WORD, COPY, TENSOR, TO_SECOND, TO_THIRD, IN_BASE, IN_RESULT = range(8)
+PLAIN, WEIGHT_STREAM, RECORDS = range(3)
 
 
 def decode(base, patch, used=None):
@@ -22,7 +24,7 @@ def decode(base, patch, used=None):
     use(f"{'delta' if base else 'full image'} for {'one slot' if header.window else 'two slots'}")
     use("no options" if header.options is None else "options")
     coder, memory = RangeDecoder(header.body), Memory(base, header.result_size, header.window)
-    decoder = Decoder(Symbols(coder, use), memory)
+    decoder = Decoder(Symbols(coder, use), memory, header.codec)
     while memory.made < header.result_size:
         decoder.operate()
     coder.finish()
@@ -40,8 +42,9 @@ def _first_odds(previous):
 
 
 class Decoder:
-    def __init__(self, symbols, memory):
-        self.symbols, self.memory = symbols, memory
+    def __init__(self, symbols, memory, codec=1):
+        self.symbols, self.memory, self.codec = symbols, memory, codec
+        self.kind, self.next_kind, self.learned = PLAIN, [odds(4) for _ in range(3)], None
         self.sources, self.base_source, self.previous = [0, 0, 0], 0, LITERAL
         self.next_op = [_first_odds(previous) for previous in range(8)]
         self.nibbles = [odds(16) for _ in range(32)]
@@ -60,7 +63,14 @@ class Decoder:
             (self._literal, self._word, self._copy, self._tensor)[code]()
         self.previous = code
 
+    def _change_kind(self, kind):
+        if (kind == PLAIN) != (self.kind == PLAIN):
+            self.nibbles = [odds(16) for _ in range(32)]
+            self.learned = {WEIGHT_STREAM: weights.Learned(), RECORDS: records.Learned()}
+        self.kind = kind
+
     def _literal(self):
+        self._change_kind(PLAIN)
         last = self.memory.result[-1] if self.memory.made else 0
         is_text = 0x20 <= last < 0x80
         context = 8 + (last >> 4) if is_text else self.memory.made % 4 + (4 if last else 0)
@@ -78,6 +88,18 @@ class Decoder:
         self.memory.copy(self.source_address, size)
 
     def _tensor(self):
+        kind = self.symbols.tree(self.next_kind[self.kind], 2) if self.codec == 2 else PLAIN
+        require(kind <= RECORDS, "an operation is of an unknown kind")
+        self._change_kind(kind)
+        if kind == PLAIN:
+            self._plain_tensor()
+        elif kind == WEIGHT_STREAM:
+            end = weights.decode(self.symbols, self.memory, self.learned[kind], self.source_address)
+            self.sources[0] = end - self.memory.made
+        else:
+            records.decode(self.symbols, self.memory, self.learned[kind], self.sources[0])
+
+    def _plain_tensor(self):
         fields = self.fields.read()
         Tensor(fields, self.symbols, self.tensor_odds, self.memory, self.source_address).decode()
         if fields.cells or fields.rank:

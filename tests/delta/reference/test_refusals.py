@@ -137,7 +137,8 @@ def _header_edges(patch):
         start = read_header(patch).header_size
         return with_byte(4, 3)[:start] + bytes([size]) + bytes(size) + patch[start:]
 
-    yield "codec", patch, with_byte(2, 2)
+    yield "first codec", patch, with_byte(2, 0)
+    yield "last codec", with_byte(2, 2), with_byte(2, 3)
     yield "memory", with_byte(3, 0), with_byte(3, 13)
     yield "flag 2", patch, with_byte(4, 5)
     yield "options", with_options(64), with_options(65)
