@@ -31,7 +31,7 @@ class _Need(NamedTuple):
 
 
 _NEEDS = {
-    "format": _Need("model format", "Convert the model", unchecked_if_unstated=True),
+    "format": _Need("format", "Convert the model", unchecked_if_unstated=True),
     "accelerator": _Need("accelerator", "Compile the model for the device's accelerator"),
     "interface": _Need(
         "interface",

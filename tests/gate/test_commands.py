@@ -12,8 +12,9 @@ import pytest
 
 from blobtool import cli
 from blobtool.blob import as_blob, load_blob, pack
+from blobtool.delta import read_header
 from blobtool.release import Release, needs_of
-from blobtool.update import load_encryption_key
+from blobtool.update import load_encryption_key, split_update
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice, serve_in_thread
 from tests.device_agent.cli.cli_support import agent, agent_json
 from tests.released import build as released
@@ -269,3 +270,14 @@ def test_status_shows_a_metric_that_is_not_a_number(attach):
     device.metrics = {"loss": float("nan")}
     assert agent_json("status", *port)["metrics"] == {"loss": "nan"}
     assert "loss nan" in agent("status", *port).stdout
+
+
+def test_flash_uses_the_best_codec_and_export_the_one_asked_for(attach):
+    pair = corpus("ethos-u/kws-int8-full-u55-128")
+    export = f"export {pair}/new.tflite --base {pair}/old.tflite --product sim"
+    done(f"{export} -o 1.update"), done(f"{export} --codec 2 -o 2.update")
+    updates = [Path(f"{codec}.update").read_bytes() for codec in (1, 2)]
+    assert [read_header(split_update(update)[1]).codec for update in updates] == [1, 2]
+    _, port = attach()
+    agent_json("flash", pair / "old.tflite", *port)
+    assert agent_json("flash", pair / "new.tflite", *port)["update_size"] == len(updates[1])
