@@ -13,6 +13,7 @@ from blobtool.errors import BlobtoolError
 from service.app import create_app
 from service.core.logs import log
 from service.core.settings import Settings
+from service.jobs.worker import check_queue_rights
 from service.startup import open_service
 
 _BACKLOG = 2048
@@ -21,6 +22,8 @@ _BACKLOG = 2048
 def serve(settings: Settings, with_worker: bool) -> None:
     """Print the service's URL, then answer requests until a signal comes."""
     with _listen(settings) as listener, closing(open_service(settings)) as context:
+        if with_worker:
+            check_queue_rights(context)
         config = _config(settings, create_app(context, with_worker=with_worker))
         host, port = listener.getsockname()[:2]
         if not (settings.tls_cert or settings.public_url or ipaddress.ip_address(host).is_loopback):

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, ValidationError
+from socksio import SOCKSError
 
 from blobtool.api.common import ErrorBody, Page
 from blobtool.client.credentials import clean_token, is_local, parse_server, tls_context
@@ -41,6 +42,17 @@ def retry_after(response: httpx.Response) -> float:
     return min(float(value), _LONGEST_WAIT) if value.isdecimal() else 1.0
 
 
+def http_client(url: httpx.URL, **options: Any) -> httpx.Client:
+    """It uses the environment's proxy, except for loopback, which a proxy cannot reach."""
+    try:
+        return httpx.Client(trust_env=not is_local(url), **options)
+    except (ValueError, httpx.InvalidURL) as error:  # Its words may hold the proxy's password.
+        raise BlobtoolError(
+            "cannot use the proxy that HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY describe. "
+            "Give an address that starts with http://, https://, socks5:// or socks5h://."
+        ) from error
+
+
 class Connection:
     """Safe to share between threads. For `patience` seconds, a busy service is asked again."""
 
@@ -50,12 +62,12 @@ class Connection:
         url = parse_server(server)
         self.server = str(url).rstrip("/")
         self._patience = patience
-        self._http = httpx.Client(
+        self._http = http_client(
+            url,
             base_url=url,
             headers={"Authorization": f"Bearer {clean_token(token)}"},
             timeout=_TIMEOUT,
             verify=tls_context(ca, certificate) if url.scheme == "https" else True,
-            trust_env=not is_local(url),  # A proxy cannot reach this computer's loopback.
         )
 
     def close(self) -> None:
@@ -138,6 +150,8 @@ class Connection:
             raise BlobtoolError("a value is too long or is not valid text. Correct it.") from error
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unavailable(f"cannot reach {self.server}: {_why_not(error)}") from error
+        except SOCKSError as error:
+            raise Unavailable("the proxy does not answer in SOCKS5. Check its address.") from error
         except httpx.HTTPError as error:
             raise Unavailable(
                 f"{self.server} did not finish its answer ({str(error) or 'timed out'}). "

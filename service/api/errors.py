@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from blobtool.api.common import DeviceName, Key, Line, Name, Sha256, Tag
-from blobtool.cli.output import printable
 from blobtool.errors import BlobtoolError
+from blobtool.text import printable
 from service.core.errors import Conflict, ServiceError, Unavailable
 from service.core.logs import log_failure
 

@@ -23,14 +23,17 @@ class RateLimits:
         # mean nothing, so dropping the older table bounds memory by the recent callers.
         self._paid_until: dict[str, float] = {}
         self._older: dict[str, float] = {}
-        self._swapped_at = 0.0
+        self._swapped_at = self._last_charge = 0.0
 
     def charge(self, token: str, role: str) -> None:
         rate = self._rates.get(role, self._staff_rate)
         if not rate:
             return
         now = self._clock()
-        if abs(now - self._swapped_at) > 6 * _BURST_SECONDS:
+        if now < self._last_charge:  # The clock was set back, which would look like a debt.
+            self._older, self._paid_until, self._swapped_at = {}, {}, now
+        self._last_charge = now
+        if now - self._swapped_at > 6 * _BURST_SECONDS:
             self._older, self._paid_until, self._swapped_at = self._paid_until, {}, now
         start = max(self._paid_until.get(token) or self._older.get(token, 0), now)
         if start - now >= _BURST_SECONDS:

@@ -17,7 +17,7 @@ from service.core.context import Context, Transaction
 from service.core.errors import Unavailable
 from service.fleet.rules import UNFINISHED
 from service.fleet.tables import DeviceRow, RolloutRow
-from service.jobs.tables import WorkerRow
+from service.jobs.tables import holds_lease
 from service.registry.tables import DeltaRow
 
 _BUCKETS = 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10
@@ -63,7 +63,7 @@ class Metrics:
 
 def _totals(tx: Transaction) -> Iterator[Metric]:
     devices = select(func.count()).where(~DeviceRow.revoked)
-    workers = select(func.count()).where(WorkerRow.alive_until > tx.now)
+    workers = select(func.count()).where(holds_lease(tx))
     yield GaugeMetricFamily("blob_devices", "Devices.", tx.session.scalar(devices))
     yield GaugeMetricFamily("blob_workers", "Live workers.", tx.session.scalar(workers))
 

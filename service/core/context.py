@@ -29,6 +29,8 @@ class Context:
     clock: Callable[[], float] = time.time
     jobs_waiting: threading.Event = field(default_factory=threading.Event)
     """Wakes a worker in this process. Those in other processes look every so often."""
+    queue_failing: threading.Event = field(default_factory=threading.Event)
+    """Set while this process has a worker whose job queue does not work."""
     heavy: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(2))
     """Held while a request has whole blobs in memory."""
     _parts: dict[Any, Any] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import json
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from sqlalchemy import URL, Engine, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import (
     ArgumentError,
+    DataError,
     InterfaceError,
     InternalError,
     OperationalError,
@@ -19,12 +21,15 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
 from blobtool.errors import BlobtoolError
-from service.core.errors import Unavailable
+from service.core.errors import ServiceError, Unavailable
 from service.core.settings import Settings
 from service.core.tables import Table
 
 _OUTAGES = OperationalError, InterfaceError, InternalError, PoolTimeout
 _PRAGMAS = "busy_timeout=30000", "synchronous=FULL", "foreign_keys=ON"
+# In an SQL_ASCII database, the driver would otherwise give all text as bytes.
+_POSTGRES_OPTIONS = {"connect_timeout": 5, "client_encoding": "utf8"}
+_UNTRANSLATABLE_CHARACTER = "22P05"
 
 
 class Database:
@@ -41,13 +46,19 @@ class Database:
             event.listen(engine, "connect", _prepare_sqlite)
             return engine
         try:
-            return create_engine(
-                self.url, connect_args={"connect_timeout": 5}, hide_parameters=True, **options
+            engine = create_engine(
+                self.url,
+                connect_args=_POSTGRES_OPTIONS,
+                json_serializer=_as_json,
+                hide_parameters=True,
+                **options,
             )
         except ImportError as error:
             raise BlobtoolError(
                 "PostgreSQL needs its driver. Run: pip install 'blobtool[postgres]'"
             ) from error
+        event.listen(engine, "connect", _prepare_postgres, insert=True)
+        return engine
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
@@ -70,6 +81,13 @@ class Database:
                 yield session
         except _OUTAGES as error:
             raise outage_of(error) from error
+        except DataError as error:
+            if getattr(error.orig, "sqlstate", None) != _UNTRANSLATABLE_CHARACTER:
+                raise
+            raise ServiceError(
+                "the database's encoding lacks a character of this text. Leave it out, or move "
+                "to a UTF8 database by backup and restore."
+            ) from error
 
     def insert(self, table: type[Table]) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -94,6 +112,23 @@ def _url_of(settings: Settings) -> URL:
             "Leave it out to use SQLite in the data folder."
         )
     return url.set(drivername="postgresql+psycopg")
+
+
+def _as_json(value: object) -> str:
+    """An SQL_ASCII database stores UTF-8 as it comes, but cannot read JSON's escapes of it."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def _prepare_postgres(connection: Any, _record: object) -> None:
+    """Prepared statements save planning each poll, but live in one server process.
+
+    A pooler such as PgBouncer may give each transaction another process. It shows itself by
+    greeting us with a process id of its own making.
+    """
+    (process,) = connection.execute("SELECT pg_backend_pid()").fetchone()
+    connection.commit()
+    if process != connection.info.backend_pid:
+        connection.prepare_threshold = None
 
 
 def _prepare_sqlite(connection: Any, _record: object) -> None:

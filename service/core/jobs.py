@@ -22,7 +22,7 @@ class JobRow(Table):
     id: Mapped[RowId]
     state: Mapped[str] = mapped_column(default="pending")
     job: Mapped[str] = mapped_column(default=new_job_id)
-    """The id of its present run in the queue. A run that has been replaced does nothing."""
+    """Its id in the queue. Each new try gets a new one, so a stale job does nothing."""
     due_at: Mapped[float]
     """While it is pending, when a worker should next see to it."""
     tries: Mapped[int] = mapped_column(default=0)
@@ -33,6 +33,6 @@ Row = TypeVar("Row", bound=JobRow)
 
 
 def claimed(tx: Transaction, table: type[Row], row_id: int, job: str) -> Row | None:
-    """The locked row, unless its work is done or has been handed to another run."""
+    """The locked row, unless its work is done or belongs to a later try."""
     query = select(table).where(table.id == row_id, table.job == job, table.state == "pending")
     return tx.session.scalar(query.with_for_update(key_share=True))

@@ -26,6 +26,7 @@ class Settings(BaseSettings):
     s3_access_key: str | None = None
     s3_secret_key: SecretStr | None = None
     s3_ambient_credentials: bool = False
+    s3_timeout_seconds: Annotated[float, Field(gt=0, le=3600)] = 30
 
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8000

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
@@ -13,7 +14,13 @@ from blobtool.files import write_file
 from service.core.errors import Unavailable
 from service.core.settings import PREFIX, Settings
 
+if TYPE_CHECKING:
+    from obstore.store import S3Credential
+
 FOLDERS = "blobs", "patches"
+_SMALL_FILE = 1 << 20
+_UPLOAD_PATIENCE = 10
+"""obstore sees no progress within an upload, so the timeout must cover a whole 5 MiB part."""
 
 
 def blob_key(sha256: str) -> str:
@@ -33,14 +40,21 @@ class StoredFile(NamedTuple):
 class Store:
     def __init__(self, settings: Settings) -> None:
         self._folder = None if settings.store_url else settings.data.resolve() / "files"
+        self._files: LocalStore | S3Store
+        self._uploads: LocalStore | S3Store
         with _failing_as("open"):
-            self._files = LocalStore(self._folder, mkdir=True) if self._folder else _s3(settings)
+            if self._folder:
+                self._files = self._uploads = LocalStore(self._folder, mkdir=True)
+            else:
+                self._files = _s3(settings, settings.s3_timeout_seconds)
+                self._uploads = _s3(settings, settings.s3_timeout_seconds * _UPLOAD_PATIENCE)
 
     def put(self, key: str, data: bytes) -> None:
         """When this returns, the file survives a power cut."""
         with _failing_as(f"write {key}"):
             if self._folder is None:
-                self._files.put(key, data)
+                files = self._files if len(data) <= _SMALL_FILE else self._uploads
+                files.put(key, data, max_concurrency=2)
                 return
             # obstore's local put is atomic, but does not wait for the disk.
             (self._folder / key).parent.mkdir(exist_ok=True)
@@ -83,25 +97,43 @@ def _failing_as(action: str) -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError, BlobtoolError) as error:
-        cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
-        words = getattr(cause, "strerror", None) or str(cause).partition("\n")[0][:300]
-        raise Unavailable(
-            f"the file store cannot {action}: {words}. Check it and its free space."
-        ) from error
+        raise Unavailable(f"the file store cannot {action}: {_cause_and_advice(error)}.") from error
 
 
-def _s3(settings: Settings) -> S3Store:
+def _cause_and_advice(error: Exception) -> str:
+    cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
+    if words := getattr(cause, "strerror", None):
+        return f"{words}. Check its folder and the disk"
+    if "TimedOut" in str(cause) or "timed out" in str(cause):
+        return f"it timed out. Check the link to it, or raise {PREFIX}S3_TIMEOUT_SECONDS"
+    return str(cause).partition("\n")[0][:300] + ". Check it and its settings"
+
+
+def _s3(settings: Settings, silent_seconds: float) -> S3Store:
     config: dict[str, Any] = {"region": settings.s3_region}
     if settings.s3_access_key and settings.s3_secret_key:
-        config["access_key_id"] = settings.s3_access_key
-        config["secret_access_key"] = settings.s3_secret_key.get_secret_value()
+        keys: S3Credential = {
+            "access_key_id": settings.s3_access_key,
+            "secret_access_key": settings.s3_secret_key.get_secret_value(),
+            "token": None,
+            "expires_at": None,
+        }
+        # Keys that are given as plain options would be joined by AWS_SESSION_TOKEN.
+        config["credential_provider"] = lambda: keys
     elif not settings.s3_ambient_credentials:
         raise BlobtoolError(f"set {PREFIX}S3_ACCESS_KEY and {PREFIX}S3_SECRET_KEY")
     if settings.s3_endpoint:
-        config["endpoint"] = settings.s3_endpoint
-    return S3Store.from_url(
-        str(settings.store_url),
-        client_options={"allow_http": (settings.s3_endpoint or "").startswith("http:")},
+        # Of obstore's names for an endpoint, this one wins over all AWS_ENDPOINT variables.
+        config["aws_endpoint_url_s3"] = settings.s3_endpoint
+    url = urlsplit(str(settings.store_url))
+    return S3Store(
+        url.netloc,
+        prefix=unquote(url.path).strip("/") or None,
+        client_options={
+            "allow_http": (settings.s3_endpoint or "").startswith("http:"),
+            "read_timeout": timedelta(seconds=silent_seconds),
+            "timeout": timedelta(days=1),  # For a whole body, which may be large and slow.
+        },
         retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
         **config,
     )

@@ -7,60 +7,77 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import and_, func, insert, select, true
+from sqlalchemy import and_, func, select, true
 
 from blobtool.api.devices import Imported, NewDevice
 from service.audit.events import record
 from service.core.context import Context, Transaction
+from service.core.errors import Unavailable
 from service.fleet.labels import labels_for, labels_of
 from service.fleet.spreadsheet import FIXED_COLUMNS, Sheet, format_rows, heading_of
 from service.fleet.tables import DeviceRow, PartitionRow
 
-_BATCH = 2000
+_EXPORT_BATCH = 2000
+IMPORT_BATCH = 250
 
 
 def import_devices(context: Context, actor: str, data: bytes) -> Imported:
-    """All rows or none. A column that the file lacks is left as it is on each device."""
+    """Check the whole file, then write it in short transactions, so that devices get their turn.
+
+    A column that the file lacks is left as it is on each device.
+    """
     sheet = Sheet(data)
     devices = sorted(sheet.devices(), key=lambda device: device.name)
     counts = Counter(created=0, updated=0, unchanged=0)
-    with context.writing(actor) as tx:
-        for start in range(0, len(devices), _BATCH):
-            _import_batch(tx, devices[start : start + _BATCH], sheet.has_tags, counts)
-        record(tx, "device.imported", "devices", **counts)
+    starts = range(0, len(devices) or 1, IMPORT_BATCH)
+    for start in starts:
+        batch = devices[start : start + IMPORT_BATCH]
+        try:
+            fresh, changed = _sort_out(context, sheet, batch)
+            counts.update(created=len(fresh), updated=len(changed))
+            counts["unchanged"] += len(batch) - len(fresh) - len(changed)
+            with context.writing(actor) as tx:
+                _write(tx, sheet, fresh, changed)
+                if start == starts[-1]:
+                    record(tx, "device.imported", "devices", **counts)
+                elif start == 0:  # The log must also explain an import that is cut short.
+                    record(tx, "device.import_started", "devices", rows=len(devices))
+        except Unavailable as outage:
+            raise Unavailable(
+                f"after {start} of {len(devices)} devices were imported, {outage} "
+                "Importing the same file again does the rest."
+            ) from outage
     return Imported(**counts)
 
 
-def _import_batch(
-    tx: Transaction, batch: list[NewDevice], has_tags: bool, counts: Counter[str]
-) -> None:
-    query = select(DeviceRow).where(DeviceRow.name.in_([device.name for device in batch]))
-    known = {row.name: row for row in tx.session.scalars(query.with_for_update(key_share=True))}
-    fresh = []
-    for device in batch:
-        if row := known.get(device.name):
-            counts["updated" if _update(row, device, has_tags) else "unchanged"] += 1
-            continue
-        attributes = _filled(device.attributes)
-        facts = {"name": device.name, "tags": device.tags, "attributes": attributes}
-        fresh.append(facts | {"labels": labels_of(device.tags, attributes), "created_at": tx.now})
+def _sort_out(
+    context: Context, sheet: Sheet, batch: list[NewDevice]
+) -> tuple[list[NewDevice], list[NewDevice]]:
+    """The devices that are new, and those that change. It holds no lock."""
+    query = select(DeviceRow.name, DeviceRow.tags, DeviceRow.attributes)
+    with context.reading() as tx:
+        rows = tx.session.execute(query.where(DeviceRow.name.in_(d.name for d in batch)))
+        known = {name: (tags, attributes) for name, tags, attributes in rows}
+    fresh = [device for device in batch if device.name not in known]
+    changed = [d for d in batch if (now := known.get(d.name)) and sheet.applied(d, *now) != now]
+    return fresh, changed
+
+
+def _write(tx: Transaction, sheet: Sheet, fresh: list[NewDevice], changed: list[NewDevice]) -> None:
+    to_update = {device.name: device for device in (*fresh, *changed)}
     if fresh:
-        tx.session.execute(insert(DeviceRow), fresh)
-    counts["created"] += len(fresh)
-    tx.session.flush()
-
-
-def _update(row: DeviceRow, device: NewDevice, has_tags: bool) -> bool:
-    wanted = device.tags if has_tags else row.tags, _filled(row.attributes | device.attributes)
-    if wanted == (row.tags, row.attributes):
-        return False
-    row.tags, row.attributes = wanted
-    row.labels = labels_for(row)
-    return True
-
-
-def _filled(attributes: dict[str, str]) -> dict[str, str]:
-    return {key: value for key, value in attributes.items() if value}
+        rows = [
+            dict(device, labels=labels_of(device.tags, device.attributes), created_at=tx.now)
+            for device in fresh
+        ]
+        # One that has enrolled in the meantime is updated instead.
+        insert = tx.context.database.insert(DeviceRow).on_conflict_do_nothing()
+        for name in tx.session.scalars(insert.returning(DeviceRow.name), rows):
+            del to_update[name]
+    query = select(DeviceRow).where(DeviceRow.name.in_(to_update)).order_by(DeviceRow.id)
+    for row in tx.session.scalars(query.with_for_update(key_share=True)):
+        row.tags, row.attributes = sheet.applied(to_update[row.name], row.tags, row.attributes)
+        row.labels = labels_for(row)
 
 
 def export_devices(context: Context) -> Iterator[bytes]:
@@ -80,7 +97,7 @@ def _attribute_keys(tx: Transaction) -> list[str]:
 def _batches(context: Context, keys: list[str]) -> Iterator[bytes]:
     first = and_(PartitionRow.device_id == DeviceRow.id, PartitionRow.position == 0)
     query = select(DeviceRow.__table__, PartitionRow.active).outerjoin(PartitionRow, first)
-    query, after = query.order_by(DeviceRow.name).limit(_BATCH), ""
+    query, after = query.order_by(DeviceRow.name).limit(_EXPORT_BATCH), ""
     while True:
         with context.reading() as tx:
             rows = tx.session.execute(query.where(DeviceRow.name > after)).all()

@@ -4,8 +4,11 @@ import base64
 import hmac
 
 import httpx
+from socksio import SOCKSError
 
 from blobtool.api.access import Event
+from blobtool.client.connection import http_client
+from blobtool.errors import BlobtoolError
 from service.audit.tables import DeliveryRow, EventRow, WebhookRow
 from service.audit.webhooks import SECRET_PREFIX
 from service.core.context import Context
@@ -23,7 +26,7 @@ def deliver(context: Context, delivery_id: int, job: str) -> None:
         hook = tx.session.get_one(WebhookRow, delivery.webhook_id)
         event = view(Event, tx.session.get_one(EventRow, delivery.event))
     body = event.model_dump_json().encode()
-    error = _post(hook.url, body, _headers(hook.secret, f"event_{event.id}", int(tx.now), body))
+    error = _post(hook.url, body, _headers(hook.secret, _message_id(event), int(tx.now), body))
     with context.writing() as tx:
         if delivery := claimed(tx, DeliveryRow, delivery_id, job):
             _settle(delivery, error, tx.now)
@@ -40,6 +43,11 @@ def _settle(delivery: DeliveryRow, error: str | None, now: float) -> None:
     delivery.error = error
 
 
+def _message_id(event: Event) -> str:
+    """Receivers drop an id that they have seen, and after a restore events' numbers come again."""
+    return f"event_{event.id}_{event.at:%Y%m%d%H%M%S%f}"
+
+
 def _headers(secret: str, message_id: str, timestamp: int, body: bytes) -> dict[str, str]:
     key = base64.b64decode(secret.removeprefix(SECRET_PREFIX))
     signature = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
@@ -54,9 +62,10 @@ def _headers(secret: str, message_id: str, timestamp: int, body: bytes) -> dict[
 def _post(url: str, body: bytes, headers: dict[str, str]) -> str | None:
     """Return what went wrong. Redirects are not followed, and the answer's body is never read."""
     try:
-        with httpx.stream(
-            "POST", url, content=body, headers=headers, timeout=_TIMEOUT_SECONDS
-        ) as answer:
+        with (
+            http_client(httpx.URL(url), timeout=_TIMEOUT_SECONDS) as client,
+            client.stream("POST", url, content=body, headers=headers) as answer,
+        ):
             return None if answer.is_success else f"it answered {answer.status_code}"
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+    except (BlobtoolError, httpx.HTTPError, httpx.InvalidURL, SOCKSError, UnicodeError) as error:
         return f"{type(error).__name__}: {error}"[:200]

@@ -1,91 +1,79 @@
-"""Hands owed work to the queue, and hands it over again when its run was lost.
+"""The database's side of background work: rows that are owed a job, and workers that are alive.
 
-Requests only commit rows, so nothing that was acknowledged depends on the queue's own state.
+A request never talks to the queue. It commits a row in the state `pending`, in the same
+transaction as its other changes, and a worker hands that row to the queue. For as long as the row
+stays pending it is handed over again every few seconds, which does nothing while the queue still
+has its job. So an outage, a restore or a deleted queue loses no work.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import ColumnElement, delete, select, update
 
 from service.audit.tables import DeliveryRow
-from service.core.context import Context
-from service.core.jobs import JobRow, new_job_id
+from service.core.context import Context, Transaction
+from service.core.jobs import JobRow
 from service.jobs.delivery import deliver
-from service.jobs.patches import make_delta
-from service.jobs.tables import WorkerRow
+from service.jobs.patches import RETRY_FAILED_SECONDS, make_delta
+from service.jobs.tables import WorkerRow, holds_lease
 from service.registry.tables import DeltaRow
 
 _BATCH = 100
 
 
-class Kind(NamedTuple):
+class JobType(NamedTuple):
     table: type[JobRow]
     run: Callable[[Context, int, str], None]
 
 
-KINDS = {"deltas": Kind(DeltaRow, make_delta), "deliveries": Kind(DeliveryRow, deliver)}
+KINDS = {"deltas": JobType(DeltaRow, make_delta), "deliveries": JobType(DeliveryRow, deliver)}
+
+Enqueue = Callable[[str, Mapping[str, int]], None]
+"""Given a kind, and the id of each job's row. It skips the jobs that the queue already has."""
 
 
-class Run(NamedTuple):
-    has_ended: bool
-    worker: str | None
-    """None while it waits in the queue."""
+def dispatch(context: Context, enqueue: Enqueue) -> None:
+    for kind, (table, _) in KINDS.items():
+        with context.reading() as tx:
+            is_due = _is_due(tx, table)
+            query = select(table.job, table.id).where(is_due).order_by(table.due_at).limit(_BATCH)
+            due = {row.job: row.id for row in tx.session.execute(query)}
+        if not due:
+            continue
+        enqueue(kind, due)
+        with context.writing() as tx:
+            rows = select(table.id).where(is_due, table.id.in_(due.values()), table.job.in_(due))
+            unlocked = table.id.in_(rows.with_for_update(key_share=True, skip_locked=True))
+            look_again = tx.now + context.settings.lease_seconds / 3
+            tx.session.execute(update(table).where(unlocked).values(due_at=look_again))
 
 
-class Queue(Protocol):
-    def runs(self, jobs: list[str]) -> dict[str, Run]: ...
-
-    def enqueue(self, kind: str, row_id: int, job: str) -> None:
-        """Does nothing if the queue already has this job."""
-
-    def forget(self, jobs: list[str]) -> None: ...
+def _is_due(tx: Transaction, table: type[JobRow]) -> ColumnElement[bool]:
+    """Only a retry is ever due far ahead. Any other such row is from before a step of the clock."""
+    is_too_late = (table.tries == 0) & (table.due_at > tx.now + tx.context.settings.lease_seconds)
+    return (table.state == "pending") & ((table.due_at <= tx.now) | is_too_late)
 
 
-def beat(context: Context, worker: str) -> None:
-    """Say that this worker lives, for one more lease."""
+def give_up(context: Context, jobs: Collection[str], error: str) -> None:
+    with context.writing() as tx:
+        failed = {"state": "failed", "error": error, "due_at": tx.now + RETRY_FAILED_SECONDS}
+        for table, _ in KINDS.values():
+            rows = update(table).where(table.state == "pending", table.job.in_(jobs))
+            tx.session.execute(rows.values(failed))
+
+
+def renew_lease(context: Context, worker: str) -> set[str]:
+    """Say that this worker is alive. Returns all workers that are."""
     with context.writing() as tx:
         lease = {"alive_until": tx.now + context.settings.lease_seconds}
         insert = context.database.insert(WorkerRow).values(name=worker, **lease)
         tx.session.execute(insert.on_conflict_do_update(index_elements=["name"], set_=lease))
+        gone = select(WorkerRow.name).where(~holds_lease(tx)).with_for_update(skip_locked=True)
+        tx.session.execute(delete(WorkerRow).where(WorkerRow.name.in_(gone)))
+        return set(tx.session.scalars(select(WorkerRow.name)))
 
 
-def sign_off(context: Context, worker: str) -> None:
+def end_lease(context: Context, worker: str) -> None:
     with context.writing() as tx:
-        is_gone = (WorkerRow.name == worker) | (WorkerRow.alive_until < tx.now)
-        tx.session.execute(delete(WorkerRow).where(is_gone))
-
-
-def dispatch(context: Context, queue: Queue) -> None:
-    for name, kind in KINDS.items():
-        table = kind.table
-        with context.reading() as tx:
-            due = select(table.id, table.job).where(
-                table.state == "pending", table.due_at <= tx.now
-            )
-            rows = tx.session.execute(due.order_by(table.due_at).limit(_BATCH)).all()
-        if rows:
-            _hand_over(context, queue, name, {job: row_id for row_id, job in rows})
-
-
-def _hand_over(context: Context, queue: Queue, name: str, rows: dict[str, int]) -> None:
-    table, runs = KINDS[name].table, queue.runs(list(rows))
-    fresh, lost = [], []
-    with context.writing() as tx:
-        alive = select(WorkerRow.name).where(WorkerRow.alive_until > tx.now)
-        workers = {None, *tx.session.scalars(alive)}
-        look_again = tx.now + context.settings.lease_seconds / 3
-        for job, row_id in sorted(rows.items()):
-            run, next_job = runs.get(job), job
-            if run and (run.has_ended or run.worker not in workers):
-                next_job = new_job_id()
-                lost.append(job)
-            same = update(table).where(
-                table.id == row_id, table.job == job, table.state == "pending"
-            )
-            same = same.where(table.due_at <= tx.now).values(job=next_job, due_at=look_again)
-            if tx.session.scalar(same.returning(table.id)) and (not run or next_job != job):
-                fresh.append((row_id, next_job))
-    for row_id, job in fresh:
-        queue.enqueue(name, row_id, job)
-    queue.forget(lost)
+        tx.session.execute(delete(WorkerRow).where(WorkerRow.name == worker))

@@ -13,19 +13,20 @@ from service.core.store import patch_key
 from service.registry.lookup import load_blob
 from service.registry.tables import NO_BASE, DeltaRow
 
-MAX_TRIES = 8
 RETRY_FAILED_SECONDS = 600
 
 
 def make_delta(context: Context, delta_id: int, job: str) -> None:
+    """An outage leaves the row pending, so the job comes again."""
     with context.writing() as tx:
         if (row := claimed(tx, DeltaRow, delta_id, job)) is None:
             return
-        row.tries += 1
     try:
         _keep(context, row, _compute(context, row))
     except Unavailable as outage:
-        _note_outage(context, row, outage)
+        log_failure("patch put off", outage, expected=True)
+        if isinstance(outage.__cause__, FileNotFoundError):  # Waiting will not bring a blob back.
+            _fail(context, row, str(outage))
     except Exception as error:
         log_failure("patch failed", error, expected=isinstance(error, BlobtoolError))
         _fail(context, row, str(error) or type(error).__name__)
@@ -33,10 +34,6 @@ def make_delta(context: Context, delta_id: int, job: str) -> None:
 
 def _compute(context: Context, row: DeltaRow) -> bytes:
     """`diff` applies the patch and compares hashes before it returns it."""
-    if row.tries > MAX_TRIES:
-        raise BlobtoolError(
-            f"{MAX_TRIES} workers stopped while making it. Do they have the memory?"
-        )
     started = time.perf_counter()
     old = None if row.base == NO_BASE else load_blob(context, row.base)
     new = load_blob(context, row.result)
@@ -58,16 +55,6 @@ def _keep(context: Context, row: DeltaRow, patch: bytes) -> None:
                 context.store.put(patch_key(digest), patch)
             current.state, current.error = "ready", None
             current.digest, current.size = digest, len(patch)
-
-
-def _note_outage(context: Context, row: DeltaRow, outage: Unavailable) -> None:
-    """It stays pending, and the try is not held against it, unless a blob is gone for good."""
-    log_failure("patch put off", outage, expected=True)
-    if isinstance(outage.__cause__, FileNotFoundError):
-        return _fail(context, row, str(outage))
-    with context.writing() as tx:
-        if current := claimed(tx, DeltaRow, row.id, row.job):
-            current.tries, current.error = row.tries - 1, str(outage)
 
 
 def _fail(context: Context, row: DeltaRow, error: str) -> None:

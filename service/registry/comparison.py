@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from blobtool.api.registry import VersionComparison
 from blobtool.blob import Blob, key_changes
-from blobtool.cli.output import printable
 from blobtool.explain import compare
+from blobtool.text import printable
 from service.core.context import Context
 from service.registry.lookup import find_version, load_blob
 

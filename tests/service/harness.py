@@ -100,7 +100,7 @@ class Service(Caller):
     def run_jobs(self):
         for table, run in KINDS.values():
             with self.context.reading() as tx:
-                due = select(table).where(table.state == "pending", table.due_at <= self.now)
+                due = select(table).where(table.state == "pending", table.due_at <= tx.now)
                 rows = tx.session.scalars(due).all()
             for row in rows:
                 run(self.context, row.id, row.job)

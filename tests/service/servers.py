@@ -1,4 +1,4 @@
-"""Real PostgreSQL and SeaweedFS, on loopback, in folders of their own."""
+"""Real PostgreSQL, PgBouncer and SeaweedFS, on loopback, in folders of their own."""
 
 import json
 import os
@@ -6,8 +6,10 @@ import secrets
 import shutil
 import signal
 import socket
+import socketserver
 import subprocess
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -94,10 +96,10 @@ class Postgres(Server):
     def url(self, database):
         return f"postgresql://test@127.0.0.1:{self.port}/{database}"
 
-    def execute(self, statement):
+    def execute(self, statement, database="postgres"):
         import psycopg
 
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+        with psycopg.connect(self.url(database), autocommit=True) as connection:
             return connection.execute(statement)
 
     def answers(self):
@@ -106,10 +108,10 @@ class Postgres(Server):
         with suppress(psycopg.OperationalError):
             return self.execute("SELECT 1")
 
-    def new_database(self):
+    def new_database(self, options=""):
         """Settings for an empty database."""
         name = f"test_{secrets.token_hex(6)}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         return {"database_url": self.url(name)}
 
     def new_schema(self):
@@ -117,6 +119,40 @@ class Postgres(Server):
         name = f"test_{secrets.token_hex(6)}"
         self.execute(f"CREATE SCHEMA {name}")
         return {"database_url": self.url(f"postgres?options=-csearch_path%3D{name}")}
+
+
+class PgBouncer(Server):
+    """In transaction mode, and giving each transaction the next server connection in turn."""
+
+    def __init__(self, postgres):
+        self.postgres, self.port = postgres, free_port()
+
+    def prepare(self):
+        self.program = shutil.which("pgbouncer", path="/usr/sbin") or need_program("pgbouncer")
+        settings = [
+            *("[databases]", f"* = host=127.0.0.1 port={self.postgres.port} user=test"),
+            *("[pgbouncer]", "listen_addr = 127.0.0.1", f"listen_port = {self.port}"),
+            *("unix_socket_dir =", "auth_type = any", "pool_mode = transaction"),
+            *("server_round_robin = 1", "default_pool_size = 5", "min_pool_size = 3"),
+        ]
+        (self.folder / "pgbouncer.ini").write_text("\n".join([*settings, ""]))
+        if self.postgres.user:
+            shutil.chown(self.folder, "nobody")
+
+    def start(self):
+        self.launch([self.program, "pgbouncer.ini"], **self.postgres.user)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def answers(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+
+    def new_database(self):
+        direct = self.postgres.new_database()["database_url"]
+        return {"database_url": direct.replace(f":{self.postgres.port}/", f":{self.port}/")}
 
 
 class Seaweed(Server):
@@ -162,3 +198,40 @@ class Seaweed(Server):
             "s3_access_key": self.ACCESS_KEY,
             "s3_secret_key": self.SECRET_KEY,
         }
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    """Passes connections on to another loopback port. `sent` is what clients have sent.
+
+    With `socks` it is a SOCKS5 proxy, which takes every name for that port.
+    """
+
+    daemon_threads = True
+
+    def __init__(self, target, socks=False):
+        super().__init__(("127.0.0.1", 0), None)
+        self.target, self.socks, self.port = target, socks, self.server_address[1]
+        self.sent, self.bytes_per_second = bytearray(), float("inf")
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def finish_request(self, client, _address):
+        if self.socks:
+            for answer in b"\5\0", b"\5\0\0\1" + bytes(6):
+                self.sent += client.recv(512)
+                client.sendall(answer)
+        with socket.create_connection(("127.0.0.1", self.target)) as server:
+            back = server, client, bytearray()
+            threading.Thread(target=self._pass_on, args=back, daemon=True).start()
+            self._pass_on(client, server, self.sent)
+
+    def _pass_on(self, source, sink, log):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                log += data
+                sink.sendall(data)
+                time.sleep(len(data) / self.bytes_per_second)
+            sink.shutdown(socket.SHUT_WR)

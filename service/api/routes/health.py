@@ -21,7 +21,7 @@ async def check_health() -> dict[str, str]:
 
 @open_router.get("/readyz", operation_id="check_readiness", responses={503: {"model": ErrorBody}})
 def check_readiness(request: Request) -> dict[str, str]:
-    """The database and the file store answer."""
+    """The database and the file store answer, and so does a worker's queue in this process."""
     context = context_of(request)
     try:
         with context.reading() as tx:
@@ -30,6 +30,8 @@ def check_readiness(request: Request) -> dict[str, str]:
     except Unavailable as outage:  # Its words may name hosts, and this route needs no token.
         log_failure("not ready", outage, expected=True)
         raise Unavailable("the database or the file store is down. The log says which.") from None
+    if context.queue_failing.is_set():
+        raise Unavailable("the job queue does not work, so no patch is made. The log says why.")
     return {"status": "ready"}
 
 

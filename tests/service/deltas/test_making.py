@@ -6,26 +6,10 @@ from blobtool.delta import apply, read_header
 from service.core.errors import Unavailable
 from service.core.store import blob_key
 from service.jobs import patches as making
-from service.jobs.dispatch import Run, beat, dispatch
+from service.jobs.dispatch import dispatch, renew_lease
 from tests.service.harness import blob, refused, sha
 
 DELTA = f"/v1/deltas/{sha(1)}/{sha(2)}"
-
-
-class ListQueue:
-    def __init__(self):
-        self.jobs, self.states = [], {}
-
-    def runs(self, jobs):
-        return {job: self.states[job] for job in jobs if job in self.states}
-
-    def enqueue(self, kind, row_id, job):
-        self.jobs.append((row_id, job))
-        self.states[job] = Run(has_ended=False, worker=None)
-
-    def forget(self, jobs):
-        for job in jobs:
-            del self.states[job]
 
 
 @pytest.fixture
@@ -49,43 +33,35 @@ def test_a_patch_is_pending_and_then_served_for_each_profile(service):
 
 
 def test_200_simultaneous_requests_to_two_processes_queue_one_job(service, start):
-    both, queue = [service, start(**service.settings)], ListQueue()
+    both, jobs = [service, start(**service.settings)], {}
     with ThreadPoolExecutor(200) as pool:
         answers = list(pool.map(lambda one: one.send("GET", DELTA).status_code, both * 100))
-        list(pool.map(lambda one: dispatch(one.context, queue), both * 4))
-    assert set(answers) == {202} and len(queue.jobs) == 1
+        list(pool.map(lambda one: dispatch(one.context, lambda _, due: jobs.update(due)), both * 4))
+    assert set(answers) == {202} and len(jobs) == 1
 
 
-def test_a_job_moves_on_only_when_its_worker_is_gone(service):
-    context, queue = service.context, ListQueue()
+def test_a_clock_that_is_set_back_keeps_no_job_waiting_and_no_dead_worker_alive(service):
     service.send("GET", DELTA)
-    dispatch(context, queue)
-    (first,) = queue.jobs
-    queue.states[first[1]] = Run(has_ended=False, worker="slow")
-    for is_alive, jobs in (True, 1), (False, 2):
-        service.now += 100
-        if is_alive:
-            beat(context, "slow")
-        dispatch(context, queue)
-        assert len(queue.jobs) == jobs
-    making.make_delta(context, *first)
-    assert service.send("GET", DELTA).status_code == 202
-    making.make_delta(context, *queue.jobs[1])
-    assert service.send("GET", DELTA).status_code == 200
+    renew_lease(service.context, "dead")
+    assert renew_lease(service.context, "live") == {"dead", "live"}
+    service.now -= 3600
+    assert renew_lease(service.context, "live") == {"live"}
+    queued = []
+    for _ in range(2):
+        dispatch(service.context, lambda kind, _: queued.append(kind))
+    assert queued == ["deltas"]
 
 
-def test_an_outage_of_the_store_does_not_use_up_tries(service, monkeypatch):
+def test_an_outage_of_the_store_loses_no_job_and_adds_no_version(service, monkeypatch):
     def full(*_):
         raise Unavailable("no space")
 
     service.send("GET", DELTA)
-    with monkeypatch.context() as patch:
-        patch.setattr(making, "MAX_TRIES", 1)
-        with monkeypatch.context() as outage:
-            outage.setattr(service.context.store, "put", full)
-            refused(service.send("POST", "/v1/models/digits/versions", content=blob(3).data), 503)
-            service.run_jobs()
+    with monkeypatch.context() as outage:
+        outage.setattr(service.context.store, "put", full)
+        refused(service.send("POST", "/v1/models/digits/versions", content=blob(3).data), 503)
         service.run_jobs()
+    service.run_jobs()
     assert service.send("GET", DELTA).status_code == 200
     assert service.get("/v1/models/digits")["versions"] == 2
 

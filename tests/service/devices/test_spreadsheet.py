@@ -1,7 +1,7 @@
 import pytest
 
 from service.core.errors import ServiceError
-from service.fleet.spreadsheet import Sheet
+from service.fleet.spreadsheet import FIXED_COLUMNS, Sheet
 
 CLEAN = 'name,tags,site\n007,"eu;beta",Zürich\npump 2,,"Austin, TX"\n'
 EXPECTED = [("007", ["beta", "eu"], {"site": "Zürich"}), ("pump 2", [], {"site": "Austin, TX"})]
@@ -37,6 +37,11 @@ def test_files_as_spreadsheets_save_them(data):
         ("name,site\na,x,y", "without a heading"),
         ("name,site\na,#N/A", "#N/A"),
         ("name,n\na,1\nTotal,1", "line 3"),
+        ("name,tags\na,eu\n\nb,serial,lab", "line 4: .*without a heading"),
+        ("Device,Pump\nname,tags\na,eu", "line 2: `name` does not look like a device"),
+        ("Device\nserial;site\na;x", "line 2: .*without a heading"),
+        (f"{','.join(FIXED_COLUMNS)}\n3.59E+14,,,,,,no", "line 2: the spreadsheet rounded"),
+        (f"{','.join(FIXED_COLUMNS)}\na,,,,,,no\nTotal,1,,,,,", "line 3: `Total`"),
         ("name\na/b", "not allowed"),
         ('name,tags\na,"eu\nb,us\nc,us\n', "line 2: .*quote"),
     ],
@@ -44,3 +49,15 @@ def test_files_as_spreadsheets_save_them(data):
 def test_ambiguous_files_are_refused_with_the_line(text, words):
     with pytest.raises(ServiceError, match=words):
         Sheet(text.encode()).devices()
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\n\n"])
+@pytest.mark.parametrize("word", ["serial", "name", "id", "device"])
+def test_a_tag_that_could_be_a_heading_is_a_tag(word, line_end):
+    rows = "name,tags", f"door-1,eu;{word};lab", "door-2,eu;usb;lab", "door-3,us;wifi;prod"
+    found = {d.name: set(d.tags) for d in Sheet(line_end.join(rows).encode()).devices()}
+    assert found == {
+        "door-1": {"eu", word, "lab"},
+        "door-2": {"eu", "usb", "lab"},
+        "door-3": {"us", "wifi", "prod"},
+    }

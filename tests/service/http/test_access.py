@@ -82,6 +82,8 @@ def test_rates_are_limited_for_each_token_but_not_for_admins(start):
         assert answers[-1].headers["retry-after"] and other.get("/v1/models")
         service.now += 2
         assert caller.get(path)
+        service.now -= 3600
+        assert [caller.send("GET", path).status_code for _ in range(6)] == [200] * 5 + [429]
     assert all(service.get("/v1/models") for _ in range(10))
 
 

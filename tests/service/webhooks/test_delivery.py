@@ -7,6 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from service.jobs.delivery import RETRY_SECONDS
+from tests.service.servers import Relay
+from tests.support import run
+from tests.system.processes import clean_environment
 
 
 @pytest.fixture
@@ -59,3 +62,30 @@ def test_redirects_are_not_followed_and_tries_end(start, listener):
     assert states(service) == [("failed", 9)] and len(listener.seen) == 9
     service.delete("/v1/webhooks/1")
     assert service.get("/v1/webhooks")["items"] == []
+
+
+def test_ids_do_not_repeat_after_a_restore(start, listener, tmp_path):
+    service, backup, data = start(), tmp_path / "backup.zip", tmp_path / "restored"
+    service.post("/v1/webhooks", {"url": listener.url, "events": ["version.added"]})
+    options = {"env": clean_environment(), "check": True}
+    run("blob-service", "backup", "--data", service.settings["data"], "-o", backup, **options)
+    run("blob-service", "restore", backup, "--data", data, **options)
+    for hours, one in enumerate([service, start(data=data)]):
+        one.now += 3600 * hours
+        one.push(1, 2, 3, 4, 5)
+        one.tick()
+    assert len({json.loads(body)["id"] for _, body in listener.seen}) < 10, "no number came again"
+    assert len({headers["webhook-id"] for headers, _ in listener.seen}) == 10
+
+
+def test_a_delivery_uses_a_socks_proxy_and_names_one_that_it_cannot_use(start, listener, proxy):
+    service = start()
+    service.post("/v1/webhooks", {"url": "http://hooks.invalid/", "events": ["version.added"]})
+    with Relay(listener.server_port, socks=True) as relay:
+        proxy(f"socks4://127.0.0.1:{relay.port}")
+        service.push(1)
+        service.tick()
+        assert "ALL_PROXY" in service.get("/v1/webhooks/1/deliveries")["items"][0]["error"]
+        proxy(f"socks5h://127.0.0.1:{relay.port}")
+        service.tick()
+    assert states(service) == [("delivered", 2)] and b"hooks.invalid" in relay.sent
