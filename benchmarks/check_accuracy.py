@@ -3,8 +3,9 @@
     python -m benchmarks.check_accuracy [--target onert] [--kernels]
 
 A false pass is a model that passes and that the runtime cannot run. A false alarm is one that is
-refused and that the runtime runs with the right answer. `--kernels` tries one-operator models of
-every type, where the default is the corpus of real models.
+refused and that the runtime runs with the right answer. `--kernels` tries one-operator models,
+where the default is the corpus of real models. Nothing is measured by `check` itself here, so these
+are the figures of its tables and rules alone.
 """
 
 import argparse
@@ -15,35 +16,17 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.kernel_cases import Case, cases
 from blobtool.blob import as_blob
 from blobtool.check import check, load_target
 from blobtool.errors import BlobtoolError
 from blobtool.runtimes import Runner, random_samples
+from tests.check.kernel_cases import WRONG, cases
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
-WRONG = "the answer is wrong"
 
 
 def passes(model: bytes, target: str) -> bool:
     return check(as_blob(model), load_target(target)).ok
-
-
-def kernel_fault(case: Case, runner: Runner, litert: Runner) -> str | None:
-    """Why the runtime does not compute the case's answer, if it does not."""
-    try:
-        answer = runner.run(case.model, case.samples, dequantize=True)[0].astype(float)
-    except BlobtoolError as error:
-        return str(error)
-    right = case.samples[0]
-    if case.reference is not None:
-        right = litert.run(case.reference, case.samples)[0].astype(float)
-    if case.types == "bool" and case.operator not in ("RANK", "SHAPE"):
-        right = right != 0
-    elif case.types in ("int8", "uint8", "int16"):
-        right = right.clip(-8, 8)  # The range of the cases' quantization.
-    tolerance = 0.999 if case.types in ("int32", "int64") else 0.13
-    return None if np.allclose(answer, right, 0, tolerance) else WRONG
 
 
 def model_fault(model: bytes, runner: Runner) -> str | None:
@@ -67,6 +50,7 @@ def _differs_from_litert(model: bytes, runner: Runner, litert: Runner) -> bool:
 
 def _corpus(folder: Path, target: str, runner: Runner, litert: Runner) -> Iterator[tuple]:
     paths = sorted(p for p in folder.rglob("*") if p.suffix in (".tflite", ".circle"))
+    paths = [p for p in paths if "ethos-u" not in p.parts]  # No host has the NPU.
     # The graphs that go with .wof files have no weights to run with.
     unique = {hashlib.sha256(p.read_bytes()).digest(): p for p in paths if ".graph." not in p.name}
     for path in unique.values():
@@ -79,8 +63,7 @@ def _corpus(folder: Path, target: str, runner: Runner, litert: Runner) -> Iterat
 
 def _kernels(target: str, runner: Runner, litert: Runner) -> Iterator[tuple]:
     for case in cases():
-        fault = kernel_fault(case, runner, litert)
-        yield f"{case.operator} {case.types}", passes(case.model, target), fault
+        yield str(case), case.passes(target), case.fault(runner, litert)
 
 
 def main() -> None:

@@ -2,18 +2,20 @@
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from blobtool.blob.header import DamagedBlob
 from blobtool.blob.records import Found, Record, Type
 from blobtool.errors import BlobtoolError
-from blobtool.model import dtype_bits, dtype_code, read_model
+from blobtool.model import dtype_bits, dtype_code, model_format
 from blobtool.model.names import dtype_name
 
 if TYPE_CHECKING:
-    from blobtool.runtimes.ports import Array
+    from blobtool.runtimes.ports import Array, Port
+
+Warn = Callable[[str], None]
 
 _HEAD = struct.Struct("<b3xf")
 
@@ -21,6 +23,12 @@ _HEAD = struct.Struct("<b3xf")
 _DEFAULT_TOLERANCES = {
     "float32": 0.001, "int8": 3, "uint8": 3, "int16": 256, "int32": 0, "int64": 0, "bool": 0,
 }  # fmt: skip
+
+_UNSURE = "Choose an input that the model is unsure about."
+
+
+def _ignore(message: str) -> None:
+    pass
 
 
 class Sample(NamedTuple):
@@ -55,20 +63,27 @@ class Probe:
 
     def passes(self, model: bytes, runtime: str | None = None) -> bool:
         """Run the test as firmware does. `model` is a whole blob or a plain model."""
-        actual = _run(model, [sample.array()[None] for sample in self.inputs], runtime)
+        actual = _run(model, [sample.array()[None] for sample in self.inputs], runtime, _ignore)
         return len(actual) == len(self.outputs) and all(map(Sample.accepts, self.outputs, actual))
 
-    def for_model(self, model: bytes) -> "Probe":
+    def for_model(self, model: bytes, warn: Warn = _ignore) -> "Probe":
         """The same input and tolerances, with the output that this model gives."""
-        parsed = read_model(model)
-        if [(t.dtype, t.dense_size) for t in parsed.inputs] != [
-            (sample.dtype, len(sample.data)) for sample in self.inputs
+        from blobtool.runtimes.signature import signature_of
+
+        signature = signature_of(model)
+        if [(port.dtype, math.prod(port.shape)) for port in signature.inputs] != [
+            (sample.dtype, sample.array().size) for sample in self.inputs
         ]:
             raise BlobtoolError(
                 "the probe input does not fit the new model. Pack that with a --probe of its own."
             )
         tolerances = {sample.dtype: sample.tolerance for sample in self.outputs}
-        return Probe(self.inputs, _expected(model, self.inputs, tolerances))
+        outputs = _expected(model, self.inputs, tolerances, warn)
+        if weakness := _proves_nothing(outputs, signature.outputs) or _proves_little(
+            outputs, signature.outputs
+        ):
+            warn(weakness)
+        return Probe(self.inputs, outputs)
 
     def records(self) -> Iterable[Record]:
         for kind, samples in (Type.PROBE_INPUT, self.inputs), (Type.PROBE_OUTPUT, self.outputs):
@@ -76,14 +91,20 @@ class Probe:
                 yield Record(kind, "", _HEAD.pack(dtype_code(dtype), tolerance) + data)
 
 
-def make_probe(model: bytes, arrays: Sequence["Array"], tolerance: float | None = None) -> Probe:
-    """`arrays` holds one sample for each input. Floats for a quantized input are quantized."""
+def make_probe(
+    model: bytes, arrays: Sequence["Array"], tolerance: float | None = None, warn: Warn = _ignore
+) -> Probe:
+    """`arrays` holds one sample for each input. Floats for a quantized input are quantized.
+
+    A probe that even a dead model would pass is refused.
+    """
     from blobtool.runtimes.ports import fit_samples
     from blobtool.runtimes.signature import signature_of
 
     if tolerance is not None and not 0 <= tolerance < 1e30:
         raise BlobtoolError(f"{tolerance} is no tolerance. Give a number that is 0 or more.")
-    ports = signature_of(model).inputs
+    signature = signature_of(model)
+    ports = signature.inputs
     for port, array in zip(ports, arrays, strict=False):
         if array.size != math.prod(port.shape):
             raise BlobtoolError(
@@ -93,16 +114,65 @@ def make_probe(model: bytes, arrays: Sequence["Array"], tolerance: float | None 
     fitted = fit_samples(ports, [array[None] for array in arrays])
     inputs = tuple(Sample(array.dtype.name, array.tobytes()) for array in fitted)
     chosen = {} if tolerance is None else dict.fromkeys(_DEFAULT_TOLERANCES, tolerance)
-    return Probe(inputs, _expected(model, inputs, chosen))
+    outputs = _expected(model, inputs, chosen, warn)
+    if cause := _proves_nothing(outputs, signature.outputs):
+        raise BlobtoolError(cause)
+    if weakness := _proves_little(outputs, signature.outputs):
+        warn(weakness)
+    if any(map(_is_mostly_clipped, ports, arrays)):
+        warn("most of the probe saturates the model's input. Scale it as the training data was.")
+    warn("the probe's sample is readable in the blob and its updates. Use none that is private.")
+    return Probe(inputs, outputs)
+
+
+def _proves_nothing(outputs: Sequence[Sample], ports: Sequence["Port"]) -> str | None:
+    import numpy as np
+
+    zeros = (np.full(s.array().size, p.zero_point) for s, p in zip(outputs, ports, strict=True))
+    if all(map(Sample.accepts, outputs, zeros)):
+        return (
+            "the probe's output is saturated: it is within the tolerance of zero, so a model that "
+            "computes nothing would pass. Choose another input, or a smaller --tolerance."
+        )
+    return None
+
+
+def _proves_little(outputs: Sequence[Sample], ports: Sequence["Port"]) -> str | None:
+    if all(map(_is_saturated, outputs, ports)):
+        return (
+            f"the probe's output is saturated, so any model that picks its class passes. {_UNSURE}"
+        )
+    return None
+
+
+def _is_saturated(output: Sample, port: "Port") -> bool:
+    """Whether every value is at an end of its range, which for a probability is 0 to 1."""
+    import numpy as np
+
+    values = output.array().astype(np.float64)
+    if output.dtype == "float32":
+        ends = [0, 1]
+    elif port.scale:
+        ends = [np.iinfo(output.dtype).min, port.zero_point, np.iinfo(output.dtype).max]
+    else:
+        return False
+    return bool(np.any([abs(values - end) <= output.tolerance for end in ends], axis=0).all())
+
+
+def _is_mostly_clipped(port: "Port", array: "Array") -> bool:
+    if array.dtype.kind != "f" or not port.scale or not array.size:
+        return False
+    lost = abs(port.real(port.fitted(array[None])).ravel() - array.ravel()) > port.scale
+    return bool(lost.mean() > 0.5)
 
 
 def _expected(
-    model: bytes, inputs: Sequence[Sample], tolerances: dict[str, float]
+    model: bytes, inputs: Sequence[Sample], tolerances: dict[str, float], warn: Warn
 ) -> tuple[Sample, ...]:
     import numpy as np
 
     outputs = []
-    for array in _run(model, [sample.array()[None] for sample in inputs], None):
+    for array in _run(model, [sample.array()[None] for sample in inputs], None, warn):
         dtype = array.dtype.name
         if dtype not in _DEFAULT_TOLERANCES:
             raise BlobtoolError(f"firmware cannot compare a {dtype} output. Pack without --probe.")
@@ -113,16 +183,22 @@ def _expected(
     return tuple(outputs)
 
 
-def _run(model: bytes, arrays: list["Array"], runtime: str | None) -> list["Array"]:
+def _run(model: bytes, arrays: list["Array"], runtime: str | None, warn: Warn) -> list["Array"]:
     """Prefers TFLite Micro, whose reference kernels do not depend on the host's processor."""
-    from blobtool.runtimes import RuntimeFailed, installed, run_model
+    from blobtool.runtimes import Runner, RuntimeFailed, installed, run_model
 
-    if runtime is None and "tflite-micro" in installed():
+    refusal = None
+    if runtime is None and model_format(model) and "tflite-micro" in installed():
         try:
             return run_model(model, arrays, "tflite-micro")
-        except RuntimeFailed:
-            pass
-    return run_model(model, arrays, runtime)
+        except RuntimeFailed as failure:
+            refusal = failure
+    with Runner(runtime) as runner:
+        outputs = runner.run(model, arrays)
+    if refusal:
+        source = f"the probe's answer comes from {runner.used}"
+        warn(f"TFLite Micro could not run the model, and {source}. {refusal}")
+    return outputs
 
 
 def read_probe(data: bytes, records: Sequence[Found]) -> Probe | None:

@@ -48,9 +48,24 @@ def title_of(name: str, places: Places) -> str:
 
 
 @dataclass(frozen=True)
+class Arena:
+    """What is known of the bytes that a model's tensor arena needs."""
+
+    least: int
+    """The activations and the state, which no build gets by without."""
+    estimate: int | None = None
+    """The whole arena of TFLite Micro on a 32-bit processor."""
+    measured: int | None = None
+    """The whole arena of the TFLite Micro on this computer."""
+    stated: int | None = None
+    """The blob's own figure, from `--meta arena=N`."""
+
+
+@dataclass(frozen=True)
 class Report:
     target: str | None
     findings: tuple[Finding, ...]
+    arena: Arena | None = None
 
     @property
     def errors(self) -> list[Finding]:
@@ -71,4 +86,5 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         findings = [asdict(finding) for finding in self.findings]
-        return {"target": self.target, "ok": self.ok, "findings": findings}
+        arena = self.arena and asdict(self.arena)
+        return {"target": self.target, "ok": self.ok, "findings": findings, "arena": arena}

@@ -70,6 +70,10 @@ class Signature:
 ANY = (Signature("any"),)
 
 
+def data_position(operator: str) -> int:
+    return _DATA_INPUT.get(operator, 0)
+
+
 def signature_of(operator: Operator, graph: Subgraph) -> Signature:
     def tensor(indices: tuple[int, ...], place: int | None) -> Tensor | None:
         if place is None or place >= len(indices) or indices[place] < 0:
@@ -77,7 +81,7 @@ def signature_of(operator: Operator, graph: Subgraph) -> Signature:
         return graph.tensors[indices[place]]
 
     name = operator.name
-    source = tensor(operator.inputs, _DATA_INPUT.get(name, 0))
+    source = tensor(operator.inputs, data_position(name))
     if source is None:
         return Signature("no input")
     weights = tensor(operator.inputs, _WEIGHTS_INPUT.get(name))

@@ -12,7 +12,15 @@ from typing import Any
 
 from blobtool.check.kernels import ANY, Signature
 from blobtool.check.sources import read_source, runtime_of_source
-from blobtool.check.target import BUILT_IN, SCHEMA_OPERATORS, Kernels, ProfileError, Target, loose
+from blobtool.check.target import (
+    BUILT_IN,
+    MOST_VERSIONS,
+    SCHEMA_OPERATORS,
+    Kernels,
+    ProfileError,
+    Target,
+    loose,
+)
 from blobtool.files import read_file
 from blobtool.text import decode_text, parse_size
 
@@ -23,12 +31,11 @@ _MOST_NAMES = 1024
 _SIZES = ("slot_size", "alignment", "arena")
 _KEYS = (
     *("version", "name", "runtime", "operators", "operators_from"),
-    *("kernels", "formats", "accelerator", *_SIZES),
+    *("kernels", "formats", "accelerator", "versions", "resource_variables", *_SIZES),
 )
 _RUNTIMES = {loose(name): name for name in BUILT_IN} | dict.fromkeys(
     ("tflm", "tensorflowlitemicro", "litertmicro"), "tflite-micro"
 )
-_AS_TYPED = str.maketrans("“”‘’\xa0", "\"\"'' ", "\u200b\ufeff")
 
 
 def runtime_named(name: str) -> str | None:
@@ -39,7 +46,9 @@ def runtime_named(name: str) -> str | None:
 @cache
 def built_in(name: str) -> Target:
     text = (files("blobtool.check") / "targets" / f"{name}.toml").read_text("utf-8")
-    return replace(_from_table(tomllib.loads(text), Path(name)), runtime=name)
+    return replace(
+        _from_table(tomllib.loads(text), Path(name)), runtime=name, own_kernels=frozenset()
+    )
 
 
 def load_target(target: str | Path) -> Target:
@@ -76,13 +85,7 @@ def _read(path: Path) -> str:
 def _parse_toml(text: str) -> dict[str, Any]:
     if re.search(r"(?m)^(?:[^.\n=#]*+\.){64}", text):  # tomllib's time grows with its square.
         raise ValueError("a key is nested too deeply")
-    # A path as Windows writes it is no TOML string: `src\new.cc` would hold a newline.
-    text = re.sub(r"(?im)^[ \t]*operators[_-]from\b.*", lambda m: m[0].replace("\\", "/"), text)
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError:
-        pasted = re.sub(r"(?m)^```\w*$", "", text)
-        return tomllib.loads(pasted.translate(_AS_TYPED))
+    return tomllib.loads(text)
 
 
 def _from_source(text: str, path: Path) -> Target:
@@ -105,10 +108,14 @@ def _from_table(written: dict[str, Any], path: Path) -> Target:
     )
     if set(formats) - {"tflite", "circle"}:
         raise ValueError('`formats` can hold "tflite" and "circle". Remove the others.')
+    known = _known_operators(base)
     return replace(
         base,
         name=_text(table, "name") or path.name,
-        kernels=_kernels(table, base),
+        kernels=_kernels(table, base, known),
+        own_kernels=frozenset(known.get(loose(name), name) for name in table.get("kernels", {})),
+        versions={**base.versions, **_versions(table.get("versions", {}), known)},
+        resource_variables=_count(table, "resource_variables", base.resource_variables),
         formats=formats or base.formats,
         accelerator=_accelerator(_text(table, "accelerator")),
         **sizes,
@@ -146,9 +153,16 @@ def _base(table: dict[str, Any], path: Path) -> Target:
     return base
 
 
-def _kernels(table: dict[str, Any], base: Target) -> Kernels | None:
-    stock = (built_in(base.runtime).kernels if base.runtime else None) or {}
-    known = {loose(name): name for name in SCHEMA_OPERATORS | set(stock)}
+def _stock_kernels(base: Target) -> Kernels:
+    return (built_in(base.runtime).kernels if base.runtime else None) or {}
+
+
+def _known_operators(base: Target) -> dict[str, str]:
+    return {loose(name): name for name in SCHEMA_OPERATORS | set(_stock_kernels(base))}
+
+
+def _kernels(table: dict[str, Any], base: Target, known: dict[str, str]) -> Kernels | None:
+    stock = _stock_kernels(base)
     kernels = None if base.kernels is None else dict(base.kernels)
     if "operators" in table:
         listed = [_operator(name, known) for name in _names("operators", table["operators"])]
@@ -166,6 +180,24 @@ def _kernels(table: dict[str, Any], base: Target) -> Kernels | None:
     return kernels
 
 
+def _versions(table: object, known: dict[str, str]) -> dict[str, frozenset[int]]:
+    if not isinstance(table, dict):
+        raise ValueError("`versions` is a table of lines like CONV_2D = 3.")
+    for name, newest in table.items():
+        if name in _KEYS:
+            raise ValueError(f"`{name}` is below [versions], so it is in that table. Move it up.")
+        if type(newest) is not int or not 1 <= newest <= MOST_VERSIONS:
+            raise ValueError(f"give the newest version of {name} as a number, such as 3.")
+    return {_operator(name, known): frozenset(range(1, n + 1)) for name, n in table.items()}
+
+
+def _count(table: dict[str, Any], key: str, default: int | None) -> int | None:
+    value = table.get(key, default)
+    if value is not None and (type(value) is not int or value < 0):
+        raise ValueError(f"`{key}` must be a whole number, such as 4, without quotes.")
+    return value
+
+
 def _operator(name: str, known: dict[str, str]) -> str:
     for spelling in loose(name), loose(name).removeprefix("add"):
         if spelling in known:
@@ -180,8 +212,10 @@ def _operator(name: str, known: dict[str, str]) -> str:
 
 def _text(table: dict[str, Any], key: str) -> str | None:
     value = table.get(key, "")
-    if not isinstance(value, str) or "\0" in value:
+    if not isinstance(value, str):
         raise ValueError(f"`{key}` must be text. Put it in quotes.")
+    if re.search(r"[\x00-\x1f]", value.strip()):
+        raise ValueError(f"`{key}` holds an escape such as \\n. Write a path with / in it.")
     return value.strip() or None
 
 

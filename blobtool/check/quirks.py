@@ -1,11 +1,15 @@
-"""What a runtime refuses or misreads although it has the kernels."""
+"""What a runtime refuses or misreads although it has the kernels, for the right types."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
-from blobtool.check.findings import Finding, Places, title_of
+from blobtool.check import onert_micro, tflite_micro
+from blobtool.check.calls import Call, Fault, Rule, calls_of
+from blobtool.check.findings import Finding, title_of
+from blobtool.check.kernels import ANY
+from blobtool.check.profile import built_in
 from blobtool.check.target import Target
-from blobtool.model import Model, Operator, Table
+from blobtool.model import Model, Table
 
 _SPARSE_CROSSENTROPY = 0
 _CHANNEL_AXIS = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0}
@@ -15,71 +19,71 @@ _UNARY = {
 }
 
 
-def check_quirks(model: Model, target: Target) -> Iterator[Finding]:
-    if target.runtime is not None:
-        yield from _weights(model, target)
-        yield from _contradictions(model)
+def check_quirks(
+    model: Model, target: Target, refused: Container[tuple[int, int]]
+) -> Iterator[Finding]:
+    """One finding for the operators that share a fault. Those that are `refused` have one."""
+    if target.runtime is None:
+        return
+    groups: dict[tuple[str, Fault], list[tuple[int, int]]] = defaultdict(list)
+    for call in calls_of(model):
+        place = call.operator.subgraph, call.operator.index
+        faults = [*_contradictions(call), *_encodings(call, target.runtime, target.name)]
+        if place not in refused:
+            faults += _kernel_faults(call, target, target.runtime)
+        if faults:
+            worst = min(faults, key=lambda fault: fault.severity != "error")
+            groups[call.name, worst].append(place)
+    for (name, fault), places in groups.items():
+        message = f"{title_of(name, tuple(places))}: {fault.cause}"
+        yield Finding(fault.severity, fault.code, message, fault.advice, name, tuple(places))
     if target.runtime == "onert-micro":
         yield from _old_codes(model)
     if target.runtime == "onert":
         yield from _loss(model)
 
 
-def _weights(model: Model, target: Target) -> Iterator[Finding]:
-    groups: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
-    for operator in model.operators():
-        if trait := _unreadable_trait(model, operator, target.runtime == "onert"):
-            groups[operator.name, trait].append((operator.subgraph, operator.index))
-    for (name, trait), places in groups.items():
-        yield _unreadable(name, tuple(places), trait, target)
+def _kernel_faults(call: Call, target: Target, runtime: str) -> Iterator[Fault]:
+    rules: dict[str, tuple[Rule, ...]] = {
+        "tflite-micro": tflite_micro.RULES,
+        "onert-micro": onert_micro.RULES,
+    }
+    if (built_in(runtime).kernels or {}).get(call.name, ANY) == ANY:
+        return  # Custom operators and control flow take what they please.
+    for rule in rules.get(runtime, ()):
+        for fault in rule(call):
+            # A profile that describes this kernel itself may be for a build that has a better one.
+            yield fault._replace(severity="warning") if call.name in target.own_kernels else fault
 
 
-def _unreadable_trait(model: Model, operator: Operator, is_onert: bool) -> str | None:
-    inputs = [model.tensor(operator.subgraph, index) for index in operator.inputs if index >= 0]
-    reads_sparse = operator.name == "DENSIFY" or (is_onert and operator.name == "FULLY_CONNECTED")
-    for tensor in inputs:
-        if tensor.layout == "compressed" or (tensor.layout == "sparse" and not reads_sparse):
-            return tensor.layout
-    if is_onert and operator.name in ("CONV_2D", "DEPTHWISE_CONV_2D") and len(inputs) > 1:
-        grid = inputs[1].quantization
-        if inputs[1].dtype == "int8" and grid and any(grid.zero_points(model.data)):
-            return "asymmetric"
-    return None
+def _encodings(call: Call, runtime: str, target: str) -> Iterator[Fault]:
+    is_onert, weights = runtime == "onert", call.inputs.get(1)
+    reads_sparse = call.name == "DENSIFY" or (is_onert and call.name == "FULLY_CONNECTED")
+    for layout in {tensor.layout for tensor in call.inputs.values()}:
+        if layout == "compressed" and runtime == "tflite-micro":
+            advice = "Build TFLite Micro with USE_TFLM_COMPRESSION"
+            yield Fault("encoding", "its weights are compressed", advice, "warning")
+        elif layout == "compressed" or (layout == "sparse" and not reads_sparse):
+            cause = f"its weights are {layout}, which {target} cannot read"
+            yield Fault("encoding", cause, "Export the model with dense weights")
+    is_asymmetric = weights and weights.dtype == "int8" and call.has_zero_points(weights)
+    if is_onert and is_asymmetric and call.name in ("CONV_2D", "DEPTHWISE_CONV_2D"):
+        cause = f"its weights are asymmetric, which {target} cannot read"
+        yield Fault("encoding", cause, "Export the model with zero points of 0")
 
 
-def _unreadable(name: str, places: Places, trait: str, target: Target) -> Finding:
-    message = f"{title_of(name, places)}: its weights are {trait}"
-    if trait == "compressed" and target.runtime == "tflite-micro":
-        advice = "Build TFLite Micro with USE_TFLM_COMPRESSION"
-        return Finding("warning", "encoding", message, advice, name, places)
-    advice = (
-        f"Export the model with {'zero points of 0' if trait == 'asymmetric' else 'dense weights'}"
-    )
-    message += f", which {target.name} cannot read"
-    return Finding("error", "encoding", message, advice, name, places)
-
-
-def _contradictions(model: Model) -> Iterator[Finding]:
-    """The marks of a tool that edited the graph and got it wrong. The first is enough."""
-    for operator in model.operators():
-        if cause := _contradiction(model, operator):
-            places = ((operator.subgraph, operator.index),)
-            message = f"{title_of(operator.name, places)}: {cause}"
-            advice = "No kernel runs that. Export the model again"
-            yield Finding("error", "inconsistent", message, advice, operator.name, places)
-            return
-
-
-def _contradiction(model: Model, operator: Operator) -> str | None:
-    shapes = [model.tensor(operator.subgraph, i).shape for i in operator.inputs if i >= 0]
-    if operator.name in _UNARY and len(shapes) != 1:
-        return f"it has {len(shapes)} inputs, and takes one"
-    axis = _CHANNEL_AXIS.get(operator.name)
+def _contradictions(call: Call) -> Iterator[Fault]:
+    """The marks of a tool that edited the graph and got it wrong."""
+    shapes = [tensor.shape for tensor in call.inputs.values()]
+    advice = "No kernel runs that. Export the model again"
+    if call.name in _UNARY and len(shapes) != 1:
+        yield Fault("inconsistent", f"it has {len(shapes)} inputs, and takes one", advice)
+    axis = _CHANNEL_AXIS.get(call.name)
     if axis is not None and len(shapes) == 3 and len(shapes[1]) > axis and len(shapes[2]) == 1:
         channels, biases = shapes[1][axis], shapes[2][0]
         if biases > 0 and channels != biases:
-            return f"its weights are for {channels} channels, and its bias for {biases}"
-    return None
+            cause = f"its weights are for {channels} channels, and its bias for {biases}"
+            yield Fault("inconsistent", cause, advice)
 
 
 def _old_codes(model: Model) -> Iterator[Finding]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
+from typing import NamedTuple
 
 from blobtool.check.kernels import ANY, Signature
 from blobtool.check.target import SCHEMA_OPERATORS, ProfileError, Target, loose
@@ -13,13 +15,31 @@ _LITERAL_OR_COMMENT = re.compile(
 )
 _DIRECTIVE = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b\s*(.*)")
 _KERNEL = re.compile(r"\bREGISTER_KERNEL\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)")
-_CALL = re.compile(r"(?:\.|->)\s*Add(\w+)\s*\(\s*([^;()]{0,200})")
+_CALL = re.compile(r"(?:\.|->)\s*Add(\w+)\s*\(\s*((?:[^;()]|\([^;()]{0,80}\)){0,300})")
+_VERSIONS = re.compile(r",\s*(\d{1,3})\s*(?:,\s*(\d{1,3})\s*)?$")
+_CONSTANT = re.compile(
+    r"""(?:#\s*define\s+(\w+)[ \t]+|\b(\w+)\s*(?:\[\s*\d*\s*\]\s*)?[={]\s*)("[^"\n]*"|\d{1,9}\b)"""
+)
+_VARIABLES = re.compile(
+    r"\bMicroResourceVariables\s*::\s*Create\s*\((?:[^;(),]|\([^;()]{0,80}\)){0,200},\s*([\w:]+)\s*\)"
+)
+_INTERPRETER = re.compile(r"MicroInterpreter\b\s*(?:\w+\s*|>\s*)?[({]")
 _CAPACITY = re.compile(r"\bMicroMutableOpResolver\s*<\s*(\w+)\s*>")
 _TYPED = re.compile(r"Register_\w+?_(INT8|INT16)")
 _ALL = re.compile(r"\bAllOpsResolver\b")
 _MAX_NESTING = 100
 
-Registration = tuple[str, tuple[Signature, ...]]
+
+class Registration(NamedTuple):
+    operator: str
+    signatures: tuple[Signature, ...]
+    versions: range | None = None
+    is_named: bool = True
+    """If not, `operator` is the expression that gives the name."""
+
+
+Conditions = tuple[str, ...]
+"""The `#if`s around some code that depend on the build, from the outermost."""
 
 
 def runtime_of_source(text: str) -> str | None:
@@ -31,25 +51,78 @@ def runtime_of_source(text: str) -> str | None:
 
 def read_source(text: str, name: str, runtime: Target) -> Target:
     """`runtime`, narrowed to the operators that the text registers."""
-    read = _kernel_list if runtime.name == "onert-micro" else _resolver_calls
-    kernels: dict[str, tuple[Signature, ...]] = {}
-    certain, conditions = set(), {}
-    blocks = list(_live_blocks(text, name))
-    for code, condition in blocks:
-        for operator, signatures in read(code, runtime):
-            kernels[operator] = tuple(dict.fromkeys(kernels.get(operator, ()) + signatures))
-            if condition:
-                conditions[operator] = f"{name} registers it only under `{condition}`"
-            else:
-                certain.add(operator)
-    if not kernels:
+    blocks = _live_blocks(text, name)
+    code = "\n".join(blocks.values())
+    constants = _constants(code)
+    found: list[tuple[Registration, Conditions]] = []
+    for conditions, block in blocks.items():
+        if runtime.name == "onert-micro":
+            found += ((entry, conditions) for entry in _kernel_list(block, runtime))
+        else:
+            found += ((entry, conditions) for entry in _resolver_calls(block, runtime, constants))
+    if not found:
         raise ProfileError(
             f"{name} registers no operator outside its comments. Give the file that has "
             "the `resolver.AddConv2D()` calls or the REGISTER_KERNEL lines."
         )
-    _check_capacity("".join(code for code, _ in blocks), len(certain), name)
-    doubtful = {operator: why for operator, why in conditions.items() if operator not in certain}
-    return replace(runtime, name=name, kernels=kernels, doubtful=doubtful)
+    doubts = _doubts(found)
+    _check_capacity(code, len({entry.operator for entry, _ in found} - doubts.keys()), name)
+    kernels: dict[str, tuple[Signature, ...]] = {}
+    versions: dict[str, frozenset[int]] = {}
+    for operator, signatures, stated, _ in (entry for entry, _ in found if entry.is_named):
+        kernels[operator] = tuple(dict.fromkeys(kernels.get(operator, ()) + signatures))
+        if stated:
+            versions[operator] = versions.get(operator, frozenset()).union(stated)
+    return replace(
+        runtime,
+        name=name,
+        kernels=kernels,
+        doubtful={key: f"{name} registers it only under `{why}`" for key, why in doubts.items()},
+        unnamed_custom=next((entry.operator for entry, _ in found if not entry.is_named), None),
+        versions=versions,
+        resource_variables=_resource_variables(code, constants),
+    )
+
+
+def _doubts(found: list[tuple[Registration, Conditions]]) -> dict[str, str]:
+    """The operators that a build may lack, each with the condition that decides it.
+
+    A condition around all of them does not count: without it, this file would not be in use.
+    """
+    shared = sum(1 for _ in takewhile(_all_alike, zip(*(c for _, c in found), strict=False)))
+    places: dict[str, dict[Conditions, None]] = {}
+    for entry, conditions in found:
+        places.setdefault(entry.operator, {})[conditions[shared:]] = None
+
+    def is_certain(where: dict[Conditions, None]) -> bool:
+        return any(not c or (len(c) == 1 and (f"#else of {c[0]}",) in where) for c in where)
+
+    return {name: next(iter(where))[-1] for name, where in places.items() if not is_certain(where)}
+
+
+def _all_alike(conditions: tuple[str, ...]) -> bool:
+    return len(set(conditions)) == 1
+
+
+def _constants(code: str) -> dict[str, str]:
+    """The names that the code gives one string or number, with that literal."""
+    values: dict[str, set[str]] = {}
+    for macro, variable, literal in _CONSTANT.findall(code):
+        values.setdefault(macro or variable, set()).add(literal)
+    return {name: literals.pop() for name, literals in values.items() if len(literals) == 1}
+
+
+def _resolved(expression: str, constants: dict[str, str]) -> str:
+    return constants.get(expression.strip().rpartition("::")[2], expression.strip())
+
+
+def _resource_variables(code: str, constants: dict[str, str]) -> int | None:
+    """How many the code makes. None if that is done elsewhere, or cannot be read."""
+    if "MicroResourceVariables" not in code:
+        return 0 if _INTERPRETER.search(code) else None
+    counts = [_resolved(count, constants) for count in _VARIABLES.findall(code)]
+    are_numbers = all(re.fullmatch("[0-9]{1,9}", count) for count in counts)
+    return max(map(int, counts), default=None) if are_numbers else None
 
 
 def resolver_method(operator: str) -> str:
@@ -71,22 +144,34 @@ def _kernel_list(code: str, runtime: Target) -> Iterator[Registration]:
     code = re.sub(r"(?m)^[ \t]*#.*", "", code)
     for operator, custom in _KERNEL.findall(code):
         name = custom if operator == "CUSTOM" else operator
-        yield name, (runtime.kernels or {}).get(name, ANY)
+        yield Registration(name, (runtime.kernels or {}).get(name, ANY))
 
 
-def _resolver_calls(code: str, runtime: Target) -> Iterator[Registration]:
+def _resolver_calls(
+    code: str, runtime: Target, constants: dict[str, str]
+) -> Iterator[Registration]:
     stock = runtime.kernels or {}
     if _ALL.search(code):
-        yield from stock.items()
-    for method, argument in _CALL.findall(code):
+        yield from (Registration(*kernel) for kernel in stock.items())
+    for method, arguments in _CALL.findall(code):
         if method == "Custom":
-            if literal := re.match(r'"([^"]*)"', argument):
-                yield literal[1], ANY
+            expression = _resolved(arguments.partition(",")[0], constants)
+            if literal := re.match(r'"([^"]*)"', arguments) or re.match(r'"(.*)"$', expression):
+                yield Registration(literal[1], ANY, _stated_versions(arguments))
+            else:
+                yield Registration(" ".join(expression.split()), ANY, is_named=False)
         elif method == "Builtin":
-            if constant := re.search(r"BuiltinOperator_(\w+)", argument):
-                yield constant[1], stock.get(constant[1], ANY)
+            if constant := re.search(r"BuiltinOperator_(\w+)", arguments):
+                signatures = stock.get(constant[1], ANY)
+                yield Registration(constant[1], signatures, _stated_versions(arguments))
         elif name := _operators_by_method(frozenset(stock)).get(loose(f"Add{method}")):
-            yield name, _narrowed(stock.get(name, ANY), argument)
+            yield Registration(name, _narrowed(stock.get(name, ANY), arguments))
+
+
+def _stated_versions(arguments: str) -> range | None:
+    """Resolvers that mind versions take the lowest and the highest after the kernel."""
+    found = _VERSIONS.search(arguments)
+    return range(int(found[1]), int(found[2] or found[1]) + 1) if found else None
 
 
 @cache
@@ -112,23 +197,23 @@ def _check_capacity(code: str, registered: int, name: str) -> None:
             )
 
 
-def _live_blocks(text: str, name: str) -> Iterator[tuple[str, str]]:
-    """Code without comments and `#if 0`, in parts, each with its undecided condition."""
+def _live_blocks(text: str, name: str) -> dict[Conditions, str]:
+    """Code without comments and `#if 0`, by the conditions that it stands under."""
     text = _LITERAL_OR_COMMENT.sub(_blank_comment, text.replace("\\\n", " "))
     guard = re.match(r"\s*(#\s*ifndef\s+(\w+)[ \t]*\n)\s*#\s*define\s+\2\b", text)
     if guard:
         text = text.replace(guard[1], "#if 1\n", 1)
     branches: list[_Branch] = []
-    blocks: dict[str, list[str]] = {}
+    blocks: dict[Conditions, list[str]] = {}
     for line in text.split("\n"):
         if directive := _DIRECTIVE.match(line):
             _follow(branches, directive[1], directive[2].strip())
             if len(branches) > _MAX_NESTING:
                 raise ProfileError(f"{name} nests #if over {_MAX_NESTING} deep. Is it source code?")
         elif not any(branch.value is False for branch in branches):
-            undecided = [branch.words for branch in branches if branch.value is None]
-            blocks.setdefault(undecided[-1] if undecided else "", []).append(line)
-    return (("\n".join(lines), condition) for condition, lines in blocks.items())
+            undecided = tuple(branch.words for branch in branches if branch.value is None)
+            blocks.setdefault(undecided, []).append(line)
+    return {conditions: "\n".join(lines) for conditions, lines in blocks.items()}
 
 
 def _blank_comment(found: re.Match[str]) -> str:

@@ -1,21 +1,20 @@
-"""Whether a blob fits a target: its slot, alignment, arena, accelerator and format."""
+"""Whether a blob fits a target: its slot, alignment, accelerator and format."""
 
 from collections.abc import Iterator
 
 from blobtool.blob import Blob
 from blobtool.check.findings import Finding
 from blobtool.check.target import Target
-from blobtool.model import Model, accelerator, arena_lower_bound, dtype_bits
+from blobtool.model import Model, accelerator, dtype_bits
 
 _ETHOS_ALIGNMENT = 16
-_TIGHT = 0.9
 
 
 def check_slot(blob: Blob, slot_size: int | None) -> Iterator[Finding]:
     if slot_size is not None and len(blob.data) > slot_size:
         message = f"the blob has {len(blob.data):,} bytes, and the slot holds {slot_size:,}"
         advice = f"Make the model {len(blob.data) - slot_size:,} bytes smaller, or the slot larger"
-        yield Finding("error", "slot", message, advice)
+        yield Finding("error", "slot", message, advice, found=len(blob.data), expected=slot_size)
 
 
 def check_alignment(blob: Blob, model: Model | None, target: Target) -> Iterator[Finding]:
@@ -28,23 +27,8 @@ def check_alignment(blob: Blob, model: Model | None, target: Target) -> Iterator
         yield Finding("error", "alignment", message, f"Pack the model with `--align {unit}`")
 
 
-def check_arena(blob: Blob, model: Model | None, arena: int | None) -> Iterator[Finding]:
-    """The blob's key `arena` is a measurement, and takes the place of the lower bound."""
-    if arena is None:
-        return
-    stated = blob.keys.get("arena")
-    bound = arena_lower_bound(model) if model else 0
-    needed = max(bound, stated if type(stated) is int else 0)
-    message = f"the model needs an arena of at least {needed:,} bytes, and the target has {arena:,}"
-    if needed > arena:
-        yield Finding("error", "arena", message, "Enlarge the arena, or shrink the activations")
-    elif stated is None and needed > _TIGHT * arena:
-        advice = "The runtime's own records come on top: measure, and pack with `--meta arena=N`"
-        yield Finding("warning", "arena", message, advice)
-
-
-def check_accelerator(model: Model, target: Target) -> Iterator[Finding]:
-    compiled, present = accelerator(model), target.accelerator
+def check_accelerator(compiled: str | None, target: Target) -> Iterator[Finding]:
+    present = target.accelerator
     recompile = f"Run Vela on the original model with `--accelerator-config {present}`"
     if compiled is None:
         if present not in (None, "none"):

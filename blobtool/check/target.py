@@ -9,6 +9,7 @@ from blobtool.model import OPERATOR_NAMES
 
 BUILT_IN = ("onert", "onert-micro", "tflite-micro")
 SCHEMA_OPERATORS = frozenset(OPERATOR_NAMES.values())
+MOST_VERSIONS = 999
 
 Kernels = Mapping[str, tuple[Signature, ...]]
 
@@ -27,6 +28,13 @@ class Target:
     kernels: Kernels | None = None
     doubtful: Mapping[str, str] = field(default_factory=dict)
     """Operators that the build may lack after all, and why."""
+    own_kernels: frozenset[str] = frozenset()
+    """Operators whose kernels a profile describes itself."""
+    unnamed_custom: str | None = None
+    """A call that registers a custom operator under a name that could not be read."""
+    versions: Mapping[str, frozenset[int]] = field(default_factory=dict)
+    """The versions of an operator that are registered, where the firmware states them."""
+    resource_variables: int | None = None
     formats: tuple[str, ...] = ()
     slot_size: int | None = None
     alignment: int | None = None

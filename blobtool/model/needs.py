@@ -1,8 +1,8 @@
 """What a model asks of a device: working memory, and perhaps an accelerator."""
 
-import struct
 from itertools import accumulate
 
+from blobtool.model.arena import least_arena
 from blobtool.model.parts import Model, Subgraph
 
 # A runtime may write the output of these over their input.
@@ -13,11 +13,20 @@ _IN_PLACE_NAMES = """
 _IN_PLACE = frozenset(_IN_PLACE_NAMES.split())
 
 _ETHOS_PRODUCTS = {0: "ethos-u55", 1: "ethos-u65", 2: "ethos-u85"}
-_ETHOS_CONFIG_ACTION = 1
 
 
 def arena_lower_bound(model: Model) -> int:
-    """The most bytes of activations that are alive at once. A real arena needs more."""
+    """The arena that a release asks for. A real one needs more, for the runtime's own records.
+
+    A .tflite is planned as TFLite Micro does. Circle's runtimes can work in place.
+    """
+    if model.format == "tflite":
+        return least_arena(model, stock_build=False)
+    return live_activations(model)
+
+
+def live_activations(model: Model) -> int:
+    """The most bytes of activations that are alive at once, in a runtime that works in place."""
     graph = model.subgraphs[0]
     if any(operator.name == "ethos-u" for operator in graph.operators):
         # Vela lays the other activations inside one scratch tensor.
@@ -63,14 +72,19 @@ def accelerator(model: Model) -> str | None:
     for operator in model.operators():
         if operator.name == "ethos-u" and operator.inputs and operator.inputs[0] >= 0:
             stream = model.tensor(operator.subgraph, operator.inputs[0]).data.of(model.data)
-            return _ethos_configuration(stream)
+            return ethos_configuration(stream)
     return None
 
 
-def _ethos_configuration(stream: memoryview) -> str:
-    if len(stream) >= 12:
-        magic, action, config = struct.unpack_from("<4sB3xI", stream)
-        product = _ETHOS_PRODUCTS.get(config >> 28)
-        if magic == b"COP1" and action == _ETHOS_CONFIG_ACTION and product:
-            return f"{product}-{1 << (config & 15)}"
-    return "ethos-u"
+def ethos_configuration(stream: memoryview) -> str:
+    """Vela wraps a command stream in one of two ways, and both begin with the NPU's settings."""
+    head = bytes(stream[:44])
+    if head[:5] == b"COP1\x01":
+        position = 8
+    elif head[:4] == b"COP2" and head[28:32] == b"VEUM":
+        position = 40
+    else:
+        return "ethos-u"
+    settings = int.from_bytes(head[position : position + 4], "little")
+    product = _ETHOS_PRODUCTS.get(settings >> 28)
+    return f"{product}-{1 << (settings & 15)}" if product and settings else "ethos-u"

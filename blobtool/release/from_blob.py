@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from blobtool.model import accelerator, arena_lower_bound, io_hash
+from blobtool.model import arena_lower_bound
 from blobtool.release.errors import ReleaseError
 from blobtool.release.needs import HASH_DIGITS, Needs
 from blobtool.release.release import Release
@@ -19,19 +19,20 @@ def release_of(blob: "Blob", product: str, partition: str, sequence: int = 0) ->
 
 
 def needs_of(blob: "Blob") -> Needs:
-    """What the blob needs of the firmware. Its keys `interface` and `arena` have their say."""
+    """What the blob needs of the firmware. A measured arena counts if it is above the bound."""
     needs = Needs(format=blob.format, interface=_interface(blob), arena=_arena(blob))
     if blob.options.weights_only:
         quantization = _short(blob.quantization_hash) if blob.quantized else None
         return replace(needs, graph=_graph(blob), quantization=quantization)
-    if blob.model is None:
+    if blob.graph is None or blob.options.raw:
         return needs
+    bound = min(arena_lower_bound(blob.model), 2**32 - 1) if blob.model else 0
     return replace(
         needs,
-        accelerator=accelerator(blob.model),
-        io=_short(io_hash(blob.model)),
-        operators=tuple(sorted({operator.name for operator in blob.model.operators()})),
-        arena=needs.arena or min(arena_lower_bound(blob.model), 2**32 - 1) or None,
+        accelerator=blob.graph.accelerator,
+        io=_short(blob.graph.io_hash),
+        operators=blob.graph.required_operators,
+        arena=max(needs.arena or 0, bound) or None,
     )
 
 
@@ -55,7 +56,7 @@ def _interface(blob: "Blob") -> str | None:
 
 
 def _arena(blob: "Blob") -> int | None:
-    value = blob.keys.get("arena")
+    value = blob.measured_arena
     if value is None or type(value) is int:
         return value
     raise ReleaseError("the blob's key `arena` must be a whole number of bytes, such as 24576.")

@@ -1,4 +1,4 @@
-"""Runs a model in a stock runtime: LiteRT, TFLite Micro or onert, each an optional extra."""
+"""Runs a model in a stock runtime: LiteRT, TFLite Micro, onert or ONNX Runtime, each an extra."""
 
 from blobtool.runtimes.errors import RuntimeFailed, RuntimeMissing
 from blobtool.runtimes.process import RUNTIMES, installed

@@ -110,4 +110,16 @@ def _fix_unknown_sizes(session: Any, inputs: list[Array]) -> None:
             session.set_input_tensorinfo(index, port)
 
 
-ADAPTERS = {"litert": litert, "tflite-micro": tflite_micro, "onert": onert}
+def onnx(path: Path, outputs: int) -> Invoke:
+    import onnxruntime  # type: ignore[import-untyped]
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    # Fused integer kernels round and saturate differently from one processor to the next.
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+    names = [port.name for port in session.get_inputs()]
+    return lambda inputs, reset: list(session.run(None, dict(zip(names, inputs, strict=True))))
+
+
+ADAPTERS = {"litert": litert, "tflite-micro": tflite_micro, "onert": onert, "onnx": onnx}

@@ -18,13 +18,19 @@ from blobtool.runtimes.errors import RuntimeFailed
 from blobtool.runtimes.ports import Array
 from blobtool.runtimes.signature import Signature
 
-_MODULES = {"litert": "ai_edge_litert", "tflite-micro": "tflite_micro", "onert": "onert"}
-RUNTIMES = tuple(_MODULES)
-"""Each is also the name of the extra that installs it."""
+MODULES = {
+    "litert": "ai_edge_litert",
+    "tflite-micro": "tflite_micro",
+    "onert": "onert",
+    "onnx": "onnxruntime",
+}
+"""Each runtime's name is also that of the extra that installs it."""
+RUNTIMES = ("litert", "tflite-micro", "onert")
+"""Those that run .tflite and .circle models."""
 
 
 def installed() -> list[str]:
-    return [name for name, module in _MODULES.items() if importlib.util.find_spec(module)]
+    return [name for name, module in MODULES.items() if importlib.util.find_spec(module)]
 
 
 class Worker:
@@ -52,6 +58,10 @@ class Worker:
             self._stop()  # After a failure the runtime's state is anyone's guess.
             cause = self._cause(complaint)
             raise RuntimeFailed(f"{self._runtime} cannot {verb} the model: {cause}")
+
+    def log(self) -> str:
+        """What the runtime printed during the last request."""
+        return (self.folder / "log").read_text(errors="replace")
 
     def close(self) -> None:
         self._stop()
@@ -96,7 +106,7 @@ class Worker:
 
     def _cause(self, complaint: str) -> str:
         """The runtimes raise something vague, and print the reason."""
-        printed = (self.folder / "log").read_text(errors="replace").splitlines()
+        printed = self.log().splitlines()
         reasons = [line for line in printed if line.strip() and not line.startswith("INFO")]
         words = " ".join(f"{'; '.join([*reasons[:2], complaint])}".split())
         return f"{words[:400].rstrip('.')}."

@@ -7,7 +7,7 @@ import numpy as np
 from blobtool.errors import BlobtoolError
 from blobtool.runtimes.errors import RuntimeFailed, RuntimeMissing
 from blobtool.runtimes.ports import Array, Samples, fit_samples, noise
-from blobtool.runtimes.process import RUNTIMES, Worker, installed
+from blobtool.runtimes.process import MODULES, Worker, installed
 from blobtool.runtimes.signature import Signature, signature_of
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _PREFERRED = {
     "tflite": ("litert", "tflite-micro", "onert"),
     "circle": ("onert", "tflite-micro", "litert"),
+    "onnx": ("onnx",),
 }
 
 
@@ -27,8 +28,8 @@ class Runner:
     """
 
     def __init__(self, runtime: str | None = None, timeout: float = 600) -> None:
-        if runtime is not None and runtime not in RUNTIMES:
-            raise BlobtoolError(f"no runtime is called {runtime}. Use {', '.join(RUNTIMES)}.")
+        if runtime is not None and runtime not in MODULES:
+            raise BlobtoolError(f"no runtime is called {runtime}. Use {', '.join(MODULES)}.")
         self.used: str | None = None
         self._runtime, self._timeout = runtime, timeout
         self._workers: dict[str, Worker] = {}
@@ -84,6 +85,8 @@ class Runner:
 
     def _candidates(self, signature: Signature) -> list[str]:
         wanted = (self._runtime,) if self._runtime else _PREFERRED[signature.format]
+        if wanted[0] not in (able := _PREFERRED[signature.format]):
+            raise BlobtoolError(f"{wanted[0]} does not read {signature.format}. Use {able[0]}.")
         names = [name for name in wanted if name in installed()]
         if not names:
             raise RuntimeMissing(

@@ -1,8 +1,11 @@
 """What must be known of a model before a runtime sees it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from blobtool.errors import BlobtoolError
+from blobtool.formats import format_of
+from blobtool.formats.onnx import ONNX
 from blobtool.model import Tensor, model_format, read_model
 from blobtool.runtimes.ports import Port
 
@@ -16,16 +19,25 @@ class Signature:
 
 
 def signature_of(data: bytes) -> Signature:
-    if model_format(data) is None:
-        raise BlobtoolError("this is not a .tflite or .circle model. Give a model or a whole blob.")
-    model = read_model(data)
+    if model_format(data):
+        model = read_model(data)
+        outside = any(buffer.is_outside for buffer in model.buffers)
+        return Signature(
+            model.format, _ports(model.inputs, data), _ports(model.outputs, data), outside
+        )
+    if format_of(data) is not ONNX:
+        raise BlobtoolError(
+            "only a .tflite, .circle or .onnx model can be run. Give one, or its whole blob."
+        )
+    graph = ONNX.read(data)
+    return Signature(graph.format, _ports(graph.inputs, data), _ports(graph.outputs, data), False)
 
+
+def _ports(tensors: Iterable[Tensor], data: bytes) -> list[Port]:
     def port(tensor: Tensor) -> Port:
-        grid = tensor.quantization
+        grid, shape = tensor.quantization, tuple(map(abs, tensor.shape))  # An open size is 1.
         if grid is None or not grid.scale.size:
-            return Port(tensor.shape, tensor.dtype)
-        return Port(tensor.shape, tensor.dtype, grid.scales(data)[0], grid.zero_points(data)[0])
+            return Port(shape, tensor.dtype)
+        return Port(shape, tensor.dtype, grid.scales(data)[0], grid.zero_points(data)[0])
 
-    outside = any(buffer.is_outside for buffer in model.buffers)
-    inputs, outputs = list(map(port, model.inputs)), list(map(port, model.outputs))
-    return Signature(model.format, inputs, outputs, outside)
+    return list(map(port, tensors))

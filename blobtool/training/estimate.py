@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from blobtool.model import Model, Tensor, arena_lower_bound
+from blobtool.model import Model, Tensor
+from blobtool.model.needs import live_activations
 from blobtool.training.layers import layers
 from blobtool.training.weights import is_numeric, numbers
 
@@ -40,7 +41,7 @@ class Estimator:
         self._model, self._graph, self._layers = model, model.subgraphs[0], layers(model)
         weights = {tensor for found in self._layers.values() for tensor in found}
         self._cost = {tensor: _patch_bytes(model, tensor, change) for tensor in weights}
-        self._inference = arena_lower_bound(model)
+        self._inference = live_activations(model)
 
     def usual_choices(self, most: int = 40) -> dict[str, range]:
         """The last layer that has weights, the last two, and so on. A deep model's are thinned."""

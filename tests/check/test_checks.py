@@ -64,8 +64,8 @@ def test_a_missing_registration_names_the_call(tmp_path):
 
 def test_slot_alignment_and_arena_at_their_limits():
     blob = pack(dense_model(random_layers(101, 20, 3)), PackOptions(align=16))
-    size, arena = len(blob.data), 4 * (101 + 20)
-    assert codes(check(blob, Target("t", slot_size=size, alignment=16, arena=2 * arena))) == []
+    size, arena = len(blob.data), 416 + 80  # 101 and 20 floats, each aligned to 16 bytes.
+    assert codes(check(blob, Target("t", slot_size=size, alignment=16, arena=4 * arena))) == []
     assert codes(check(blob, Target("t", arena=arena))) == [("warning", "arena")]
     tight = Target("t", slot_size=size - 1, alignment=256, arena=arena - 1)
     assert codes(check(blob, tight)) == [("error", c) for c in ("slot", "alignment", "arena")]

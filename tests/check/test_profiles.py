@@ -46,8 +46,7 @@ def test_a_profile_narrows_its_runtime_and_adds_to_it(load):
     [
         (PROFILE.replace("\n", "\r\n"), "utf-8-sig"),
         (PROFILE, "utf-16"),
-        (f"```toml\n{PROFILE}```\n", "utf-8"),
-        (PROFILE.replace('"doorbell"', "“doorbell”"), "cp1252"),
+        (f"# Jürgen's board\n{PROFILE}", "cp1252"),
         (PROFILE.replace("slot_size", "Slot-Size").replace("ethos-u55-", "Ethos_U55_"), "utf-8"),
         (PROFILE.replace('["CONV_2D", "SOFTMAX"]', '"AddConv2D, softmax"'), "utf-8"),
     ],
@@ -73,6 +72,12 @@ def test_a_profile_as_people_save_and_type_it(load, text, encoding):
         ('[kernels]\nADD = ["int8"]\narena = 5', "Move it up"),
         ("arena = 1\nArena = 2", "twice"),
         ("arena = 4k", "line 1"),
+        ("arena = 1\nname = “doorbell”", "line 2"),
+        ("```toml\narena = 1\n```", "line 1"),
+        ('operators_from = "src\\new.cc"', "Write a path with /"),
+        ('[versions]\nADD = "new"', "as a number"),
+        ("[versions]\nADD = 1\narena = 5", "Move it up"),
+        ("resource_variables = -1", "whole number"),
         ("# nothing", "says nothing"),
         ("a." * 99999 + "b = 1", "nested too deeply"),
         ("a = " + "[" * 5000, "not a TOML profile"),
@@ -152,5 +157,5 @@ def test_a_resolver_with_too_little_room_is_refused(load):
 def test_a_profile_finds_its_source_beside_itself(load, tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src" / "new.cc").write_text("r.AddAdd();")
-    target = load('operators_from = "src\\new.cc"\narena = 100')
+    target = load('operators_from = "src/new.cc"\narena = 100')
     assert (target.runtime, set(target.kernels), target.arena) == ("tflite-micro", {"ADD"}, 100)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from blobtool.blob import pack
 from blobtool.errors import BlobtoolError
 from blobtool.runtimes import (
     RUNTIMES,
@@ -137,3 +138,20 @@ def test_channels_first_images_are_not_taken_for_channels_last():
     graph.operator("ABS", [x], [y])
     with pytest.raises(BlobtoolError, match=r"\[3, 4, 4\]"):
         run_model(serialize(graph, [y]), np.zeros((2, 3, 4, 4)))
+
+
+def test_onnx_and_its_blob_answer_like_the_tflite_of_the_same_weights():
+    need_module("onnxruntime")
+    onnx, tflite = (
+        corpus(f"formats/kws-{kind}-f32-full/new.{kind}").read_bytes()
+        for kind in ("onnx", "tflite")
+    )
+    samples = random_samples(tflite, 3)[0]
+    blob = pack(onnx, keys={"threshold": 0.5})
+    with Runner() as runner:
+        (expected,) = runner.run(tflite, samples)
+        (outputs,) = runner.run(blob.data, samples.reshape(3, -1))
+    assert runner.used == "onnx"
+    np.testing.assert_allclose(outputs, expected, atol=1e-4)
+    with pytest.raises(BlobtoolError, match="litert does not read onnx"):
+        run_model(onnx, samples, "litert")

@@ -10,6 +10,7 @@ from blobtool.cli.output import JsonFlag, print_json, printable
 if TYPE_CHECKING:
     from blobtool.blob import Blob
     from blobtool.check import Report
+    from blobtool.check.findings import Arena
     from blobtool.model import Model
 
 
@@ -43,7 +44,7 @@ def command(
     chosen = None if target is None else load_target(target)
     old = load_blob(against) if against else None
     blob, model = _load(file, graph, old)
-    report = check(blob, chosen, old, model)
+    report = check(blob, chosen, old, model, measure=True)
     if json:
         print_json(report.to_json() | {"sha256": blob.sha256, "size": len(blob.data)})
     else:
@@ -68,7 +69,14 @@ def _load(file: Path, graph: Path | None, old: "Blob | None") -> "tuple[Blob, Mo
 def _show(report: "Report", file: Path) -> None:
     for finding in report.findings:
         print(printable(f"{finding.severity}: {finding}"))
+    if report.arena and report.arena.estimate:
+        print(_arena_line(report.arena))
     counts = {"error": len(report.errors), "warning": len(report.warnings)}
     found = [f"{count} {word}{'s' * (count > 1)}" for word, count in counts.items() if count]
     where = f" on {report.target}" if report.target else ""
     print(printable(f"{file}{where}: {', '.join(found) or 'no problems found'}"))
+
+
+def _arena_line(arena: "Arena") -> str:
+    line = f"arena: at least {arena.least:,} bytes, about {arena.estimate:,} on a 32-bit device"
+    return f"{line}, {arena.measured:,} measured on this computer" if arena.measured else line

@@ -15,7 +15,7 @@ from blobtool.formats.executorch.delegates import Payload, read_delegate
 from blobtool.formats.executorch.storage import item, part
 from blobtool.formats.graph import Graph, Node, in_order_of_use
 from blobtool.model.flatbuffer import ABSENT, Bytes, DamagedModel, Span, Table
-from blobtool.model.needs import _ethos_configuration
+from blobtool.model.needs import ethos_configuration
 from blobtool.model.parts import Place, Tensor
 from blobtool.model.reader import MAX_TENSORS, require_within
 
@@ -52,7 +52,7 @@ def read_program(data: Bytes) -> Graph:
         nodes,
         in_order_of_use((tensor for method in methods for tensor in method.tensors), nodes),
         external=tuple(name for method in methods for name in method.external),
-        accelerator=_ethos_configuration(commands[0].of(data)) if commands else None,
+        accelerator=ethos_configuration(commands[0].of(data)) if commands else None,
     )
 
 

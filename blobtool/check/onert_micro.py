@@ -1,0 +1,3 @@
+from blobtool.check.calls import Rule
+
+RULES: tuple[Rule, ...] = ()
