@@ -30,6 +30,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def columns(rows: Iterable[Sequence[object]], right: Container[int] = ()) -> Iterator[str]:
     """Lines in which the rows' cells stand under each other. All rows have the same length.
 

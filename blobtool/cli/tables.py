@@ -43,10 +43,6 @@ def short(sha256: str | None) -> str | None:
     return sha256 and sha256[:12]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def share_of_full(sent: int, full: int) -> str:
     return f"{sent:,} bytes" + (f", {sent / full:.1%} of {full:,} for whole blobs" if full else "")
 

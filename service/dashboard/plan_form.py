@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from typer import BadParameter
 
+from blobtool import values
 from blobtool.api.rollouts import RolloutPlan
-from blobtool.cli import values
 from service.core.errors import ServiceError
 
 Value = TypeVar("Value")

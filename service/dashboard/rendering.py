@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from blobtool.cli.tables import counted
 from blobtool.explain.link import duration
+from blobtool.text import counted
 from blobtool.update.status import describe_status
 from service.dashboard import words
 

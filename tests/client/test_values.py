@@ -1,7 +1,7 @@
 import pytest
 import typer
 
-from blobtool.cli import values
+from blobtool import values
 from blobtool.cli.tables import table
 
 

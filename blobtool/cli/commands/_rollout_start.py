@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from blobtool.cli import values
+from blobtool import values
 from blobtool.cli.commands._rollout_views import dry_run_lines, rollout_lines
 from blobtool.cli.commands.versions import Model, Ref
 from blobtool.cli.output import warn

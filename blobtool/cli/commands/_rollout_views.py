@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from blobtool.cli.remote import Answer
-from blobtool.cli.tables import counted, facts, listing, share_of_full, short, table
+from blobtool.cli.tables import facts, listing, share_of_full, short, table
+from blobtool.text import counted
 
 if TYPE_CHECKING:
     from blobtool.api.rollouts import DryRun, MetricSummary, Progress, Rollout

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from blobtool.cli import values
+from blobtool import values
 from blobtool.cli.commands._device_views import attempt_listing, device_lines, device_listing
 from blobtool.cli.commands._secrets import SecretFile, secret_lines
 from blobtool.cli.commands.versions import REF

@@ -2,7 +2,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from blobtool.cli.remote import Answer, remote
-from blobtool.cli.tables import counted, share_of_full, short, table
+from blobtool.cli.tables import share_of_full, short, table
+from blobtool.text import counted
 
 if TYPE_CHECKING:
     from blobtool.api.devices import Fleet

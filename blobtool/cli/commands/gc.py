@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from blobtool.cli.remote import Answer, remote
-from blobtool.cli.tables import counted, short
+from blobtool.cli.tables import short
+from blobtool.text import counted
 
 if TYPE_CHECKING:
     from blobtool.client import Client

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from blobtool.cli import values
+from blobtool import values
 from blobtool.cli.commands.versions import Label, Metric, Notes, announced
 from blobtool.cli.remote import Answer, remote
 

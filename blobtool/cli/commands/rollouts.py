@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from blobtool.cli import values
+from blobtool import values
 from blobtool.cli.commands import _rollout_start
 from blobtool.cli.commands._device_views import attempt_listing
 from blobtool.cli.commands._rollout_views import counts, headline, rollout_lines, rollout_listing

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from blobtool.cli import values
+from blobtool import values
 from blobtool.cli.output import warn
 from blobtool.cli.remote import Answer, Limit, group, remote
 from blobtool.cli.tables import facts, listing, short, table

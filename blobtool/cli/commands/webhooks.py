@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from blobtool.cli import values
+from blobtool import values
 from blobtool.cli.commands._secrets import SecretFile, secret_lines
 from blobtool.cli.remote import Answer, Limit, group, remote
 from blobtool.cli.tables import listing

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from blobtool.cli import remote, values
+from blobtool import values
+from blobtool.cli import remote
 from blobtool.cli.output import JsonFlag, note, print_json, printable
 from blobtool.errors import BlobtoolError
 

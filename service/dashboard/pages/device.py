@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
+from blobtool import values
 from blobtool.api.devices import DeviceChange, Pin
-from blobtool.cli import values
 from service.core.errors import ServiceError
 from service.core.paging import Paging
 from service.dashboard.choices import usable_versions

@@ -3,9 +3,9 @@
 from sqlalchemy import func, select
 from starlette.responses import Response
 
+from blobtool import values
 from blobtool.api.common import Metrics, Name, Request, Text
 from blobtool.api.registry import Version
-from blobtool.cli import values
 from service.core.context import Transaction
 from service.core.errors import ServiceError, TooLarge
 from service.dashboard.pictures.family import lay_out
