@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from blobtool.blob import Blob
+from blobtool.blob.keys import inheritable
 from blobtool.check import Finding, check_change
 from blobtool.check.findings import Severity
 from blobtool.gate.receiver import ANY, short_hash
@@ -43,8 +44,9 @@ def check_succession(
     changes: list[Finding] = []
     settings: list[Finding] = []
     if isinstance(running, Blob) and isinstance(new, Blob):
-        both_raw = running.format == new.format == "raw"  # Nothing could be done about a warning.
-        changes += () if both_raw else check_change(running, new)
+        changes += check_change(running, new)
+        if running.options.raw and new.options.raw:  # To say so on every update would help nobody.
+            changes = [change for change in changes if change.code != "unchecked"]
         settings += _dropped_settings(running, new)
     elif running:
         changes += _compare_hashes(before, after)
@@ -100,13 +102,13 @@ def _idle_accelerator(before: Needs | None, after: Needs, present: str | None) -
 
 
 def _dropped_settings(old: Blob, new: Blob) -> Iterator[Finding]:
-    lost = sorted({*old.keys, *old.attachments} - {*new.keys, *new.attachments, "arena"})
+    lost = sorted({*inheritable(old.keys), *old.attachments} - {*new.keys, *new.attachments})
     if old.probe and not new.probe:
         lost.append("the self-test")
     if lost:
         message = f"the new blob drops what the old one has: {', '.join(lost)}"
         yield Finding("warning", "settings", message, _KEEP_SETTINGS)
-    if "arena" in old.keys and "arena" not in new.keys:
+    if old.measured_arena and not new.measured_arena:
         message = "the old blob's measured arena does not pass to this model"
         yield Finding("warning", "settings", message, "Measure it, and pack with `--meta arena=N`")
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -281,3 +282,15 @@ def test_flash_uses_the_best_codec_and_export_the_one_asked_for(attach):
     _, port = attach()
     agent_json("flash", pair / "old.tflite", *port)
     assert agent_json("flash", pair / "new.tflite", *port)["update_size"] == len(updates[1])
+
+
+def test_outputs_that_swapped_places_are_refused(port):
+    take_case("port-order-renamed")
+    agent_json("flash", "old.tflite", *port)
+    assert_refused(agent("flash", "new.tflite", *port), "order")
+
+
+def test_a_release_names_the_accelerator_of_a_cop2_stream():
+    take_case("vela-cop2")
+    release = json.loads(done(f"sign model.tflite {SIGN} -o r --json").stdout)
+    assert release["needs"]["accelerator"] == "ethos-u55-128"

@@ -30,12 +30,19 @@ def test_a_fine_tune_gets_a_plan():
     assert (plan.partition, plan.release.sha256, plan.profile.window) == ("model", V2.sha256, 4096)
 
 
-@pytest.mark.parametrize(
-    "pair", corpus_names(*(f"pairs/*-{kind}" for kind in ("head", "last3", "full", "recal")))
-)
+FINE_TUNES = [f"pairs/*-{kind}" for kind in ("head", "last3", "full", "recal")]
+FINE_TUNES += ["ethos-u/*-full-*", "formats/*-onnx-*", "formats/*-pte-*"]
+
+
+@pytest.mark.parametrize("pair", corpus_names(*FINE_TUNES))
 def test_every_fine_tune_of_the_corpus_passes(pair):
-    old, new = (load_blob(corpus(pair) / f"{name}.tflite") for name in ("old", "new"))
-    assert decide(new, device(), running=old).blocking == ()
+    old, new = (load_blob(next(corpus(pair).glob(f"{name}.*"))) for name in ("old", "new"))
+    assert decide(new, device(accelerator="*"), running=old).blocking == ()
+
+
+def test_inputs_and_outputs_are_compared_in_other_formats_too():
+    old, new = (load_blob(corpus(f"formats/{n}-onnx-f32-head/new.onnx")) for n in ("kws", "resnet"))
+    assert "input" in codes(decide(new, device(), running=old).blocking)
 
 
 def test_other_inputs_and_outputs_need_force():
