@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import and_, func, select, true
+from sqlalchemy import and_, func, insert, select, true
 
 from blobtool.api.devices import Imported, NewDevice
 from service.audit.events import record
@@ -37,7 +37,7 @@ def import_devices(context: Context, actor: str, data: bytes) -> Imported:
             counts.update(created=len(fresh), updated=len(changed))
             counts["unchanged"] += len(batch) - len(fresh) - len(changed)
             with context.writing(actor) as tx:
-                _write(tx, sheet, fresh, changed)
+                _write(tx, sheet, fresh + changed)
                 if start == starts[-1]:
                     record(tx, "device.imported", "devices", **counts)
                 elif start == 0:  # The log must also explain an import that is cut short.
@@ -63,21 +63,18 @@ def _sort_out(
     return fresh, changed
 
 
-def _write(tx: Transaction, sheet: Sheet, fresh: list[NewDevice], changed: list[NewDevice]) -> None:
-    to_update = {device.name: device for device in (*fresh, *changed)}
-    if fresh:
-        rows = [
-            dict(device, labels=labels_of(device.tags, device.attributes), created_at=tx.now)
-            for device in fresh
-        ]
-        # One that has enrolled in the meantime is updated instead.
-        insert = tx.context.database.insert(DeviceRow).on_conflict_do_nothing()
-        for name in tx.session.scalars(insert.returning(DeviceRow.name), rows):
-            del to_update[name]
-    query = select(DeviceRow).where(DeviceRow.name.in_(to_update)).order_by(DeviceRow.id)
+def _write(tx: Transaction, sheet: Sheet, devices: list[NewDevice]) -> None:
+    unseen = {device.name: device for device in devices}
+    query = select(DeviceRow).where(DeviceRow.name.in_(list(unseen))).order_by(DeviceRow.id)
     for row in tx.session.scalars(query.with_for_update(key_share=True)):
-        row.tags, row.attributes = sheet.applied(to_update[row.name], row.tags, row.attributes)
+        row.tags, row.attributes = sheet.applied(unseen.pop(row.name), row.tags, row.attributes)
         row.labels = labels_for(row)
+    fresh = [
+        dict(device, labels=labels_of(device.tags, device.attributes), created_at=tx.now)
+        for device in unseen.values()
+    ]
+    if fresh:
+        tx.session.execute(insert(DeviceRow), fresh)
 
 
 def export_devices(context: Context) -> Iterator[bytes]:

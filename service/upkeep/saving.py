@@ -3,7 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 from sqlalchemy import Connection, Table, select
 
@@ -11,6 +11,7 @@ from blobtool.errors import BlobtoolError
 from blobtool.files import read_file
 from service.core.context import Context
 from service.core.schema import revision_of
+from service.core.settings import Settings
 from service.core.tables import InstanceRow
 from service.upkeep.backup_layout import (
     FORMAT,
@@ -30,6 +31,8 @@ def save_backup(context: Context, path: Path) -> Index:
     """It appears whole or not at all, and only its owner can read it: it holds the signing key."""
     if path.exists() and not path.is_file():
         raise BlobtoolError(f"{path} is not a file. Give a name like backup.zip.")
+    if _belongs_to_service(context.settings, path):
+        raise BlobtoolError(f"{path} is one of the service's own files. Give another name.")
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as folder:
             part = Path(folder) / "part"
@@ -45,6 +48,19 @@ def save_backup(context: Context, path: Path) -> Index:
             f"cannot write {path}: {error.strerror}. Check the folder and its free space."
         ) from error
     return index
+
+
+def _belongs_to_service(settings: Settings, path: Path) -> bool:
+    """The data folder may hold backups, but a backup replaces nothing else there."""
+    target, data = path.resolve(), settings.data.resolve()
+    keys = settings.key_file, settings.tls_cert, settings.tls_key, settings.tls_client_ca
+    if target in (key.resolve() for key in (*keys, *settings.publisher_keys) if key):
+        return True
+    if not target.is_relative_to(data):
+        return False
+    is_database = target.name.startswith(("service.db", "jobs.db"))
+    is_stored = target.is_relative_to(data / "files")
+    return is_database or is_stored or (target.exists() and not is_zipfile(target))
 
 
 def _write(context: Context, archive: ZipFile) -> Index:
