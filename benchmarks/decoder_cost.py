@@ -1,73 +1,39 @@
 """Instructions that the patch decoder takes on an emulated Cortex-M4, built with -Os.
 
-usage: python -m benchmarks.decoder_cost [PAIRS_FOLDER]
+usage: python -m benchmarks.decoder_cost [PAIRS_FOLDER] [--codec 2]
 """
 
-import struct
-import subprocess
+import argparse
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
-from benchmarks.pairs import DEFAULT_PAIRS, find_pairs
-from blobtool.delta import diff, read_header
-from blobtool.resources import firmware_folder
-from tests.support import C_FLAGS
+from blobtool.delta import Profile, diff
+from tests.delta.cortex_m import AREA, build, emulate
+from tests.delta.pairs import DEFAULT_PAIRS, find_pairs
 
 PER_CHANGED_BYTE, PER_COPIED_BYTE = 500, 15
-_AREA = 4 << 20
-_INSTRUCTIONS_PER_TICK = 40
-_BOARD = Path(__file__).with_name("decoder_board")
+"""The budgets of codec 1."""
 
 
-class Run(NamedTuple):
-    result: bytes
-    instructions: int
-    copied: int
-
-
-def build(folder: Path) -> Path:
-    program, firmware = folder / "decoder.elf", firmware_folder()
-    flags = [*C_FLAGS, "-mcpu=cortex-m4", "-mthumb", "-Os", "-nostartfiles"]
-    sources = [_BOARD / "main.c", *sorted(firmware.glob("src/patch/*.c"))]
-    paths = ["-I", firmware / "include", "-T", _BOARD / "board.ld", "-o", program]
-    subprocess.run(["arm-none-eabi-gcc", *flags, *paths, *sources], check=True)
-    return program
-
-
-def emulate(program: Path, base: bytes, patch: bytes) -> Run:
-    ram = program.with_name("ram.bin")
-    areas = struct.pack("<II", len(patch), 99), base, patch, b""
-    ram.write_bytes(b"".join(area.ljust(_AREA, b"\0") for area in areas))
-    machine = "-M mps2-an386,memory-backend=ram -display none -monitor none -serial none -nic none"
-    backend = f"memory-backend-file,id=ram,size=16M,share=on,mem-path={ram}"
-    options = [*machine.split(), "-icount", "shift=0", "-no-reboot", "-object", backend]
-    subprocess.run(
-        ["qemu-system-arm", *options, "-kernel", program],
-        check=True,
-        capture_output=True,
-        timeout=240,
-    )
-    memory = ram.read_bytes()
-    status, ticks, copied = struct.unpack_from("<iII", memory, 4)
-    if status:
-        raise RuntimeError(f"the decoder stopped with status {status}")
-    result = memory[3 * _AREA :][: read_header(patch).result_size]
-    return Run(result, ticks * _INSTRUCTIONS_PER_TICK, copied)
-
-
-def main() -> int:
-    pairs = find_pairs(Path(sys.argv[1]) if len(sys.argv) > 1 else DEFAULT_PAIRS)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pairs", nargs="?", type=Path)
+    parser.add_argument("--codec", type=int, choices=(1, 2), default=1)
+    options = parser.parse_args()
+    usual = DEFAULT_PAIRS if options.codec == 1 else DEFAULT_PAIRS.with_name("ethos-u")
+    pairs, profile = find_pairs(options.pairs or usual), Profile(options.codec)
     instructions = changed = copy_instructions = copied = 0.0
     with tempfile.TemporaryDirectory() as folder:
-        program = build(Path(folder))
+        program = build(Path(folder), options.codec)
         print(f"{'pair':26}{'instructions':>14}{'changed bytes':>15}{'per changed byte':>18}")
         for pair in pairs:
             old, new = pair.blobs()
-            if max(len(old.data), len(new.data)) > _AREA:
+            if max(len(old.data), len(new.data)) > AREA:
                 continue
-            run, copy = (emulate(program, old.data, diff(old, blob)) for blob in (new, old))
+            run, copy = (
+                emulate(program, old.data, diff(old, blob, profile)) for blob in (new, old)
+            )
             if run.result != new.data:
                 raise RuntimeError(f"{pair.name}: the emulated decoder made other bytes")
             spent = run.instructions - run.copied * copy.instructions / len(old.data)
@@ -78,10 +44,14 @@ def main() -> int:
                 copy_instructions + copy.instructions,
                 copied + len(old.data),
             )
-    print(f"per changed byte: {instructions / changed:.0f} (budget {PER_CHANGED_BYTE})")
-    print(f"per copied byte: {copy_instructions / copied:.1f} (budget {PER_COPIED_BYTE})")
-    return instructions > PER_CHANGED_BYTE * changed or copy_instructions > PER_COPIED_BYTE * copied
+    print(f"per changed byte: {instructions / changed:.0f}")
+    print(f"per copied byte: {copy_instructions / copied:.1f}")
+    is_over = (
+        instructions > PER_CHANGED_BYTE * changed or copy_instructions > PER_COPIED_BYTE * copied
+    )
+    if is_over and options.codec == 1:
+        sys.exit(f"error: the budgets are {PER_CHANGED_BYTE} and {PER_COPIED_BYTE}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

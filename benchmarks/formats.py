@@ -9,12 +9,12 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.pairs import DEFAULT_PAIRS, Pair, find_pairs, geometric_mean
 from benchmarks.patch_sizes import print_table
 from benchmarks.peers import PEERS
 from blobtool.blob import PackOptions, pack
 from blobtool.delta import diff
 from blobtool.formats import REARRANGED, format_of
+from tests.delta.pairs import DEFAULT_PAIRS, Pair, find_pairs, geometric_mean
 from tests.released import build as released
 
 # The first pattern that a pair's name matches gives its group.

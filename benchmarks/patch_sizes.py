@@ -13,10 +13,10 @@ from pathlib import Path
 
 import bsdiff4
 
-from benchmarks.pairs import DEFAULT_PAIRS, GROUPS, Pair, find_pairs, geometric_mean
 from benchmarks.peers import PEERS
 from blobtool.delta import Profile, diff
 from blobtool.errors import BlobtoolError
+from tests.delta.pairs import DEFAULT_PAIRS, GROUPS, Pair, find_pairs, geometric_mean
 
 WINDOW = 8192
 

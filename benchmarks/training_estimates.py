@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.pairs import DEFAULT_PAIRS, find_pairs
 from blobtool.delta import diff
 from blobtool.training.estimate import Estimator
 from blobtool.training.layers import layers
+from tests.delta.pairs import DEFAULT_PAIRS, find_pairs
 
 
 def main(folder: Path) -> None:

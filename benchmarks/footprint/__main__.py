@@ -50,6 +50,13 @@ BUILDS = [
         {"code": 17 * KIB, "ram": 6 * KIB + 256, "stack": KIB + 128},
         ("blob_copy_model",),
     ),
+    Build(
+        "two slots, and codec 2 for Ethos-U",
+        [*_RECEIVER, "link"],
+        [*_TWO_SLOTS, "WITH_LINK", "BLOB_WITH_ETHOS_U=1"],
+        {"code": 21 * KIB, "ram": 5 * KIB, "stack": KIB},
+        ("blob_copy_model",),
+    ),
     Build("most: also one slot, local area and read-back", [*_RECEIVER, "link"], ["WITH_LINK"], {}),
 ]
 

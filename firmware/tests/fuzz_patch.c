@@ -66,7 +66,7 @@ static blob_patch_status decode(job *self, uint32_t scrap)
         if (++call % 16 == 0) {
             self->decoder = memcpy(places[call / 16 % 2], self->decoder, sizeof(blob_patch));
         }
-    } while (status == BLOB_PATCH_OUTPUT_FULL ||
+    } while (status == BLOB_PATCH_OUTPUT_FULL || status == BLOB_PATCH_PAUSED ||
              (status == BLOB_PATCH_NEED_INPUT && blob_patch_taken(self->decoder) < self->body_size));
     self->made = blob_patch_made(self->decoder);
     free(places[0]);

@@ -5,6 +5,7 @@ import subprocess
 
 from blobtool.delta import Profile, diff
 from tests.delta.cases import cases
+from tests.delta.npu_cases import npu_cases
 from tests.support import C_FLAGS, ROOT, need_program
 
 _FIRMWARE = ROOT / "firmware"
@@ -14,12 +15,13 @@ _SANITIZERS = ["-O1", "-g", "-fsanitize=fuzzer,address,undefined", "-fno-sanitiz
 def build(folder):
     sources = [_FIRMWARE / "tests/fuzz_patch.c", *_FIRMWARE.glob("src/patch/*.c")]
     clang = [need_program("clang"), *C_FLAGS, *_SANITIZERS, f"-I{_FIRMWARE / 'include'}"]
+    clang.append("-DBLOB_WITH_ETHOS_U=1")
     subprocess.run([*clang, *sources, "-o", folder / "fuzz"], check=True)
     (folder / "inputs").mkdir()
-    for name, (old, new) in cases().items():
+    for name, (old, new) in (cases() | npu_cases()).items():
         size = len(old.data).to_bytes(2, "little")
-        (folder / "inputs" / name).write_bytes(size + old.data + diff(old, new))
-        full = diff(None, new, Profile(window=512))
+        (folder / "inputs" / name).write_bytes(size + old.data + diff(old, new, Profile(codec=2)))
+        full = diff(None, new, Profile(codec=2, window=512))
         (folder / "inputs" / f"{name} in full").write_bytes(bytes(2) + full)
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.pairs import GROUPS, find_pairs, geometric_mean
 from blobtool.delta import Profile, diff
+from tests.delta.pairs import GROUPS, find_pairs, geometric_mean
 from tests.support import corpus
 
 RECORDED = Path(__file__).with_name("sizes.json")

@@ -5,6 +5,7 @@ import json
 from tests.support import ROOT
 
 GOLDEN = ROOT / "tests/golden/patch"
+GOLDEN_CODEC_2 = ROOT / "tests/golden/patch-ethos-u"
 INDEX = json.loads((GOLDEN / "index.json").read_text())
 
 

@@ -6,20 +6,22 @@ is well formed up to its last byte, and a decoder cannot refuse it for the wrong
 
 import hashlib
 from collections import deque
+from functools import partial
 from unittest import mock
 
-from tests.delta.reference import fields, operations, tensor
+from tests.delta.reference import fields, operations, records, tensor, weights
 from tests.delta.reference.fields import NAMES
 from tests.delta.reference.header import MAGIC, MEMORY
 from tests.delta.reference.notation import MASK, Memory, signed
+from tests.delta.reference.streams import END, FIXED_WIDTH, NO_RUNS
 from tests.delta.reference.symbols import Symbols
 
 
 class _RangeEncoder:
     """Gives the answers that are `planned`, and then random ones."""
 
-    def __init__(self, chance):
-        self.chance, self.planned = chance, deque()
+    def __init__(self, chance, tameness):
+        self.chance, self.tameness, self.planned = chance, tameness, deque()
         self.low, self.range, self.size = 0, 0xFFFFFF00, 1
 
     def _narrow(self, start, size):
@@ -28,7 +30,7 @@ class _RangeEncoder:
             self.low, self.range, self.size = self.low << 8, self.range << 8, self.size + 1
 
     def bit(self, p):
-        threshold = p if self.chance.random() < 0.9 else 32768
+        threshold = p if self.chance.random() < self.tameness else 32768
         bit = self.planned.popleft() if self.planned else self.chance.getrandbits(16) < threshold
         bound = self.range * p >> 16
         self._narrow(*((0, bound) if bit else (bound, self.range - bound)))
@@ -72,6 +74,36 @@ def _number(value):
     return [0, 0, 0, *_tree(n, 5), *rest, *([signed(value) < 0] if size else [])]
 
 
+class _ShortStream(weights.Operation):
+    """Steers the answers that would otherwise make a stream endless, or refused at once."""
+
+    def __init__(self, coder, starts, *arguments):
+        self.coder, self.starts, self.fields = coder, starts, deque()
+        super().__init__(*arguments)
+
+    def header_field(self, count):
+        pick = self.coder.chance.choice
+        if count == 3 and not self.fields:
+            widths = pick([0, 1, 2, 3, NO_RUNS, END, END]), pick([0, 1, 2, 3, 4, 5, FIXED_WIDTH])
+            is_new = pick([0, 1])
+            self.fields += [widths[0], pick([0, 7, 12, 40]), widths[1], pick([0, 1]), is_new]
+            self.fields += [pick([0, 1]), pick([0, 1, 5, 31]), pick(range(8))] * is_new
+            self.fields += [None] * (self.fields[-2] + 1 if is_new and self.fields[-2] else 0)
+        if (value := self.fields.popleft()) is not None:
+            self.coder.planned += _raw(value, count)
+        return super().header_field(count)
+
+    def outer_run(self):
+        self.coder.planned += _number(self.coder.chance.choice([0, 1, 9, 200]))
+        return super().outer_run()
+
+    def open(self):
+        pick = self.coder.chance.choice
+        place = _number(pick(self.starts) - self.old_address & MASK) + _number(pick([0, 0, 5, 99]))
+        self.coder.planned += pick([[0], [1, *place], [1, *place]])
+        return super().open()
+
+
 def varint(value):
     return bytes([value & 127 | 128]) + varint(value >> 7) if value > 127 else bytes([value])
 
@@ -80,7 +112,8 @@ class Writer:
     """Writes the operations that it is told to, and makes up literals and tensors' contents."""
 
     def __init__(self, base, chance, codec=1):
-        self.coder, self.memory = _RangeEncoder(chance), _LenientMemory(base, 2**31 - 1, 0)
+        self.coder = _RangeEncoder(chance, 0.9 if codec == 1 else 0.99)
+        self.memory = _LenientMemory(base, 2**31 - 1 if codec == 1 else 4000, 0)
         self.decoder = operations.Decoder(
             Symbols(self.coder, lambda mode: None), self.memory, codec
         )
@@ -100,6 +133,16 @@ class Writer:
             change = values.get(name, old) - old & MASK
             plan += [1, *_number(change)] if change else [0]
         self._write([*plan, *then])
+
+    def records(self, count):
+        kind = _tree(operations.TENSOR, 3) + _tree(operations.RECORDS, 2)
+        with _unchecked(records):
+            self._write([*kind, *_number(count), self.coder.chance.randrange(3)])
+
+    def weight_stream(self, starts):
+        """Of a few short slices, from the old streams that start at these addresses."""
+        with mock.patch.object(weights, "Operation", partial(_ShortStream, self.coder, starts)):
+            self._write(_tree(operations.TENSOR, 3) + _tree(operations.WEIGHT_STREAM, 2))
 
     def _write(self, plan):
         """Rules are not enforced, so a patch that breaks one goes on as if it had not."""

@@ -1,4 +1,4 @@
-"""Adds to tests/golden/patch, and replaces nothing: python -m tests.delta.reference.make_golden"""
+"""Adds golden patches, and replaces none: python -m tests.delta.reference.make_golden"""
 
 import hashlib
 import itertools
@@ -7,14 +7,16 @@ import json
 from blobtool.blob import load_blob
 from blobtool.delta import Profile, diff
 from tests.delta.cases import cases
+from tests.delta.npu_cases import npu_cases
 from tests.delta.reference import Refused, decode
+from tests.delta.reference.golden import GOLDEN, GOLDEN_CODEC_2
 from tests.delta.reference.inventions import invent
 from tests.delta.reference.modes import MODES
 from tests.support import ROOT
 
-GOLDEN = ROOT / "tests/golden/patch"
 # The others have large bases, and no mode of their own.
 _LEFT_OUT = {"wide float rows", "hwio", "OIhw8o8i", "more rows", "narrower", "int32"}
+_LEFT_OUT |= {"several", "pte", "weights only"}
 
 
 def _encoded():
@@ -50,22 +52,29 @@ def _invented(base, count=8):
         yield f"invented-{n}", base, patch
 
 
-def main():
-    GOLDEN.mkdir(exist_ok=True)
-    path = GOLDEN / "index.json"
+def _in_codec_2():
+    for name, (old, new) in npu_cases().items():
+        if name not in _LEFT_OUT:
+            yield name.lower().replace(" ", "-"), old.data, diff(old, new, Profile(codec=2))
+
+
+def add(folder, patches):
+    folder.mkdir(exist_ok=True)
+    path = folder / "index.json"
     index = json.loads(path.read_text()) if path.exists() else {}
-    stored = {file.read_bytes(): file.name for file in GOLDEN.glob("*.blob")}
-    for name, base, patch in *_encoded(), *_invented(cases()["pruned floats"][0].data):
+    stored = {file.read_bytes(): file.name for file in folder.glob("*.blob")}
+    for name, base, patch in patches:
         if f"{name}.patch" in index:
             continue
         if base and base not in stored:
             stored[base] = f"{name}.blob"
-            (GOLDEN / stored[base]).write_bytes(base)
-        (GOLDEN / f"{name}.patch").write_bytes(patch)
+            (folder / stored[base]).write_bytes(base)
+        (folder / f"{name}.patch").write_bytes(patch)
         result = hashlib.sha256(decode(base, patch)).hexdigest()
         index[f"{name}.patch"] = {"base": stored.get(base), "result": result}
     path.write_text(json.dumps(index, indent=1, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    add(GOLDEN, [*_encoded(), *_invented(cases()["pruned floats"][0].data)])
+    add(GOLDEN_CODEC_2, _in_codec_2())

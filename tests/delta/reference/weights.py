@@ -12,12 +12,12 @@ class Learned:
 
 def decode(symbols, memory, learned, address):
     """Returns `old_address` as it is at the end."""
-    operation = _Operation(symbols, memory, learned.value_level, address)
+    operation = Operation(symbols, memory, learned.value_level, address)
     operation.writer.write()
     return operation.old_address
 
 
-class _Operation:
+class Operation:
     def __init__(self, symbols, memory, levels, address):
         self.symbols, self.memory, self.levels, self.old_address = symbols, memory, levels, address
         count = min(symbols.raw(3), 6)
@@ -38,15 +38,20 @@ class _Operation:
         self.old_address = self.old_address + 16 & MASK
         return block
 
+    def open(self):
+        """An old stream's weights and runs, and how many of its values to drop."""
+        pieces, skip = [(0, 2**31 - 1)], 0
+        if has_old := self.symbols.raw(1):
+            self.old_address = self.old_address + self.symbols.number("BASE") & MASK
+            pieces, skip = Reader(self._read_block).pieces(), self.symbols.number("SETTING")
+        what = "old values dropped" if skip else "old stream" if has_old else "no old stream"
+        self.symbols.use(f"later {what}" if self.changes else what)
+        return pieces, skip
+
     def _old_values(self):
         """Each with the length of what is left of its run."""
         while True:
-            pieces, skip = [(0, 2**31 - 1)], 0
-            if has_old := self.symbols.raw(1):
-                self.old_address = self.old_address + self.symbols.number("BASE") & MASK
-                pieces, skip = Reader(self._read_block).pieces(), self.symbols.number("SETTING")
-            what = "old values dropped" if skip else "old stream" if has_old else "no old stream"
-            self.symbols.use(f"later {what}" if self.changes else what)
+            pieces, skip = self.open()
             for value, count in pieces:
                 dropped = min(skip, count)
                 skip -= dropped

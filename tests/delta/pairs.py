@@ -9,7 +9,7 @@ from typing import NamedTuple
 from blobtool.blob import Blob
 from blobtool.delta.loading import load_pair
 
-DEFAULT_PAIRS = Path(__file__).resolve().parents[2] / "shared" / "corpus" / "pairs"
+DEFAULT_PAIRS = Path(__file__).resolve().parents[3] / "shared" / "corpus" / "pairs"
 
 # The first pattern that a pair's name matches gives its group.
 GROUPS = {
