@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import and_, func, insert, select, true
+from sqlalchemy import and_, func, insert, select, text, true
 
 from blobtool.api.devices import Imported, NewDevice
 from service.audit.events import record
@@ -19,6 +19,8 @@ from service.fleet.tables import DeviceRow, PartitionRow
 
 _EXPORT_BATCH = 2000
 IMPORT_BATCH = 250
+_ANALYZE_AT = {IMPORT_BATCH * 4**power for power in range(1, 4)}
+"""Until it learns that the table has grown, PostgreSQL reads all of it for every batch."""
 
 
 def import_devices(context: Context, actor: str, data: bytes) -> Imported:
@@ -38,6 +40,8 @@ def import_devices(context: Context, actor: str, data: bytes) -> Imported:
             counts["unchanged"] += len(batch) - len(fresh) - len(changed)
             with context.writing(actor) as tx:
                 _write(tx, sheet, fresh + changed)
+                if fresh and start in _ANALYZE_AT and not context.database.is_sqlite:
+                    tx.session.execute(text("ANALYZE devices"))
                 if start == starts[-1]:
                     record(tx, "device.imported", "devices", **counts)
                 elif start == 0:  # The log must also explain an import that is cut short.

@@ -12,9 +12,9 @@ from tests.support import assert_refused, run
 from tests.system.processes import Api, as_variables, clean_environment
 
 
-def assert_makes_patches(data, **settings):
+def assert_makes_patches(data, count=1, **settings):
     with Api(data, **settings) as api, api.admin() as admin:
-        for number in range(1, 9):  # The driver prepares a statement on its sixth use.
+        for number in range(1, count + 1):
             admin.versions.push("digits", blob(number).data)
             admin.devices.add(NewDevice(name=f"d{number}"))
             assert apply(None, admin.versions.patch(None, sha(number))) == blob(number).data
@@ -44,7 +44,8 @@ def test_a_role_that_may_not_make_the_queues_schema_is_told_what_to_grant(postgr
 def test_pgbouncer_in_transaction_mode(postgres, start, tmp_path):
     with PgBouncer(postgres) as pooler:
         settings = pooler.new_database()
-        assert_makes_patches(tmp_path / "data", **settings)
+        # The driver would prepare a statement on its sixth use.
+        assert_makes_patches(tmp_path / "data", 8, **settings)
         service = start(**settings)
         devices = service.fleet(10, prefix="pooled-")
         rollout = service.roll_out(2)
