@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from blobtool.blob.blob import Blob, is_blob
-from blobtool.blob.changes import KeyChange, key_changes
 from blobtool.blob.header import WOF_OFFSET
 from blobtool.blob.join import join_wof
+from blobtool.blob.keys import KeyChange, key_changes
 from blobtool.blob.loading import as_blob, load_blob
 from blobtool.blob.options import PackOptions
 from blobtool.blob.packing import ProbeNeedsRun, derive, pack, unpack, weightless_graph

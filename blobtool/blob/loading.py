@@ -15,7 +15,7 @@ from blobtool.errors import BlobtoolError
 
 
 def as_blob(
-    data: bytes,
+    data: bytes | Path | str,
     like: Blob | PackOptions | None = None,
     *,
     limit: int = MAX_EXPANDED_SIZE,
@@ -26,6 +26,8 @@ def as_blob(
 
     `may_run` and `warn` are as for `pack_like`.
     """
+    if isinstance(data, Path | str):
+        data = read_input(Path(data))
     options = like.options if isinstance(like, Blob) else like or PackOptions()
     if not options.raw:
         data = extract_model(data, limit)
@@ -38,11 +40,13 @@ def as_blob(
 
 def load_blob(
     path: Path | str,
-    like: Blob | PackOptions | None = None,
+    like: Blob | PackOptions | Path | str | None = None,
     *,
     warn: Callable[[str], None] = lambda message: None,
 ) -> Blob:
-    """`as_blob` for a file, an nnpackage folder, or `-` for standard input."""
+    """`as_blob` for a file, a folder, or `-` for standard input. `like` may be a path too."""
+    if isinstance(like, Path | str):
+        like = load_blob(like)
     data = read_input(Path(path))
     with naming(Path(path)):
         return as_blob(data, like, warn=warn)

@@ -1,10 +1,12 @@
 """From a model to its blob, and back."""
 
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 from blobtool.blob.blob import Blob
 from blobtool.blob.header import find_header
+from blobtool.blob.inputs import read_input
 from blobtool.blob.inputs.broken import refuse_broken, refuse_external_weights, refuse_unlike
 from blobtool.blob.join import join_weights
 from blobtool.blob.keys import Value, inheritable, key_records
@@ -40,7 +42,7 @@ class ProbeNeedsRun(BlobtoolError):
 
 
 def pack(
-    model: bytes,
+    model: bytes | Path | str,
     options: PackOptions | None = None,
     *,
     keys: Mapping[str, Value] | None = None,
@@ -51,6 +53,8 @@ def pack(
 
     A probe is stored as it is: it comes from `make_probe` or `Probe.for_model`.
     """
+    if isinstance(model, Path | str):
+        model = read_input(Path(model))
     if find_header(model):
         old = Blob.parse(model)
         options, probe = options or old.options, probe or old.probe

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from blobtool.blob import header as layout
 from blobtool.blob.header import DamagedBlob, Flags, Form, Header
-from blobtool.blob.hollow import KEPT, Hollow, hollow, refill, stub_size
 from blobtool.blob.options import PackOptions
+from blobtool.blob.relocation import KEPT, CutGraph, cut_out, put_back, stub_size
 from blobtool.blob.table import ENTRY, Item, lay_out, write_table
 from blobtool.model import DamagedModel, Model, Span, Tensor, constants, read_model, trainable
 from blobtool.model.archive import END_RECORD, LOCAL_HEADER, Archive, find_archive, moved_archive
@@ -48,7 +48,7 @@ def _assemble(
         if index in leaving or buffer.is_outside
     }
     moved = [model.buffers[index] for index in keys]
-    cut = hollow(model, found, moved, archive.start, sized=form is Form.GRAPH)
+    cut = cut_out(model, found, moved, archive.start, sized=form is Form.GRAPH)
     declared = trainable(model) if tensors else None
 
     table = round_up(len(cut.graph), 16)
@@ -67,15 +67,15 @@ def _assemble(
 
     offsets = [region.offsets[tensor.data] for tensor in tensors]
     entries = write_table(tensors, offsets, region.span.offset, declared or ())
-    homes = struct.pack(f"<{len(moved)}I", *cut.homes)
+    stub_offsets = struct.pack(f"<{len(moved)}I", *cut.stub_offsets)
     tables = _repoint(cut, moved, [region.offsets[key] - 4 for key in keys.values()], inline)
-    front: list[Bytes] = [cut.graph, bytes(header.padding), entries, homes, tables]
+    front: list[Bytes] = [cut.graph, bytes(header.padding), entries, stub_offsets, tables]
     return b"".join([*front, *region.pieces, records, tail])
 
 
 def _archive(model: Model, found: Survey) -> Archive:
     """The zip behind the model. Without one, an empty archive at the end of the file."""
-    used = max(map(sum, [*found.occupied, *(buffer.data for buffer in model.buffers)]))
+    used = max([found.occupied.end, *(buffer.data.end for buffer in model.buffers)])
     archive = find_archive(model.data)
     if archive and archive.start >= used:
         return archive
@@ -95,7 +95,7 @@ def _items(
     return items
 
 
-def _repoint(cut: Hollow, moved: Sequence[Buffer], vectors: Sequence[int], start: int) -> bytes:
+def _repoint(cut: CutGraph, moved: Sequence[Buffer], vectors: Sequence[int], start: int) -> bytes:
     """Point each buffer at its vector. Returns the new Buffer tables, which lie at `start`."""
     tables = bytearray()
     for buffer, pointer, target in zip(moved, cut.pointers, vectors, strict=True):
@@ -129,7 +129,7 @@ def _joins_to(pieces: Sequence[Bytes], data: bytes) -> bool:
     return position == len(data)
 
 
-def read_homes(model: Model, header: Header) -> dict[int, int]:
+def read_stub_offsets(model: Model, header: Header) -> dict[int, int]:
     """By buffer index, for the buffers that were moved."""
     moved = [i for i, buffer in enumerate(model.buffers) if buffer.data.offset > header.table]
     start = header.table + ENTRY.size * header.count
@@ -140,23 +140,23 @@ def read_homes(model: Model, header: Header) -> dict[int, int]:
 
 def has_copies(model: Model, header: Header) -> bool:
     """Whether some weights could not be cut out of the graph, and so are there twice."""
-    return any(home & KEPT for home in read_homes(model, header).values())
+    return any(stub_offset & KEPT for stub_offset in read_stub_offsets(model, header).values())
 
 
 def emptied_sizes(graph: Model, header: Header) -> dict[int, int]:
     """For a weightless graph, the size of the data that each emptied buffer had."""
     return {
-        index: stub_size(graph.buffers[index], home)
-        for index, home in read_homes(graph, header).items()
+        index: stub_size(graph.buffers[index], stub_offset)
+        for index, stub_offset in read_stub_offsets(graph, header).items()
         if not graph.buffers[index].data.size
     }
 
 
 def original_pieces(model: Model, header: Header, missing: Mapping[int, Bytes]) -> list[Bytes]:
     """The model as it was before packing. `missing` has the data of emptied buffers."""
-    homes = read_homes(model, header)
-    values = {i: model.buffers[i].data.of(model.data) or missing.get(i, b"") for i in homes}
-    pieces = refill(model, header.table - header.padding, homes, values)
+    stub_offsets = read_stub_offsets(model, header)
+    values = {i: model.buffers[i].data.of(model.data) or missing.get(i, b"") for i in stub_offsets}
+    pieces = put_back(model, header.table - header.padding, stub_offsets, values)
     tail: Bytes = header.archive.of(model.data)
     if header.flags & Flags.ARCHIVE_MOVED:
         tail = moved_archive(tail, sum(map(len, pieces)) - header.archive.offset)

@@ -13,17 +13,17 @@ TAGS = (
 )  # fmt: skip
 
 
-class Kind(NamedTuple):
+class OperatorLayout(NamedTuple):
     operator: str
     native: str
     """How models store this operator's weights."""
 
 
 KINDS = {
-    "conv": Kind("CONV_2D", "ohwi"),
-    "depthwise": Kind("DEPTHWISE_CONV_2D", "hwigo"),
-    "fc": Kind("FULLY_CONNECTED", "oi"),
-    "transpose-conv": Kind("TRANSPOSE_CONV", "ohwi"),
+    "conv": OperatorLayout("CONV_2D", "ohwi"),
+    "depthwise": OperatorLayout("DEPTHWISE_CONV_2D", "hwigo"),
+    "fc": OperatorLayout("FULLY_CONNECTED", "oi"),
+    "transpose-conv": OperatorLayout("TRANSPOSE_CONV", "ohwi"),
 }
 PRESETS = {"utensor": {"fc": "io"}, "cmsis-nn": {}}
 

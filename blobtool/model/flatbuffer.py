@@ -11,6 +11,7 @@ Bytes = bytes | bytearray | memoryview
 _U32 = struct.Struct("<I")
 _I32 = struct.Struct("<i")
 _U16 = struct.Struct("<H")
+_SCALARS = {kind: struct.Struct("<" + kind) for kind in "?bBhHiIlLqQfd"}
 
 MAX_SLOTS = 256
 """No table of a model has more than 20 fields."""
@@ -70,20 +71,26 @@ class Reader:
         return position + distance
 
     def vector(self, position: int, element_size: int) -> Span:
+        return Span(position + 4, self.vector_size(position, element_size))
+
+    def vector_size(self, position: int, element_size: int) -> int:
+        """The bytes of a vector's elements, which follow its length at `position`."""
         if not 0 <= position <= self._last_word:
             self.require(position, 4, "a vector")
-        size = _U32.unpack_from(self.data, position)[0] * element_size
+        size: int = _U32.unpack_from(self.data, position)[0] * element_size
         if position + size > self._last_word:
             self.require(position + 4, size, "a vector")
-        return Span(position + 4, size)
+        return size
 
     def table(self, position: int) -> "Table":
-        self.require(position, 4, "a table")
+        if not 0 <= position <= self._last_word:
+            self.require(position, 4, "a table")
         vtable = position - _I32.unpack_from(self.data, position)[0]
-        if vtable not in self._vtables:
-            self._vtables[vtable] = self._slots(vtable)
+        slots = self._vtables.get(vtable)
+        if slots is None:
+            slots = self._vtables[vtable] = self._slots(vtable)
         self.spend(64)
-        return Table(self, position, vtable, self._vtables[vtable])
+        return Table(self, position, vtable, slots)
 
     def _slots(self, vtable: int) -> tuple[int, ...]:
         self.require(vtable, 4, "a table's list of fields")
@@ -116,10 +123,12 @@ class Table:
         return 0
 
     def scalar(self, slot: int, kind: str, default: Any = 0) -> Any:
-        if not (position := self.field(slot)):
+        if slot >= len(self.slots) or not self.slots[slot]:
             return default
-        self.reader.require(position, struct.calcsize(kind), "a field")
-        return struct.unpack_from("<" + kind, self.reader.data, position)[0]
+        position, layout = self.position + self.slots[slot], _SCALARS[kind]
+        if position + layout.size > len(self.reader.data):
+            self.reader.require(position, layout.size, "a field")
+        return layout.unpack_from(self.reader.data, position)[0]
 
     def table(self, slot: int) -> "Table | None":
         position = self.field(slot)
@@ -127,24 +136,24 @@ class Table:
 
     def vector(self, slot: int, element_size: int = 1) -> Span:
         """Where a vector's elements are. An absent vector is `Span(0, 0)`."""
-        position = self.field(slot)
-        return (
-            self.reader.vector(self.reader.follow(position), element_size) if position else ABSENT
-        )
+        if slot >= len(self.slots) or not self.slots[slot]:
+            return ABSENT
+        start = self.reader.follow(self.position + self.slots[slot])
+        return Span(start + 4, self.reader.vector_size(start, element_size))
 
     def count(self, slot: int) -> int:
         return self.vector(slot).size
 
     def numbers(self, slot: int, kind: str = "i") -> tuple[Any, ...]:
-        width = struct.calcsize(kind)
-        span = self.vector(slot, width)
-        self.reader.spend(span.size)
-        return struct.unpack_from(f"<{span.size // width}{kind}", self.reader.data, span.offset)
+        width = _SCALARS[kind].size
+        offset, size = self.vector(slot, width)
+        self.reader.spend(size)
+        return struct.unpack_from(f"<{size // width}{kind}", self.reader.data, offset)
 
     def string(self, slot: int) -> str:
-        span = self.vector(slot)
-        self.reader.spend(span.size)
-        return str(span.of(self.reader.data), "utf-8", "replace")
+        offset, size = self.vector(slot)
+        self.reader.spend(size)
+        return str(self.reader.data[offset : offset + size], "utf-8", "replace")
 
     def tables(self, slot: int) -> list["Table"]:
         span, reader = self.vector(slot, 4), self.reader

@@ -1,12 +1,18 @@
-"""Finds every offset in a model, so that bytes can be taken out of it or put into it."""
+"""Finds every offset in a model, so that bytes can be taken out of it or put into it.
+
+A flatbuffer does not say which of its fields are offsets, so the walk follows the description in
+`schema.py`. It notes each offset as a link, and every other field as a value that must stay as it
+is. A field of a newer schema could be either, so whatever it might reach across is doubtful.
+"""
 
 import contextlib
 import struct
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import NamedTuple
 
 from blobtool.model import schema
@@ -15,7 +21,7 @@ from blobtool.model.parts import Model
 from blobtool.model.reader import outside_span
 
 
-class Kind(NamedTuple):
+class LinkEncoding(NamedTuple):
     """A link is stored as its target and its source, each times a factor."""
 
     layout: struct.Struct
@@ -23,13 +29,13 @@ class Kind(NamedTuple):
     per_source: int
 
 
-FORWARD = Kind(struct.Struct("<I"), 1, -1)
-VTABLE = Kind(struct.Struct("<i"), -1, 1)
-ABSOLUTE = Kind(struct.Struct("<Q"), 1, 0)
+FORWARD = LinkEncoding(struct.Struct("<I"), 1, -1)
+VTABLE = LinkEncoding(struct.Struct("<i"), -1, 1)
+ABSOLUTE = LinkEncoding(struct.Struct("<Q"), 1, 0)
 
 # A model has tens of thousands of both, so they are plain tuples.
-Link = tuple[int, int, Kind]
-"""Source, target and kind."""
+Link = tuple[int, int, LinkEncoding]
+"""Source, target and encoding."""
 Run = tuple[int, int]
 """Offset and size, as in a Span."""
 
@@ -42,18 +48,27 @@ class Survey:
     doubtful: list[Run] = field(default_factory=list)
     """What fields of a newer schema would reach across, if they should be offsets."""
 
-    @property
-    def occupied(self) -> list[Run]:
-        return self.values + [(source, kind.layout.size) for source, _, kind in self.links]
+    @cached_property
+    def occupied(self) -> "Ranges":
+        """The bytes of all values and links. Ask only once the walk is over."""
+        return Ranges(self.runs())
+
+    def runs(self) -> list[Run]:
+        return self.values + [(source, encoding.layout.size) for source, _, encoding in self.links]
 
 
 class Ranges:
     """Tells quickly whether a span touches any of many."""
 
     def __init__(self, runs: Iterable[Run]) -> None:
-        ordered = sorted([run for run in runs if run[1]], key=itemgetter(0))
-        self._starts = [offset for offset, _ in ordered]
-        self._reach = [0, *accumulate([offset + size for offset, size in ordered], max)]
+        ordered = sorted(filter(itemgetter(1), runs), key=itemgetter(0))
+        self._starts = list(map(itemgetter(0), ordered))
+        ends = map(add, self._starts, map(itemgetter(1), ordered))
+        self._reach = [0, *accumulate(ends, max)]
+
+    @property
+    def end(self) -> int:
+        return self._reach[-1]
 
     def touch(self, offset: int, size: int) -> bool:
         return self._reach[bisect_left(self._starts, offset + size)] > offset
@@ -62,17 +77,14 @@ class Ranges:
 def survey(model: Model) -> Survey:
     """Visit all of the flatbuffer. This also finds damage in the parts that reading skips."""
     walk = _Walk(model)
-    root = Table.root(model.data)
-    walk.found.links.append((0, root.position, FORWARD))
-    walk.found.values.append((4, 4))
-    walk.table(root, schema.MODELS[model.format])
-    walk.guess(root)
+    walk.guess()
     _refuse_overlaps(walk.found, model)
-    for operator in model.operators():
-        if span := outside_span(operator.table, 9):
-            walk.found.links.append((operator.table.field(9), span.offset, ABSOLUTE))
-            walk.found.values.append(span)
-    return walk.found
+    return walk.with_outside_options()
+
+
+def links_of(model: Model) -> list[Link]:
+    """The links alone, which takes half as long."""
+    return _Walk(model).with_outside_options().links
 
 
 def _refuse_overlaps(found: Survey, model: Model) -> None:
@@ -85,71 +97,109 @@ def _refuse_overlaps(found: Survey, model: Model) -> None:
             raise DamagedModel(f"the offset at byte {link[0]:,} is also part of something else")
 
 
+class _TablePlan(NamedTuple):
+    """The fields that a vtable says are present, by their distance from the table's start."""
+
+    scalars: list[tuple[int, int]]
+    """Each with its size."""
+    reach: int
+    """Where the last of the scalars ends."""
+    unknown: list[int]
+    vectors: list[tuple[int, int, int]]
+    """Each with the size of an element, and the size of all else: its length, a string's zero."""
+    tables: list[tuple[int, int, schema.One | schema.Many | schema.Union]]
+    """Each with its slot and its description."""
+
+
+def _plan(slots: tuple[int, ...], fields: schema.Fields) -> _TablePlan:
+    scalars, unknown, vectors, tables = [], [], [], []
+    for slot, distance in enumerate(slots):
+        kind = fields[slot] if slot < len(fields) else "?"
+        if not distance:
+            continue
+        if not isinstance(kind, str):
+            tables.append((distance, slot, kind))
+        elif kind in schema.ELEMENT_SIZES:
+            vectors.append((distance, schema.ELEMENT_SIZES[kind], 4 + (kind == "S")))
+        else:
+            scalars.append((distance, schema.SCALAR_SIZES.get(kind, 1)))
+            unknown += [distance] * (kind == "?")
+    return _TablePlan(scalars, max(map(sum, scalars), default=0), unknown, vectors, tables)
+
+
 class _Walk:
     def __init__(self, model: Model) -> None:
-        self.found = Survey()
+        root = self._root = Table.root(model.data)
+        self.found = Survey([(0, root.position, FORWARD)], [(4, 4)])
         self._model = model
         self._buffer_fields = {buffer.table.field(0) for buffer in model.buffers}
+        self._plans: dict[tuple[int, int], _TablePlan] = {}
         self._seen: set[tuple[int, int]] = set()
         self._unknown: list[int] = []
+        self._table(root, schema.MODELS[model.format])
 
-    def table(self, table: Table, fields: schema.Fields) -> None:
-        if (key := (table.position, id(fields))) in self._seen:
+    def with_outside_options(self) -> Survey:
+        """Add the custom options that lie behind the flatbuffer."""
+        for operator in self._model.operators():
+            if operator.table.field(9) and (span := outside_span(operator.table, 9)):
+                self.found.links.append((operator.table.field(9), span.offset, ABSOLUTE))
+                self.found.values.append(span)
+        return self.found
+
+    def _table(self, table: Table, fields: schema.Fields) -> None:
+        start, reader, links, values = (
+            table.position,
+            table.reader,
+            self.found.links,
+            self.found.values,
+        )
+        if (key := (start, id(fields))) in self._seen:
             return
         self._seen.add(key)
-        self.found.links.append((table.position, table.vtable, VTABLE))
-        self.found.values.append((table.vtable, 4 + 2 * len(table.slots)))
-        for slot, distance in enumerate(table.slots):
-            if distance:
-                kind = fields[slot] if slot < len(fields) else "?"
-                position = table.position + distance
-                if not isinstance(kind, str):
-                    self._tables(table, slot, position, kind)
-                elif kind in schema.ELEMENT_SIZES:
-                    self._vector(table, position, kind)
-                else:
-                    self._scalar(table, position, kind)
-
-    def _scalar(self, table: Table, position: int, kind: str) -> None:
-        if kind == "?":
-            self._unknown.append(position)
-        size = schema.SCALAR_SIZES.get(kind, 1)
-        table.reader.require(position, size, "a field")
-        self.found.values.append((position, size))
-
-    def _vector(self, table: Table, position: int, kind: str) -> None:
-        target = self._follow(table, position)
-        size = 4 + table.reader.vector(target, schema.ELEMENT_SIZES[kind]).size
-        if kind == "S":
-            size += 1
-            table.reader.require(target, size, "a string")
-        if position not in self._buffer_fields:
-            self.found.values.append((target, size))
+        links.append((start, table.vtable, VTABLE))
+        if (plan := self._plans.get((table.vtable, key[1]))) is None:
+            plan = self._plans[table.vtable, key[1]] = _plan(table.slots, fields)
+            values.append((table.vtable, 4 + 2 * len(table.slots)))
+        if plan.scalars:
+            reader.require(start, plan.reach, "a table")
+            for distance, size in plan.scalars:
+                values.append((start + distance, size))
+            for distance in plan.unknown:
+                self._unknown.append(start + distance)
+        for distance, element_size, frame in plan.vectors:
+            target = reader.follow(start + distance)
+            links.append((start + distance, target, FORWARD))
+            size = frame + reader.vector_size(target, element_size)
+            if frame > 4:
+                reader.require(target, size, "a string")
+            if start + distance not in self._buffer_fields:
+                values.append((target, size))
+        for distance, slot, kind in plan.tables:
+            self._tables(table, slot, start + distance, kind)
 
     def _tables(
         self, table: Table, slot: int, position: int, kind: schema.One | schema.Many | schema.Union
     ) -> None:
-        target = self._follow(table, position)
+        reader = table.reader
+        target = reader.follow(position)
+        self.found.links.append((position, target, FORWARD))
         if isinstance(kind, schema.Many):
-            span = table.reader.vector(target, 4)
+            span = reader.vector(target, 4)
             self.found.values.append((target, 4))
             for element in range(span.offset, span.end, 4):
-                self.table(table.reader.table(self._follow(table, element)), kind.fields)
+                member = reader.follow(element)
+                self.found.links.append((element, member, FORWARD))
+                self._table(reader.table(member), kind.fields)
         elif isinstance(kind, schema.One):
-            self.table(table.reader.table(target), kind.fields)
+            self._table(reader.table(target), kind.fields)
         else:
-            self.table(table.reader.table(target), kind.kinds.get(table.scalar(slot - 1, "B"), ""))
+            self._table(reader.table(target), kind.kinds.get(table.scalar(slot - 1, "B"), ""))
 
-    def _follow(self, table: Table, position: int) -> int:
-        target = table.reader.follow(position)
-        self.found.links.append((position, target, FORWARD))
-        return target
-
-    def guess(self, root: Table) -> None:
+    def guess(self) -> None:
         """Follow unknown fields as if they were offsets, to tables and to vectors of tables."""
         if not self._unknown:
             return
-        known = Ranges([*self.found.occupied, *(buffer.data for buffer in self._model.buffers)])
+        known = Ranges([*self.found.runs(), *(buffer.data for buffer in self._model.buffers)])
         size, visited = len(self._model.data), set()
         while self._unknown:
             position = self._unknown.pop()
@@ -161,7 +211,7 @@ class _Walk:
             if distance and distance % 4 == 0 and target + 4 <= size:
                 self.found.doubtful.append((position, distance + 4))
                 if not known.touch(target, 4):
-                    self._guess_object(root, target, known)
+                    self._guess_object(self._root, target, known)
 
     def _guess_object(self, root: Table, position: int, known: Ranges) -> None:
         with contextlib.suppress(DamagedModel):

@@ -213,3 +213,14 @@ def test_other_formats_come_out_of_arrays_and_archives_too():
         as_blob(source.encode()) == as_blob(zipped({"m": program, "n": "text"})) == as_blob(program)
     )
     assert as_blob(zipped({"a": new_model("kws-onnx-qdq-head"), "b": MODEL})) == as_blob(MODEL)
+
+
+def test_paths_may_be_text(tmp_path):
+    model, parent = tmp_path / "m.tflite", tmp_path / "old.blob"
+    model.write_bytes(MODEL)
+    parent.write_bytes(pack(str(model), keys={"a": 1}).data)
+    assert (
+        load_blob(str(model), like=str(parent))
+        == as_blob(str(parent))
+        == pack(MODEL, keys={"a": 1})
+    )

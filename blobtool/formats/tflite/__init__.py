@@ -26,15 +26,17 @@ def graph_of(model: Model) -> Graph:
 
 def external_tensors(model: Model) -> tuple[str, ...]:
     """The names of the constants that LiteRT loads from another file."""
-    root = Table.root(model.data)
     if model.format != "tflite":
         return ()
-    tables = (table for graph in root.tables(_SUBGRAPHS) for table in graph.tables(_TENSORS))
-    return tuple(
-        tensor.name
-        for tensor, table in zip(model.tensors(), tables, strict=True)
-        if not tensor.data.size and table.scalar(_EXTERNAL_BUFFER, "I")
-    )
+    names: list[str] = []
+    for graph, table in zip(
+        model.subgraphs, Table.root(model.data).tables(_SUBGRAPHS), strict=True
+    ):
+        computed = {*graph.inputs, *(index for op in graph.operators for index in op.outputs)}
+        if empty := [t for t in graph.tensors if not t.data.size and t.index not in computed]:
+            tables = table.tables(_TENSORS)
+            names += (t.name for t in empty if tables[t.index].scalar(_EXTERNAL_BUFFER, "I"))
+    return tuple(names)
 
 
 def _node(model: Model, operator: Operator) -> Node:

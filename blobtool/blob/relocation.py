@@ -1,7 +1,11 @@
 """Cuts the data of buffers out of a flatbuffer, and puts it back.
 
-Bytes are cut in multiples of 16, so that all else keeps its alignment. What is left of a vector,
-its stub, is zeroed. A buffer's home says how far its stub is from the offset that pointed to it.
+Cutting bytes out moves everything behind them, so every offset that reaches across a cut has to be
+corrected. Bytes are cut in multiples of 16, so that all else keeps its alignment. The rest of each
+vector stays behind as a zeroed stub. To undo a cut, it is enough to know where its stub is. So the
+blob stores, for each buffer, the offset that would point at the stub: its stub offset.
+
+Data that something else might also refer to is kept where it is, and the blob has it twice.
 """
 
 import struct
@@ -15,11 +19,11 @@ from blobtool.blob import header
 from blobtool.blob.header import DamagedBlob
 from blobtool.model import Model, Span
 from blobtool.model.flatbuffer import Bytes
-from blobtool.model.links import ABSOLUTE, FORWARD, VTABLE, Link, Ranges, Survey, survey
+from blobtool.model.links import ABSOLUTE, FORWARD, VTABLE, Link, Ranges, Survey, links_of
 from blobtool.model.parts import Buffer
 
 KEPT, OUTSIDE = 1, 2
-"""The flags in the two low bits of a home."""
+"""The flags in the two low bits of a stub offset."""
 _FLAGS = KEPT | OUTSIDE
 
 
@@ -58,7 +62,7 @@ class _Shift:
             target += totals[bisect_right(starts, target)]
             position = moved if has_moved else source
             if not 0 <= position <= len(graph) - layout.size:
-                raise DamagedBlob("a buffer's home lies outside its graph")
+                raise DamagedBlob("a buffer's stub lies outside its graph")
             try:
                 layout.pack_into(graph, position, per_target * target + per_source * moved)
             except struct.error:
@@ -66,15 +70,17 @@ class _Shift:
 
 
 @dataclass(frozen=True)
-class Hollow:
+class CutGraph:
     graph: bytearray
     """Has room for the header."""
-    homes: list[int]
+    stub_offsets: list[int]
     pointers: list[int]
     """For each buffer, the offset in `graph` that has yet to be pointed at its new place."""
 
 
-def hollow(model: Model, found: Survey, moved: Sequence[Buffer], end: int, sized: bool) -> Hollow:
+def cut_out(
+    model: Model, found: Survey, moved: Sequence[Buffer], end: int, sized: bool
+) -> CutGraph:
     """Take `moved` out of the first `end` bytes. If `sized`, stubs keep their vector's length."""
     sites = _safe_sites(model, found, moved)
     shift = _Shift([(header.START, header.SIZE), *((s.cut.end, -s.cut.size) for s in sites)])
@@ -88,14 +94,16 @@ def hollow(model: Model, found: Survey, moved: Sequence[Buffer], end: int, sized
     graph += source[position:end]
     outside = [(b.table.field(1), b.data.offset, ABSOLUTE) for b in moved if b.is_outside]
     shift.correct(graph, found.links + outside, has_moved=True)
-    homes, pointers = [], []
+    stub_offsets, pointers = [], []
     for buffer in moved:
         pointer = buffer.element if buffer.is_outside else buffer.table.field(0)
         stub = buffer.table.position if buffer.is_outside else buffer.data.offset - 4
         is_kept = _Site(buffer.data, buffer.is_outside) not in sites
-        homes.append(shift(stub) - shift(pointer) | KEPT * is_kept | OUTSIDE * buffer.is_outside)
+        stub_offsets.append(
+            shift(stub) - shift(pointer) | KEPT * is_kept | OUTSIDE * buffer.is_outside
+        )
         pointers.append(shift(pointer))
-    return Hollow(graph, homes, pointers)
+    return CutGraph(graph, stub_offsets, pointers)
 
 
 def _safe_sites(model: Model, found: Survey, moved: Sequence[Buffer]) -> set[_Site]:
@@ -106,14 +114,14 @@ def _safe_sites(model: Model, found: Survey, moved: Sequence[Buffer]) -> set[_Si
         for buffer in model.buffers
         if buffer.data.offset and buffer.element not in leaving
     ]
-    taken = Ranges([*found.occupied, *found.doubtful, *staying])
+    taken = Ranges([*found.doubtful, *staying])
     sites = sorted({_Site(b.data, b.is_outside) for b in moved}, key=lambda site: site.whole)
     safe, reach = set(), 0
     for site, following in zip(sites, [*sites[1:], None], strict=False):
         is_alone = reach <= site.whole.offset and not (
             following and following.whole.offset < site.whole.end
         )
-        if is_alone and not taken.touch(*site.whole):
+        if is_alone and not taken.touch(*site.whole) and not found.occupied.touch(*site.whole):
             safe.add(site)
         reach = max(reach, site.whole.end)
     return safe
@@ -121,56 +129,58 @@ def _safe_sites(model: Model, found: Survey, moved: Sequence[Buffer]) -> set[_Si
 
 def _put(graph: bytearray, position: int, value: Bytes) -> None:
     if position < 0 or position + len(value) > len(graph):
-        raise DamagedBlob("a buffer's home lies outside its graph")
+        raise DamagedBlob("a buffer's stub lies outside its graph")
     graph[position : position + len(value)] = value
 
 
-class _Return(NamedTuple):
+class _Destination(NamedTuple):
+    """Where a buffer's data goes back to, and the links that must lead there again."""
+
     site: _Site
     is_kept: bool
     links: list[Link]
 
 
-def refill(
-    model: Model, end: int, homes: Mapping[int, int], values: Mapping[int, Bytes]
+def put_back(
+    model: Model, end: int, stub_offsets: Mapping[int, int], values: Mapping[int, Bytes]
 ) -> list[Bytes]:
-    """The pieces of the original of a hollow model, whose graph is its first `end` bytes.
+    """The pieces of the original of a packed model, whose graph is its first `end` bytes.
 
-    `homes` and `values` are by buffer index.
+    `stub_offsets` and `values` are by buffer index.
     """
-    returns = {
-        index: _return(model.buffers[index], home, len(values[index]))
-        for index, home in homes.items()
+    destinations = {
+        index: _destination(model.buffers[index], stub_offset, len(values[index]))
+        for index, stub_offset in stub_offsets.items()
     }
-    cut = {way.site: values[index] for index, way in returns.items() if not way.is_kept}
+    cut = {goal.site: values[index] for index, goal in destinations.items() if not goal.is_kept}
     shift = _Shift([(header.END, -header.SIZE), *((s.cut.offset, s.cut.size) for s in cut)])
     graph = bytearray(memoryview(model.data)[:end])
-    links = [link for link in survey(model).links if link[0] < end and link[1] < end]
-    links += [link for way in returns.values() for link in way.links]
+    links = [link for link in links_of(model) if link[0] < end and link[1] < end]
+    links += [link for goal in destinations.values() for link in goal.links]
     shift.correct(graph, links, has_moved=False)
-    for index, way in returns.items():
-        if way.is_kept:
-            _put(graph, way.site.data.offset, values[index])
-        elif not way.site.is_outside:
-            _put(graph, way.site.whole.offset, struct.pack("<I", way.site.data.size))
+    for index, goal in destinations.items():
+        if goal.is_kept:
+            _put(graph, goal.site.data.offset, values[index])
+        elif not goal.site.is_outside:
+            _put(graph, goal.site.whole.offset, struct.pack("<I", goal.site.data.size))
     return _interleaved(memoryview(graph), cut)
 
 
-def stub_size(buffer: Buffer, home: int) -> int:
+def stub_size(buffer: Buffer, stub_offset: int) -> int:
     """The size that a buffer's data had, if its stub was left with its length."""
     reader = buffer.table.reader
-    if home & OUTSIDE:
-        return int(reader.table(buffer.element + (home & ~_FLAGS)).scalar(2, "Q"))
-    stub = buffer.table.field(0) + (home & ~_FLAGS)
+    if stub_offset & OUTSIDE:
+        return int(reader.table(buffer.element + (stub_offset & ~_FLAGS)).scalar(2, "Q"))
+    stub = buffer.table.field(0) + (stub_offset & ~_FLAGS)
     return int.from_bytes(reader.data[stub : stub + 4], "little")
 
 
-def _return(buffer: Buffer, home: int, size: int) -> _Return:
-    pointer = buffer.element if home & OUTSIDE else buffer.table.field(0)
-    stub = pointer + (home & ~_FLAGS)
+def _destination(buffer: Buffer, stub_offset: int, size: int) -> _Destination:
+    pointer = buffer.element if stub_offset & OUTSIDE else buffer.table.field(0)
+    stub = pointer + (stub_offset & ~_FLAGS)
     links = [(pointer, stub, FORWARD)]
     offset = stub + 4
-    if home & OUTSIDE:
+    if stub_offset & OUTSIDE:
         table = buffer.table.reader.table(stub)
         offset = table.scalar(1, "Q")
         links += [
@@ -181,7 +191,9 @@ def _return(buffer: Buffer, home: int, size: int) -> _Return:
             links.append((table.field(0), table.vector(0).offset - 4, FORWARD))
     if not size:
         raise DamagedBlob("a buffer has lost its data")
-    return _Return(_Site(Span(offset, size), bool(home & OUTSIDE)), bool(home & KEPT), links)
+    return _Destination(
+        _Site(Span(offset, size), bool(stub_offset & OUTSIDE)), bool(stub_offset & KEPT), links
+    )
 
 
 def _interleaved(graph: memoryview, cut: Mapping[_Site, Bytes]) -> list[Bytes]:
@@ -189,7 +201,7 @@ def _interleaved(graph: memoryview, cut: Mapping[_Site, Bytes]) -> list[Bytes]:
     position = header.END
     for site in sorted(cut):
         if site.data.offset < position or site.data.end - site.cut.size > len(graph):
-            raise DamagedBlob("a buffer's home lies outside its graph")
+            raise DamagedBlob("a buffer's stub lies outside its graph")
         pieces += [graph[position : site.data.offset], cut[site]]
         position = site.data.end - site.cut.size
     return [*pieces, graph[position:]]
