@@ -128,10 +128,10 @@ def weightless_graph(model: bytes, tensors: Iterable[Tensor] | None = None) -> b
 def runnable(model: bytes) -> bytes:
     """A model or blob in the form that every runtime reads: with all its weights inline."""
     blob = pack(model, PackOptions())
-    if blob.in_place:
+    if blob.in_place and blob.format != "onnx":
         raise BlobtoolError(
-            "a self-test can be made only for a .tflite or .circle model. Pack this one without "
-            "--probe, and not like a blob that has a probe."
+            "a self-test can be made only for a .tflite, .circle or ONNX model. Pack this one "
+            "without --probe, and not like a blob that has a probe."
         )
     return blob.data
 
@@ -153,7 +153,7 @@ def pack_like(
     keys = successor_keys(model, like, warn)
     if like.probe and not may_run:
         raise ProbeNeedsRun
-    return _packed_with(model, like, keys)
+    return _packed_with(model, like, keys, warn)
 
 
 def successor_keys(model: bytes, like: Blob, warn: Callable[[str], None]) -> Mapping[str, Value]:
@@ -168,7 +168,7 @@ def successor_keys(model: bytes, like: Blob, warn: Callable[[str], None]) -> Map
 
 def repack(model: bytes, like: Blob) -> Blob:
     """Pack the blob's own model with other values in its weights. All keys still hold for that."""
-    return _packed_with(model, like, like.keys)
+    return _packed_with(model, like, like.keys, lambda message: None)
 
 
 def holds(blob: Blob, model: bytes) -> bool:
@@ -177,8 +177,10 @@ def holds(blob: Blob, model: bytes) -> bool:
     return pack(model, blob.options, keys=keys, attachments=files, probe=blob.probe) == blob
 
 
-def _packed_with(model: bytes, like: Blob, keys: Mapping[str, Value]) -> Blob:
-    probe = like.probe.for_model(runnable(model)) if like.probe else None
+def _packed_with(
+    model: bytes, like: Blob, keys: Mapping[str, Value], warn: Callable[[str], None]
+) -> Blob:
+    probe = like.probe.for_model(runnable(model), warn=warn) if like.probe else None
     return pack(model, like.options, keys=keys, attachments=like.attachments, probe=probe)
 
 

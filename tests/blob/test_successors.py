@@ -58,7 +58,7 @@ def test_packing_can_be_forbidden_to_run_a_model(monkeypatch):
 def test_what_another_format_cannot_take_over_is_refused():
     model = new_model("kws-onnx-qdq-full")
     with pytest.raises(BlobtoolError, match="self-test"):
-        as_blob(model, pack(OLD, probe=PROBE))
+        as_blob(new_model("kws-pte-f32-head"), pack(OLD, probe=PROBE))
     with pytest.raises(BlobtoolError, match="ONNX model, whose bytes stay"):
         as_blob(model, pack(OLD, PackOptions(align=64)))
 

@@ -15,7 +15,7 @@ from blobtool.errors import BlobtoolError
 from blobtool.release import release_of
 from tests.formats.models import pair
 from tests.model.tables import build, example, one_layer, tensors_of
-from tests.support import ROOT, assert_refused, need_module, run
+from tests.support import ROOT, assert_refused, corpus, need_module, run
 
 OLD, NEW = example("digits-int8-v1.tflite"), example("digits-int8-v2.tflite")
 SCHEMA = json.loads((ROOT / "docs" / "formats" / "manifest.schema.json").read_text())
@@ -173,3 +173,24 @@ def test_other_formats_need_no_flag(here, name):
     tool("unpack new.blob -o back")
     assert (here / "back").read_bytes() == (here / "new").read_bytes()
     assert load_blob("new.blob").keys == {"a": 1}
+
+
+def test_a_probe_for_an_onnx_model_follows_it(here):
+    need_module("onnxruntime")
+    old, new = pair("kws-onnx-qdq-head")
+    np.save("x.npy", np.random.default_rng(0).standard_normal((1, 49, 10), np.float32))
+    (here / "old.onnx").write_bytes(old.read_bytes())
+    assert "readable" in tool("pack old.onnx -o old.blob --probe x.npy").stderr
+    child = load_blob(new, "old.blob")
+    assert child.probe.inputs == load_blob("old.blob").probe.inputs
+    assert child.probe.passes(child.data)
+
+
+def test_case_probe_hides_runtime_failure(here):
+    need_module("tflite_micro")
+    need_module("ai_edge_litert")
+    for name in "model.tflite", "in.npy":
+        source = corpus().parent / "cases" / "probe-hides-runtime-failure" / name
+        (here / name).write_bytes(source.read_bytes())
+    said = tool("pack model.tflite --probe in.npy -o m.blob").stderr
+    assert "TFLite Micro" in said and "litert" in said.lower()

@@ -61,6 +61,11 @@ def test_stand_ins_are_refused(like, data, words):
         as_blob(data, like)
 
 
+def test_bytes_that_only_start_like_a_model_are_taken_raw():
+    for data in b"ET12" * 300, b"TFL3" * 300, b"ORTM" * 300, b"EDL2" * 300:
+        assert unpack(as_blob(data + b"new", pack(data, RAW))) == data + b"new"
+
+
 def test_a_raw_successor_must_resemble_its_parent():
     parent = pack(new_model("kws-espdl-int8-full"), RAW)
     with pytest.raises(BlobtoolError, match="version before is an ESP-DL model, and this is not"):

@@ -5,6 +5,7 @@ import re
 from blobtool.blob.inputs.foreign import is_text, stand_in, unread_format
 from blobtool.errors import BlobtoolError
 from blobtool.formats import format_of
+from blobtool.formats.onnx import ONNX
 from blobtool.model.archive import END_RECORD, LOCAL_HEADER
 from blobtool.model.flatbuffer import Bytes, DamagedModel, Table
 from blobtool.model.reader import TooLarge
@@ -24,7 +25,7 @@ def refuse_broken(data: bytes) -> None:
         raise BlobtoolError("the file is empty. Export or copy the model again.")
     if is_text(data) and (what := stand_in(decode_text(data[:4096]))):
         raise BlobtoolError(f"this is {what}.")
-    format = format_of(data)
+    format = format_of(data) if _kind(data) else None
     if format is None:
         _refuse_cut_off(data)
         return
@@ -38,11 +39,11 @@ def refuse_broken(data: bytes) -> None:
 
 def _refuse_cut_off(data: bytes) -> None:
     """For the formats that are not read, but that say where they end."""
-    if re.match(rb"EDL[12]", data):
+    if re.match(rb"EDL[12][\0\1]\0\0\0", data):
         size = (12 if data[3:4] == b"1" else 16) + int.from_bytes(data[8:12], "little")
         if size > len(data):
             raise DamagedModel(f"it should have {size:,} bytes, but has {len(data):,}")
-    elif data[4:8] == b"ORTM":
+    elif data[4:8] == b"ORTM" and _kind(data):
         Table.root(data).string(0)  # The runtime's version is the last thing in the file.
     elif data.startswith(LOCAL_HEADER) and END_RECORD not in data[-(1 << 17) :]:
         raise DamagedModel("the zip archive has no end")
@@ -59,5 +60,11 @@ def refuse_unlike(data: bytes, parent: Bytes) -> None:
 
 
 def _kind(data: Bytes) -> str | None:
+    """What kind of model this is. Four letters may be chance, so a flatbuffer needs its root."""
     known = format_of(data)
+    if known is not ONNX and data[:3] != b"EDL":
+        try:
+            Table.root(data)
+        except DamagedModel:
+            return None
     return known.title if known else unread_format(data)

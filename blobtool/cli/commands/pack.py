@@ -117,8 +117,12 @@ def _probe(
     from blobtool.blob.settings import read_array
 
     if inputs:
-        return make_probe(runnable(source), [read_array(path) for path in inputs], tolerance)
-    return template.probe.for_model(runnable(source)) if template and template.probe else None
+        return make_probe(
+            runnable(source), [read_array(path) for path in inputs], tolerance, warn=warn
+        )
+    if template and template.probe:
+        return template.probe.for_model(runnable(source), warn=warn)
+    return None
 
 
 def _results(blob: "Blob", source: bytes, manifest: str, output: Path) -> dict[Path, bytes]:
