@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from blobtool.model.flatbuffer import Bytes
+from blobtool.model.flatbuffer import Bytes, DamagedModel
 from blobtool.model.hashes import ports_hash
 from blobtool.model.parts import Place, Tensor
 
@@ -45,6 +45,12 @@ class Graph:
     external: tuple[str, ...] = ()
     """The names of constants whose data is in another file."""
     accelerator: str | None = None
+
+    def __post_init__(self) -> None:
+        """Constants may share their data. Past that, each reader would go over it many times."""
+        spans = {tensor.data for tensor in self.constants}
+        if sum(span.size for span in spans) > 4 * max((span.end for span in spans), default=0):
+            raise DamagedModel("its constants overlap")
 
     @property
     def io_hash(self) -> str:

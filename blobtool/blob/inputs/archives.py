@@ -23,7 +23,7 @@ _MANIFEST = "metadata/MANIFEST"
 _MAX_MANIFEST_SIZE = 1 << 20
 _EDGE_IMPULSE = "/tflite-model"
 _TFLITE_AS_ARRAY = re.compile(rb"0x54,\s*0x46,\s*0x4c,\s*0x33", re.IGNORECASE)
-_MODEL_START, _SOURCE_START = 1 << 10, 1 << 15
+_MODEL_START, _SOURCE_START = 64, 1 << 15
 _BROKEN = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.error)
 
 _Read = Callable[[str, int], bytes]

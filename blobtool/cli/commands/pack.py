@@ -65,7 +65,7 @@ def command(
     if tolerance is not None and not probe:
         raise typer.BadParameter("it needs --probe.", param_hint="--tolerance")
     if raw and probe:
-        raise typer.BadParameter("no runtime here runs a raw model.", param_hint="--probe")
+        raise typer.BadParameter("a raw file cannot be run.", param_hint="--probe")
     template = load_blob(like) if like else None
     source, own = load_source(model, graph, raw or bool(template and template.options.raw))
     earlier = template or own
