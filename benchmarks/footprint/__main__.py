@@ -1,6 +1,7 @@
 import argparse
 import shutil
 import sys
+from dataclasses import replace
 from typing import NamedTuple
 
 from benchmarks import footprint
@@ -59,6 +60,7 @@ BUILDS = [
     ),
     Build("most: also one slot, local area and read-back", [*_RECEIVER, "link"], ["WITH_LINK"], {}),
 ]
+FLEET = Build("the fleet client adds, with four metrics", [], [], {"code": 3 * KIB, "ram": 512})
 
 
 def excesses(build: Build, found: Footprint) -> list[str]:
@@ -80,6 +82,14 @@ def row(build: Build, found: Footprint) -> str:
     return f"| {' | '.join([build.name, *cells])} |"
 
 
+def _fleet_client() -> list[str]:
+    """What the client adds to a receiver. Its averages use the firmware's own floating point."""
+    found = measure([*_RECEIVER, "fleet"], ["FLEET_ONLY"], ("blob_fleet_measure",))
+    own = replace(found, code=found.by_folder["fleet"], common=0)
+    print(row(FLEET, own))
+    return excesses(FLEET, own)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         "python -m benchmarks.footprint", description=footprint.__doc__
@@ -98,6 +108,7 @@ def main() -> int:
             print("    largest:", ", ".join(f"{name} {n:,}" for name, n in found.symbols[:25]))
             print("    stack:", " > ".join(f"{name} {n}" for name, n in found.chain))
         problems += excesses(build, found)
+    problems += _fleet_client()
     print("\nWith libc adds newlib-nano's memcpy, memset and memcmp, which budgets leave out.")
     for problem in problems:
         print(f"error: {problem}", file=sys.stderr)

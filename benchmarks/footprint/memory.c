@@ -2,6 +2,10 @@
 #ifdef DECODER_ONLY
 #include "blob_patch.h"
 blob_patch lent_decoder;
+#elif defined(FLEET_ONLY)
+#include "blob_fleet.h"
+blob_fleet lent_fleet;
+blob_fleet_metric lent_metrics[4];
 #else
 #include "blob_receiver.h"
 blob_receiver lent_receiver;

@@ -3,11 +3,12 @@
 from device_agent.sim.device import PowerCut, SimDevice
 from device_agent.sim.line import LineSettings
 from device_agent.sim.server import serve_in_thread
-from device_agent.sim.spec import GEOMETRIES, DeviceSpec, PartitionSpec
+from device_agent.sim.spec import GEOMETRIES, DeviceSpec, FleetSpec, PartitionSpec
 
 __all__ = [
     "GEOMETRIES",
     "DeviceSpec",
+    "FleetSpec",
     "LineSettings",
     "PartitionSpec",
     "PowerCut",

@@ -1,7 +1,5 @@
 """The C receiver and link on the NOR model. A status of -1 means that the power is off."""
 
-from mmap import mmap
-
 _Area = tuple[int, int]
 _Expects = tuple[str | None, str | None, str | None, str | None]
 
@@ -12,7 +10,7 @@ class Device:
     def __init__(
         self,
         helper: object,
-        cells: bytearray | mmap,
+        cells: memoryview,
         geometry: str,
         product: str,
         partitions: tuple[tuple[str, tuple[_Area, ...], bytes | None, _Expects], ...],
@@ -41,3 +39,17 @@ class Device:
     def cut(self, at_once: bool, operations: int, seed: int, /) -> None: ...
     def chip(self) -> tuple[bool, int, int, int, str | None]:
         """Powered, microseconds spent, erases, writes, and the first rule of the chip broken."""
+    def fleet_join(
+        self,
+        helper: object,
+        name: str,
+        enrolment_token: str | None,
+        device_token: str | None,
+        attributes: str | None,
+        range_size: int,
+    ) -> int:
+        """Start the fleet client, now and at each boot. `helper` has load, save and random."""
+    def fleet_next(self, now_ms: int) -> tuple[str, str, bytes, int, int] | int:
+        """A request's path, token, body and range, or the milliseconds to wait."""
+    def fleet_answer(self, http_status: int, body: bytes, now_ms: int) -> int: ...
+    def fleet_measure(self, partition: int, name: str, value: float) -> int: ...

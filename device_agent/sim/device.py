@@ -12,11 +12,12 @@ from device_agent.sim import _receiver
 from device_agent.sim.flash_file import map_flash
 from device_agent.sim.line import LineSettings
 from device_agent.sim.rig import Rig, VirtualPort
-from device_agent.sim.services import Services
+from device_agent.sim.services import FLEET_STORAGE, FleetServices, Services
 from device_agent.sim.spec import DeviceSpec, check_names, geometry_of, lay_out
 
 _OFF = -1
 _HALT_MS = 1000
+_DEVICE_TOKEN_PREFIX = "bd_"
 
 
 class PowerCut(BlobtoolError):
@@ -33,6 +34,16 @@ class Chip(NamedTuple):
     """The first rule of the flash that the receiver broke."""
 
 
+class FleetRequest(NamedTuple):
+    """With a body it is a POST, and without one a GET of the bytes from `first` to `last`."""
+
+    path: str
+    token: str
+    body: bytes
+    first: int
+    last: int
+
+
 class SimDevice:
     """Its flash is in memory, or the file at `path`. Use it from one thread at a time."""
 
@@ -42,21 +53,32 @@ class SimDevice:
         path: Path | None = None,
         self_test: Callable[[bytes], bool] | None = None,
         stop_at: Literal["pending", "trial", "confirmed"] = "confirmed",
+        metrics_of: Callable[[bytes], Mapping[str, float]] | None = None,
     ) -> None:
         self.spec = spec or DeviceSpec()
         self.self_test = self_test
         """Given a blob on trial, whether to confirm it. None confirms all."""
         self.stop_at = stop_at
         """How far the application takes a new model."""
+        self.metrics_of = metrics_of
+        """Given the blob that the first partition runs, what the application reports of it."""
         self.restart_after: float | None = 0.5
         """Seconds until the power returns, when it fails during a connection."""
         check_names(self.spec)
         self.layouts, size = lay_out(self.spec)
         erased = geometry_of(self.spec).erased
-        self.flash = map_flash(path, size, erased) if path else bytearray([erased]) * size
+        in_fleet = self.spec.fleet is not None
+        self.flash = (
+            map_flash(path, size, erased, in_fleet)
+            if path
+            else bytearray([erased]) * size + bytes(FLEET_STORAGE * in_fleet)
+        )
         self._services = Services()
         self._metrics: Mapping[str, float] = {}
-        self._native = self._build()
+        self._metric_names: dict[str, str] = {}
+        self._native = self._build(memoryview(self.flash)[:size])
+        self.fleet_services = FleetServices(memoryview(self.flash)[size:])
+        self.restart_fleet_client()
         self.reboot()
 
     @property
@@ -107,6 +129,7 @@ class SimDevice:
         if (status := self._native.boot()) not in (Code.OK, _OFF):
             raise BlobtoolError(f"the simulated device cannot start: {describe_status(status)}")
         self.settle()
+        self._note_metrics()
 
     def settle(self) -> None:
         """Work until there is nothing to do."""
@@ -119,10 +142,38 @@ class SimDevice:
 
     def step(self, now: float) -> bool:
         """One turn of the firmware's main loop. Returns whether there is more to do."""
-        status = self._native.step(int(now * 1000) % 2**32, self.spec.timed)
+        status = self._native.step(_milliseconds(now), self.spec.timed)
         if status != Code.OK:
             return status != _OFF
-        return any([self._run_application(index) for index in range(len(self.layouts))])  # noqa: C419
+        if changed := any([self._run_application(n) for n in range(len(self.layouts))]):  # noqa: C419
+            self._note_metrics()
+        return changed
+
+    def next_request(self, now: float) -> FleetRequest | float:
+        """What the fleet client wants sent, or the seconds for which it has nothing to do."""
+        wanted = self._native.fleet_next(_milliseconds(now))
+        self._check(Code.OK)
+        return wanted / 1000 if isinstance(wanted, int) else FleetRequest(*wanted)
+
+    def take_answer(self, http_status: int, body: bytes, now: float) -> None:
+        """End the fleet client's request. The status is 0 if no answer came."""
+        self._check(self._native.fleet_answer(http_status, body, _milliseconds(now)))
+
+    def measure(self, name: str, value: float, partition: str | None = None) -> None:
+        """Give the fleet client a sample of how the running model does, if there is one."""
+        kept = self._metric_names.setdefault(name, name)  # The C code points into it.
+        status = self._native.fleet_measure(self._index(partition), kept, value)
+        self._check(Code.OK if status == Code.NO_MODEL else status)
+
+    def restart_fleet_client(self) -> None:
+        """It forgets any download, as it must once the link has used the receiver."""
+        if (fleet := self.spec.fleet) is None:
+            return
+        is_own = fleet.token.startswith(_DEVICE_TOKEN_PREFIX)
+        enrolment, own = (None, fleet.token) if is_own else (fleet.token, None)
+        self._native.fleet_join(
+            self.fleet_services, fleet.name, enrolment, own, fleet.attributes, fleet.range_size
+        )
 
     def take_output(self) -> bytes:
         output = bytes(self._services.written)
@@ -138,6 +189,11 @@ class SimDevice:
             return self._native.end_trial(index, bool(passed)) == Code.OK
         return False
 
+    def _note_metrics(self) -> None:
+        if self.metrics_of:
+            model = self._native.model(0)
+            self.metrics = self.metrics_of(model) if model else {}
+
     def _index(self, partition: str | None) -> int:
         names = [place.name for place in self.spec.partitions]
         return 0 if partition is None else names.index(partition)
@@ -148,7 +204,7 @@ class SimDevice:
         if status != Code.OK:
             raise BlobtoolError(f"the simulated device refused: {describe_status(status)}")
 
-    def _build(self) -> _receiver.Device:
+    def _build(self, cells: memoryview) -> _receiver.Device:
         spec = self.spec
         partitions = tuple(
             (p.name, layout, p.builtin, (p.interface, p.io, p.graph, p.quantization))
@@ -161,7 +217,7 @@ class SimDevice:
         halt_ms = _HALT_MS + int(1000 * spec.timed * geometry_of(spec).longest_step)
         return _receiver.Device(
             self._services,
-            self.flash,
+            cells,
             spec.geometry,
             spec.product,
             partitions,
@@ -171,3 +227,7 @@ class SimDevice:
             (spec.runtime, spec.format, operators, spec.accelerator, spec.arena),
             (spec.buffer_size, halt_ms, spec.halts, spec.device_id),
         )
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(seconds * 1000) % 2**32

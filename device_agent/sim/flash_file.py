@@ -7,20 +7,26 @@ from typing import BinaryIO
 
 from blobtool.errors import BlobtoolError
 from blobtool.files import write_file
+from device_agent.sim.services import FLEET_STORAGE
 
 
-def map_flash(path: Path, size: int, erased: int) -> mmap.mmap:
-    """Make the file if it is missing or empty. Any other file is used as it is, or refused."""
+def map_flash(path: Path, size: int, erased: int, in_fleet: bool = False) -> mmap.mmap:
+    """Make the file if it is missing or empty. Any other file is used as it is, or refused.
+
+    A device in a fleet keeps its token in a few more bytes, after the flash.
+    """
     try:
         if not path.exists() or (path.is_file() and path.stat().st_size == 0):
             write_file(path, bytes([erased]) * size)
-        if (found := path.stat().st_size) != size or not path.is_file():
+        if (found := path.stat().st_size) not in (size, size + FLEET_STORAGE) or not path.is_file():
             raise BlobtoolError(
                 f"{path} has {found:,} bytes, and this device's flash has {size:,}. "
                 "Give the options that it was made with, or a new file."
             )
         with path.open("r+b") as stream:
             _lock(stream, path)
+            if in_fleet:
+                stream.truncate(size := size + FLEET_STORAGE)
             return mmap.mmap(stream.fileno(), size)
     except OSError as error:
         raise BlobtoolError(f"cannot use {path}: {error.strerror}. Check the path.") from error

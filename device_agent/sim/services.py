@@ -1,6 +1,27 @@
 """What a board's SDK would lend to the C code: SHA-256, ECDSA, AES-GCM and a UART to write to."""
 
 import hashlib
+import secrets
+
+FLEET_STORAGE = 104
+"""BLOB_FLEET_STORED_SIZE."""
+
+
+class FleetServices:
+    """Storage and randomness for the fleet client."""
+
+    def __init__(self, storage: memoryview) -> None:
+        self._storage = storage
+
+    def load(self, size: int) -> bytes:
+        return bytes(self._storage[:size])
+
+    def save(self, data: bytes) -> bool:
+        self._storage[:] = data
+        return True
+
+    def random(self, size: int) -> bytes:
+        return secrets.token_bytes(size)
 
 
 class Services:

@@ -52,6 +52,18 @@ class PartitionSpec:
 
 
 @dataclass(frozen=True)
+class FleetSpec:
+    """How a device that runs the C fleet client makes itself known."""
+
+    name: str
+    token: str
+    """An enrolment token, or the device's own."""
+    attributes: str | None = None
+    """Lines of KEY=VALUE."""
+    range_size: int = 0
+
+
+@dataclass(frozen=True)
 class DeviceSpec:
     product: str = "sim"
     partitions: tuple[PartitionSpec, ...] = (PartitionSpec(),)
@@ -77,6 +89,7 @@ class DeviceSpec:
     """Whether bytes that arrive during a flash operation are lost, as on an nRF52."""
     encryption_key: "EncryptionKey | None" = None
     """With one, the device takes only patches that are encrypted for it."""
+    fleet: FleetSpec | None = None
 
 
 class Area(NamedTuple):

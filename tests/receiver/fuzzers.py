@@ -7,12 +7,13 @@ import subprocess
 
 from blobtool.release import Needs
 from tests.device_agent.link.fuzz_seeds import link_seeds
+from tests.firmware.fleet.fuzzing import fleet_seeds
 from tests.receiver.rig import FIRMWARE, INCLUDES, OTHERS, RECEIVER
 from tests.receiver.stories import examples
 from tests.receiver.updates import KEY, release, update, version
 from tests.support import need_program
 
-TARGETS = ("update", "release", "state", "link")
+TARGETS = ("update", "release", "state", "link", "fleet")
 _WINDOW = 8192
 _FLAGS = [
     "-std=c99",
@@ -31,6 +32,7 @@ def build(folder):
     clang = [need_program("clang"), *_FLAGS, *INCLUDES, f"-I{FIRMWARE / 'src'}"]
     clang.append(f"-fsanitize-coverage-ignorelist={unguided}")
     shared = [*RECEIVER, *OTHERS, *FIRMWARE.glob("src/link/*.c"), FIRMWARE / "tests/fuzz_rigs.c"]
+    shared += FIRMWARE.glob("src/fleet/*.c")
     subprocess.run([*clang, "-c", *shared], check=True, cwd=folder)
     objects = sorted(folder.glob("*.o"))
     for target in TARGETS:
@@ -64,6 +66,7 @@ def _write_inputs(folder):
         "update": [bytes([64 + rig]) + sent for rig in range(4) for sent in updates],
         "release": [signed, release(new, needs=needs), release(None, 6, action="clear")],
         "link": link_seeds(updates),
+        "fleet": fleet_seeds(updates),
         "state": [chance.randbytes(3 + 4 * (n % 4)) for n in range(64)],
     }
     for target, inputs in seeds.items():

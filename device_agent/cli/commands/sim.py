@@ -1,18 +1,24 @@
 import contextlib
+import math
 import signal
 import sys
 import threading
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from blobtool.cli import remote, values
 from blobtool.cli.output import note
 from blobtool.text import parse_size
 
 if TYPE_CHECKING:
     from blobtool.release import PublicKey
+    from device_agent.sim import FleetSpec
+
+_MOST_METRICS = 50
 
 
 class Stop(StrEnum):
@@ -33,6 +39,7 @@ def _sized(help: str) -> object:
 
 
 def command(
+    context: typer.Context,
     flash: Annotated[Path, typer.Option(metavar="FILE", help="Its flash. Made if it is missing.")],
     listen: Annotated[str, typer.Option(help="pty, pty:PATH or tcp://127.0.0.1:PORT.")] = (
         "tcp://127.0.0.1:0" if sys.platform == "win32" else "pty"
@@ -52,7 +59,9 @@ def command(
         bool | None, typer.Option(help="By default it can be read back unless it has a key.")
     ] = None,
     product: Annotated[str, typer.Option(help="The product's name.")] = "sim",
-    device_id: Annotated[str | None, typer.Option(help="Its serial number.")] = None,
+    device_id: Annotated[
+        str | None, typer.Option(help="Its name. With --server, by default FILE's.")
+    ] = None,
     partition: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME[:SIZE]", help="Repeat it for several. By default, `model`."),
@@ -82,11 +91,29 @@ def command(
     stop_at: Annotated[
         Stop, typer.Option(help="How far the application takes a new model.")
     ] = Stop.CONFIRMED,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[=VALUE]",
+            help="Report this. Without a value, the running model's key of that name. Repeatable.",
+        ),
+    ] = None,
+    server: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Join this service's fleet, with an enrolment token."),
+    ] = None,
+    token: remote.Token = None,
+    token_file: remote.TokenFile = None,
+    ca: remote.Authority = None,
+    attribute: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="With --server. Repeatable.")
+    ] = None,
 ) -> None:
     """Run a simulated device: the firmware's own C code, with a file as its flash.
 
     The first line printed is the value for --port. A new model is confirmed, unless it has a
-    probe and a real runtime gives the wrong answer for that.
+    probe and a real runtime gives the wrong answer for that. With --server it also runs the
+    firmware's fleet client, and needs no gateway.
 
     Example: blob-agent sim --flash device.bin --baud 115200
     """
@@ -96,12 +123,15 @@ def command(
         raise typer.BadParameter("--damage must be 0 or over 1, and --arena under 4 GiB.")
     if not one_slot and (staging_size or allow_overwrite):
         raise typer.BadParameter("--staging-size and --allow-overwrite need --one-slot.")
+    if attribute and not server:
+        raise typer.BadParameter("--attribute needs --server.")
+    metrics = _metrics(metric or [])
 
     from blobtool.files import read_file
     from blobtool.update import load_encryption_key
     from device_agent.sim import DeviceSpec, LineSettings, PartitionSpec, SimDevice
+    from device_agent.sim.application import probe_test, reporter
     from device_agent.sim.listeners import listen as listen_on
-    from device_agent.sim.self_test import probe_test
     from device_agent.sim.server import serve
 
     named = [text.partition(":") for text in partition or ["model"]]
@@ -131,17 +161,62 @@ def command(
         buffer_size=buffer_size,
         timed=timed,
         halts=halts,
+        fleet=(
+            _fleet(
+                device_id or flash.stem, remote.chosen_token(context, token, token_file), attribute
+            )
+            if server
+            else None
+        ),
     )
     line = LineSettings(baud, latency / 1000, 1 / damage if damage else 0.0, log_text=log_text)
-    with contextlib.closing(listen_on(listen)) as listener:
-        device = SimDevice(spec, flash, probe_test(runtime, note), stop_at.value)
+    with contextlib.ExitStack() as opened:
+        listener = opened.enter_context(contextlib.closing(listen_on(listen)))
+        metrics_of = reporter(metrics) if metrics else None
+        device = SimDevice(spec, flash, probe_test(runtime, note), stop_at.value, metrics_of)
+        fleet_turn = None
+        if server:
+            from device_agent.sim.fleet import HttpCarrier, take_turn
+
+            carrier = opened.enter_context(contextlib.closing(HttpCarrier(server, ca, note)))
+            fleet_turn = partial(take_turn, device, carrier)
         if local:
             device.save_local(read_file(local), steps=1)
         stop = threading.Event()
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, lambda *_: stop.set())
         print(listener.port, flush=True)
-        serve(device, listener, line, stop)
+        serve(device, listener, line, stop, fleet_turn)
+
+
+def _metrics(texts: list[str]) -> dict[str, float | None]:
+    if len(texts) > _MOST_METRICS or not all(text.isprintable() for text in texts):
+        raise typer.BadParameter(f"give at most {_MOST_METRICS} metrics, with printable names.")
+    from_keys = dict.fromkeys(text for text in texts if "=" not in text)
+    given = values.pairs(text for text in texts if "=" in text)
+    return from_keys | {name: _reading(text) for name, text in given.items()}
+
+
+def _reading(text: str) -> float:
+    """A broken model's NaN is a reading too."""
+    return math.nan if text.lower() == "nan" else values.number(text)
+
+
+def _fleet(name: str, token: str, attributes: list[str] | None) -> "FleetSpec":
+    from pydantic import TypeAdapter, ValidationError
+
+    from blobtool.api.common import Attributes, DeviceName
+    from blobtool.api.words import in_words
+    from blobtool.client.credentials import clean_token
+    from device_agent.sim import FleetSpec
+
+    pairs = values.pairs(attributes)
+    try:
+        TypeAdapter(tuple[DeviceName, Attributes]).validate_python((name, pairs))
+    except ValidationError as error:
+        raise typer.BadParameter(f"check --device-id and --attribute: {in_words(error)}") from None
+    lines = "\n".join(f"{key}={value}" for key, value in pairs.items())
+    return FleetSpec(name, clean_token(token), lines or None)
 
 
 def _blob(path: Path) -> bytes:

@@ -128,4 +128,5 @@ void device_free(device *self) {
     PyBuffer_Release(&self->cells);
     Py_XDECREF(self->metric_owner);
     Py_XDECREF(self->arguments);
+    Py_XDECREF(self->fleet_arguments);
 }

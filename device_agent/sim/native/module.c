@@ -2,9 +2,8 @@
 #include "device.h"
 
 #define STEPS_PER_CALL 4096 /* then Python can look at its signals */
-#define OFF (-1)
 
-static PyObject *status_of(device *self, blob_status status) {
+PyObject *status_of(device *self, blob_status status) {
     return PyErr_Occurred() ? NULL : PyLong_FromLong(self->chip.off ? OFF : status);
 }
 
@@ -18,6 +17,9 @@ static PyObject *boot(device *self, PyObject *unused) {
     self->chip.off = 0;
     status = blob_init(&self->receiver, &self->config);
     if (status == BLOB_OK) status = blob_link_init(&self->link, &self->link_config);
+    if (status == BLOB_OK && self->fleet_helper) {
+        status = blob_fleet_init(&self->fleet, &self->fleet_config);
+    }
     if (status == BLOB_OK || self->chip.off) return status_of(self, status);
     self->chip.off = 1;
     return PyErr_Occurred() ? NULL : PyLong_FromLong(status);
@@ -104,8 +106,9 @@ static PyObject *hold(device *self, PyObject *arguments) {
 static PyObject *activate(device *self, PyObject *arguments) {
     uint32_t partition;
     if (!PyArg_ParseTuple(arguments, "I", &partition)) return NULL;
-    return status_of(self,
-                     is_ready(self, partition) ? blob_activate(&self->receiver, partition) : OFF);
+    if (!is_ready(self, partition)) return status_of(self, OFF);
+    return status_of(self, self->fleet_helper ? blob_fleet_activate(&self->fleet, partition)
+                                              : blob_activate(&self->receiver, partition));
 }
 
 static PyObject *end_trial(device *self, PyObject *arguments) {
@@ -200,7 +203,9 @@ static PyMethodDef methods[] = {
     METHOD(feed, METH_VARARGS),       METHOD(state, METH_VARARGS),   METHOD(model, METH_VARARGS),
     METHOD(hold, METH_VARARGS),       METHOD(activate, METH_VARARGS), METHOD(cut, METH_VARARGS),
     METHOD(end_trial, METH_VARARGS),  METHOD(set_metrics, METH_O),   METHOD(chip, METH_NOARGS),
-    METHOD(save_local, METH_VARARGS), {NULL, NULL, 0, NULL}};
+    METHOD(save_local, METH_VARARGS), METHOD(fleet_join, METH_VARARGS),
+    METHOD(fleet_next, METH_VARARGS), METHOD(fleet_answer, METH_VARARGS),
+    METHOD(fleet_measure, METH_VARARGS), {NULL, NULL, 0, NULL}};
 
 static PyType_Slot slots[] = {{Py_tp_new, (void *)device_new},
                               {Py_tp_dealloc, (void *)device_dealloc},

@@ -1,6 +1,6 @@
-"""The simulated application's test of a new model: run its probe in a real runtime."""
+"""What the simulated application does with a model: it runs its probe, and reports metrics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from blobtool.blob import Blob
 from blobtool.errors import BlobtoolError
@@ -31,3 +31,17 @@ def _run_probe(blob: Blob, runtime: str | None, say: Callable[[str], None]) -> b
     except BlobtoolError as error:
         say(f"the self-test could not run, so it fails: {error}")
         return False
+
+
+def reporter(metrics: Mapping[str, float | None]) -> Callable[[bytes], dict[str, float]]:
+    """A metric without a value takes the model's key of that name, if that is a number."""
+
+    def metrics_of(data: bytes) -> dict[str, float]:
+        try:
+            keys = Blob.parse(data).keys
+        except BlobtoolError:
+            keys = {}
+        found = {name: keys.get(name) if n is None else n for name, n in metrics.items()}
+        return {name: float(n) for name, n in found.items() if isinstance(n, int | float)}
+
+    return metrics_of
