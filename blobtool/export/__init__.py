@@ -3,6 +3,7 @@
 from blobtool.export.errors import ExportError
 from blobtool.export.header import c_header
 from blobtool.export.images import Segment, changed_sectors, to_bin, to_hex, to_srec
+from blobtool.export.tflite_micro import tflite_micro_header
 from blobtool.export.uf2 import family_id, to_uf2
 from blobtool.export.utensor import utensor_header
 from blobtool.export.wof import divide
@@ -14,6 +15,7 @@ __all__ = [
     "changed_sectors",
     "divide",
     "family_id",
+    "tflite_micro_header",
     "to_bin",
     "to_hex",
     "to_srec",

@@ -1,4 +1,4 @@
-"""Makes tensor names, which may hold any character, safe in C source."""
+"""Makes names, which may hold any character, safe in C source."""
 
 import re
 import unicodedata
@@ -37,6 +37,14 @@ def comment(text: str) -> str:
 
 def _code_point(found: re.Match[str]) -> str:
     return f"<U+{ord(found[0]):04X}>"
+
+
+def string_literal(text: str | None) -> str:
+    """A C string of the text's UTF-8, or a null pointer. Octal escapes cannot run on."""
+    if text is None:
+        return "0"
+    escaped = re.sub(rb"[^\w .+-]", lambda found: b"\\%03o" % found[0][0], text.encode())
+    return f'"{escaped.decode()}"'
 
 
 def fill(template: str, prefix: str, **values: object) -> str:

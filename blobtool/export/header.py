@@ -33,8 +33,8 @@ def prefix_for(name: str) -> str:
 
 def named_tensors(blob: Blob) -> list[Named]:
     """In the order of their ids: the table's constants, then the quantized activations."""
-    if not blob.table:
-        kind = "is raw" if blob.options.raw else "has no constant tensors"
+    if blob.in_place or not blob.table:
+        kind = "is raw, ONNX or ExecuTorch" if blob.in_place else "has no constant tensors"
         raise ExportError(f"the blob {kind}, so a header has nothing to point at. Use its address.")
     activations = sorted((t for t in blob.quantized if not t.data.size), key=lambda t: t.place)
     # A weights-only blob has no names for activations, and both forms give the same code.
