@@ -1,4 +1,4 @@
-"""The example board in QEMU, with a tap on its UART that can cut the power."""
+"""An example board in QEMU, with a tap on its UART that can cut the power."""
 
 import re
 import select
@@ -17,9 +17,13 @@ _ANSWER = re.compile(rb"digit (\d), confidence (\d\.\d{3})\r\n")
 class Emulator:
     """A host reaches the UART at `port`, which stays the same when the board is restarted."""
 
-    def __init__(self, firmware, flash):
-        self.firmware, self.flash = firmware, flash
-        flash.write_bytes(b"\xff" * FLASH_SIZE)
+    def __init__(self, firmware, flash=None):
+        """With a file for its flash it is the AST1030, and otherwise the micro:bit."""
+        self.firmware, self.flash, self._machine = firmware, flash, ("-M", "microbit")
+        if flash:
+            flash.write_bytes(b"\xff" * FLASH_SIZE)
+            drive = f"file={flash},format=raw,if=mtd,index=2"
+            self._machine = "-M", "ast1030-evb,spi-model=mx25l6405d", "-drive", drive
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = f"tcp://127.0.0.1:{self._listener.getsockname()[1]}"
         self._qemu = self._tap = None
@@ -31,8 +35,7 @@ class Emulator:
         with far_end:
             command = [
                 need_program("qemu-system-arm"),
-                *("-M", "ast1030-evb,spi-model=mx25l6405d", "-kernel", self.firmware),
-                *("-drive", f"file={self.flash},format=raw,if=mtd,index=2"),
+                *(*self._machine, "-kernel", self.firmware),
                 *("-display", "none", "-monitor", "none", "-nic", "none"),
                 *("-chardev", f"socket,id=uart,fd={far_end.fileno()}", "-serial", "chardev:uart"),
             ]

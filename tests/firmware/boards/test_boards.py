@@ -1,10 +1,11 @@
-"""Signed updates from the real `blob-agent` to the example firmware on an emulated Cortex-M4."""
+"""Signed updates from the real `blob-agent` to the example firmware on emulated Cortex-M boards."""
 
 import json
 import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cache
 
 import numpy as np
@@ -12,35 +13,41 @@ import pytest
 
 from blobtool.blob import load_blob, make_probe, pack
 from blobtool.delta import diff
-from blobtool.release import PrivateKey
+from blobtool.release import PrivateKey, load_private_key, release_of, sign
 from blobtool.runtimes import run_model
 from blobtool.sources import receiver_files, write_folder
+from blobtool.update import Status, build_update
+from device_agent.link import Refused, open_session
 from examples.model_builder import dense_model
 from tests.firmware.boards.emulator import Emulator
 from tests.support import ROOT, assert_refused, lacking, need_module, need_program, run
 
-BOARD = ROOT / "firmware/boards/ast1030"
+BOARDS = ROOT / "firmware/boards"
 BEARSSL = ROOT / "build/bearssl"
 V1, V2 = (ROOT / f"examples/digits-{version}.tflite" for version in ("v1", "v2"))
 EXAMPLE = np.load(ROOT / "examples/digits-test.npz")["x"][91:92]
 MOST_RESENT = 16 * 1024
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def build(name, folder):
     """A folder with the firmware, built as the porting guide says, and the key that it trusts."""
     need_program("arm-none-eabi-gcc")
     if not BEARSSL.is_dir():
         lacking("needs BearSSL's sources: run .ci/bearssl-source")
-    folder, key = tmp_path_factory.mktemp("firmware"), PrivateKey.generate()
+    key = PrivateKey.generate()
     (folder / "key.pem").write_bytes(key.to_pem())
     write_folder(folder / "sources", receiver_files([key.public]))
     cmake, paths = need_program("cmake"), [f"-DRECEIVER={folder}/sources", f"-DBEARSSL={BEARSSL}"]
     # CFLAGS are for the host's compiler.
     environment = {name: value for name, value in os.environ.items() if name != "CFLAGS"}
-    subprocess.run([cmake, "-S", BOARD, "-B", folder, *paths], env=environment, check=True)
+    subprocess.run([cmake, "-S", BOARDS / name, "-B", folder, *paths], env=environment, check=True)
     subprocess.run([cmake, "--build", folder], check=True)
     return folder
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return build("ast1030", tmp_path_factory.mktemp("firmware"))
 
 
 @pytest.fixture
@@ -120,21 +127,25 @@ def test_a_signed_delta_resumes_after_qemu_is_killed(board, tmp_path):
 def test_the_board_keeps_its_model_until_a_good_one_comes(board, tmp_path):
     board.power_on()
     flash(board, V1, "--sequence", 5)
-    (tmp_path / "other.pem").write_bytes(PrivateKey.generate().to_pem())
     # It expects version 1's answer of version 2.
     failing = pack(V2.read_bytes(), probe=make_probe(V1.read_bytes(), [EXAMPLE]))
     (tmp_path / "failing.blob").write_bytes(failing.data)
-    signed = "--key", board.key
-    # --force skips the host's own checks, so these refusals are the firmware's.
-    for words, arguments in {
-        "signed": [V2],
-        "key": [V2, "--key", tmp_path / "other.pem"],
-        "sequence": [V2, *signed, "--sequence", 4],
-        "inputs": [ROOT / "examples/digits-int8-v2.tflite", *signed],
-        "self-test": [tmp_path / "failing.blob", *signed],
-    }.items():
-        result = agent(board, "flash", *arguments, "--force")
-        assert result.returncode == 1 and words in result.stderr.splitlines()[-1], result.stderr
+    result = agent(board, "flash", tmp_path / "failing.blob", "--key", board.key, "--force")
+    assert result.returncode == 1 and "self-test" in result.stderr, result.stderr
+    # These go past the host's own checks, so the refusals are the firmware's.
+    key, other_io = load_private_key(board.key), ROOT / "examples/digits-int8-v2.tflite"
+    with open_session(board.port, timeout=60) as session:
+        for code, file, sequence, signer in (
+            (Status.UNSIGNED, V2, 9, None),
+            (Status.KEY, V2, 9, PrivateKey.generate()),
+            (Status.SEQUENCE, V2, 4, key),
+            (Status.IO, other_io, 9, key),
+        ):
+            release = release_of(blob := load_blob(file), "digits", "model", sequence)
+            release = sign(release, signer) if signer else release
+            with pytest.raises(Refused) as refusal:
+                session.send(build_update(release.to_bytes(), diff(None, blob)))
+            assert refusal.value.code == code
     assert_refused(agent(board, "read", "-o", tmp_path / "stolen.blob"))
     assert board.answer() == answer_of(V1)
 
@@ -144,7 +155,20 @@ def test_the_board_keeps_its_model_until_a_good_one_comes(board, tmp_path):
     assert board.answer() == answer_of(V2)
 
 
+def test_a_cortex_m0_with_16_kib_of_ram_takes_a_signed_delta_into_its_own_flash(
+    tmp_path, monkeypatch
+):
+    need_module("tflite_micro")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    with closing(Emulator(build("microbit", tmp_path) / "digits.elf")) as board:
+        board.key = tmp_path / "key.pem"
+        board.power_on()
+        for file, kind in (V1, "full"), (V2, "delta"):
+            assert flash(board, file)["kind"] == kind
+            assert board.answer() == answer_of(file)
+
+
 def test_the_porting_guide_shows_this_firmware_in_under_100_lines():
-    main = (BOARD / "main.c").read_text()
+    main = (BOARDS / "app/main.c").read_text()
     assert re.findall(r"```c\n(.*?)```", (ROOT / "docs/porting.md").read_text(), re.S)[0] == main
     assert len(main.splitlines()) < 100

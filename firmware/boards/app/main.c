@@ -24,13 +24,14 @@ static int flash_erase(void *user, uint32_t offset, uint32_t size) {
 
 static const blob_flash flash = {
     .read = flash_read, .program = flash_program, .erase = flash_erase,
-    .address = BOARD_FLASH, .size = 8 << 20, .write_size = 1, .sector_size = 4096};
+    .address = BOARD_FLASH, .size = BOARD_FLASH_SIZE,
+    .write_size = BOARD_WRITE_SIZE, .sector_size = BOARD_SECTOR_SIZE};
 
 /* 2. Where models go, and which ones this firmware takes. */
 static const blob_partition partition = {
     .name = "model",
-    .slots = {{&flash, 0, 1 << 20}, {&flash, 1 << 20, 1 << 20}},
-    .state = {&flash, 2 << 20, 4 * 4096},
+    .slots = {{&flash, 0, BOARD_SLOT_SIZE}, {&flash, BOARD_SLOT_SIZE, BOARD_SLOT_SIZE}},
+    .state = {&flash, 2 * BOARD_SLOT_SIZE, 4 * 4096},
     .expects = {.io = DIGITS_IO}};
 
 static blob_receiver receiver;
@@ -51,7 +52,8 @@ static void uart_write(void *user, const uint8_t *bytes, uint32_t size) {
     board_uart_write(bytes, size);
 }
 static const blob_link_config serial_config = {
-    .receiver = &receiver, .write = uart_write, .buffer = line, .buffer_size = sizeof line};
+    .receiver = &receiver, .write = uart_write, .buffer = line, .buffer_size = sizeof line,
+    .lockstep = BOARD_HALTS};
 
 /* 4. The application. A new model starts on trial, and stays only if it passes. */
 static void run_model(void) {

@@ -1,10 +1,10 @@
-/* What a vendor's SDK gives you, here for QEMU's ast1030-evb: a clock, a UART and mapped flash. */
+/* What a vendor's SDK gives you, here for QEMU's boards: a clock, a UART and mapped flash. */
 #ifndef BOARD_H
 #define BOARD_H
 
 #include <stdint.h>
 
-#define BOARD_FLASH 0x90000000u /* where the 8 MiB of NOR flash are mapped */
+#include "board_flash.h"
 
 /* Starts the clock and the UART, whose interrupt hands each byte to `on_byte`. */
 void board_init(void (*on_byte)(uint8_t byte));
