@@ -1,7 +1,10 @@
 """`blobtool sources`: what it writes builds, in both layouts."""
 
 import json
+import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -81,7 +84,7 @@ def test_the_command_writes_a_cmake_library(tmp_path, keys, libraries):
 
 def test_the_arduino_library_builds_by_arduino_s_rules(tmp_path, keys, libraries):
     """All of src/ is compiled, only src/ is searched for headers, and a sketch is C++."""
-    write_folder(tmp_path, receiver_files(keys, arduino=True))
+    write_folder(tmp_path, receiver_files(keys, sdk="arduino"))
     assert "name=BlobReceiver" in (tmp_path / "library.properties").read_text()
     (tmp_path / "sketch.cpp").write_text(PROGRAM)
     common = "-DARDUINO=10800", "-Isrc", "-Wall", "-Wextra", "-Werror"
@@ -109,3 +112,63 @@ def test_refusals(tmp_path, keys):
     (tmp_path / "file").touch()
     with pytest.raises(BlobtoolError, match="cannot write to"):
         write_folder(tmp_path / "file", receiver_files([]))
+
+
+@pytest.mark.parametrize(
+    ("sdk", "names"),
+    [
+        ("zephyr", "zephyr/module.yml zephyr/Kconfig zephyr/CMakeLists.txt include/blob_ota.h"),
+        ("esp-idf", "idf_component.yml Kconfig CMakeLists.txt include/blob_esp_flash.h"),
+        ("pico", "CMakeLists.txt include/blob_pico_flash.h"),
+        ("stm32-hal", "CMakeLists.txt include/blob_stm32_flash.h"),
+    ],
+)
+def test_each_sdk_gets_its_own_files_and_all_that_they_include(sdk, names):
+    files = receiver_files([], sdk=sdk)
+    assert {*names.split(), "include/blob_fleet.h", "include/blob_tflite_micro.h"} <= set(files)
+    assert (b"idf_component_register" in files.get("CMakeLists.txt", b"")) == (sdk == "esp-idf")
+    included = set(re.findall(r'#include "(blob_\w+\.h)"', b"".join(files.values()).decode()))
+    assert included - {Path(name).name for name in files} <= {
+        "blob_keys.h",
+        "blob_decryption_key.h",
+    }
+
+
+def test_a_decryption_key_is_written_for_its_owner_alone(tmp_path):
+    write_folder(tmp_path, receiver_files([], secret=bytes(range(32))))
+    header = tmp_path / "include/blob_decryption_key.h"
+    assert bytes.fromhex("".join(re.findall(r"0x(..)", header.read_text()))) == bytes(range(32))
+    assert sys.platform == "win32" or header.stat().st_mode & 0o077 == 0
+    output_of(need_program("cc"), *C_FLAGS, "-Wno-unused", "-fsyntax-only", header, cwd=tmp_path)
+
+
+ARM_PROJECT = """
+cmake_minimum_required(VERSION 3.13)
+set(CMAKE_SYSTEM_NAME Generic)
+set(CMAKE_C_COMPILER arm-none-eabi-gcc)
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+project(firmware C)
+add_subdirectory(receiver)
+add_library(cpu INTERFACE)
+target_compile_options(cpu INTERFACE ${CPU})
+add_library(firmware STATIC receiver/src/receiver/update.c)
+target_link_libraries(firmware PRIVATE cpu blob_receiver)
+"""
+
+
+def test_the_cmake_library_takes_its_parents_cpu_flags_or_stops(tmp_path, monkeypatch):
+    need_program("arm-none-eabi-gcc")
+    monkeypatch.delenv("CFLAGS", raising=False)
+    write_folder(tmp_path / "receiver", receiver_files([]))
+    (tmp_path / "CMakeLists.txt").write_text(ARM_PROJECT)
+
+    def compile_with(cpu):
+        cmake = need_program("cmake")
+        output_of(cmake, "-G", "Unix Makefiles", "-B", "build", f"-DCPU={cpu}", cwd=tmp_path)
+        command = cmake, "--build", "build/receiver", "--target", "cpu_check.obj"
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert "did not get your CPU's flags" in compile_with("-Os").stderr
+    assert compile_with("-mcpu=cortex-m33;-mthumb;-Os").returncode == 0
+    (built,) = tmp_path.rglob("cpu_check.c.obj")
+    assert "v8-M.mainline" in output_of("arm-none-eabi-readelf", "-A", built, cwd=tmp_path)

@@ -14,7 +14,7 @@ from blobtool.blob import Blob
 from blobtool.client import Client
 from blobtool.release import PublicKey
 from device_agent.gateway import DeviceConfig, Gateway, GatewayConfig
-from device_agent.sim.self_test import probe_test
+from device_agent.sim.application import probe_test
 from tests.system.flaky_device import FlakyDevice
 from tests.system.processes import Api
 from tests.system.versions import failing_its_probe, series

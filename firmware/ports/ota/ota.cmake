@@ -1,0 +1,37 @@
+# What the Zephyr module and the ESP-IDF component both compile. Set blob_root first.
+file(GLOB_RECURSE blob_sources ${blob_root}/src/*.c)
+list(APPEND blob_sources ${blob_root}/ota/ota.c)
+if(CONFIG_BLOB_FLEET)
+    list(APPEND blob_sources ${blob_root}/ota/ota_fleet.c)
+endif()
+
+# Links the file that a Kconfig option names into `source`, as the macro `name` tells it.
+function(blob_embed option name source folder)
+    if("${${option}}" STREQUAL "")
+        return()
+    endif()
+    get_filename_component(path "${${option}}" ABSOLUTE BASE_DIR "${folder}")
+    if(NOT EXISTS "${path}")
+        message(FATAL_ERROR "${option} names ${path}, which does not exist.")
+    endif()
+    set_source_files_properties(${blob_root}/ota/${source} PROPERTIES
+        COMPILE_DEFINITIONS "${name}=\"${path}\"" OBJECT_DEPENDS "${path}")
+endfunction()
+
+# `folder` is the application's.
+function(blob_configure target folder)
+    if(CONFIG_BLOB_PRODUCT STREQUAL "")
+        message(FATAL_ERROR "Set CONFIG_BLOB_PRODUCT to the name that releases are signed for.")
+    endif()
+    if(CONFIG_BLOB_FLEET AND NOT CONFIG_BLOB_SERVER MATCHES "^https?://[^/ ]+(/[^ ]*)?$")
+        message(FATAL_ERROR "Set CONFIG_BLOB_SERVER to an address like https://models.example.com.")
+    endif()
+    if(CONFIG_BLOB_ETHOS_U)
+        target_compile_definitions(${target} PUBLIC BLOB_WITH_ETHOS_U=1)
+    endif()
+    blob_embed(CONFIG_BLOB_BUILTIN BLOB_BUILTIN_PATH ota.c "${folder}")
+    blob_embed(CONFIG_BLOB_CA_FILE BLOB_CA_PATH ota_fleet.c "${folder}")
+    if(CONFIG_BLOB_FLEET AND NOT CONFIG_BLOB_CA_FILE STREQUAL "")
+        target_compile_definitions(${target} PRIVATE BLOB_HAS_CA)
+    endif()
+endfunction()

@@ -1,0 +1,26 @@
+if(NOT CONFIG_BLOB)
+    return()
+endif()
+if(CONFIG_BLOB_FLEET AND CONFIG_SETTINGS_NONE)
+    message(FATAL_ERROR "The device keeps its token in Zephyr's settings, which have no storage. "
+                        "Set CONFIG_NVS=y, or CONFIG_ZMS=y on RRAM and MRAM.")
+endif()
+if(CONFIG_BLOB_SERVER MATCHES "^https:" AND NOT CONFIG_NET_SOCKETS_SOCKOPT_TLS
+   AND NOT CONFIG_NET_SOCKETS_OFFLOAD)
+    message(FATAL_ERROR "An https server needs CONFIG_NET_SOCKETS_SOCKOPT_TLS=y.")
+endif()
+
+set(blob_root ${ZEPHYR_CURRENT_MODULE_DIR})
+include(${blob_root}/ota/ota.cmake)
+
+zephyr_include_directories(${blob_root}/include)
+zephyr_library_named(blob_receiver)
+zephyr_library_include_directories(. ${blob_root}/ota)
+zephyr_library_sources(${blob_sources} flash.c system.c)
+zephyr_library_sources_ifdef(CONFIG_BLOB_FLEET http.c)
+zephyr_library_sources_ifdef(CONFIG_BLOB_LINK uart.c)
+zephyr_library_link_libraries_ifdef(CONFIG_MBEDTLS mbedTLS)
+if(CONFIG_BUILD_WITH_TFM)
+    zephyr_library_include_directories($<TARGET_PROPERTY:tfm,TFM_BINARY_DIR>/api_ns/interface/include)
+endif()
+blob_configure(blob_receiver ${APPLICATION_SOURCE_DIR})

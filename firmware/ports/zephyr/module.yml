@@ -1,0 +1,4 @@
+name: blob_receiver
+build:
+  cmake: zephyr
+  kconfig: zephyr/Kconfig
