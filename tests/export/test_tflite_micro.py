@@ -1,4 +1,4 @@
-"""The header for TFLite Micro. Its C half is compiled here; no package has the runtime's headers."""
+"""The header for TFLite Micro. Only its C half is compiled: no package has the runtime."""
 
 import re
 import subprocess
