@@ -99,6 +99,12 @@ def test_wof_warns_of_scales_and_of_a_changed_graph(export):
     assert "building again" in export(V2, "-o b.wof --ops 0")["warnings"][0]
 
 
+def test_a_header_for_tflite_micro(export, tmp_path):
+    report = export(INT8, "--format tflite-micro --operators ADD,MEAN --arena 8k -o m.h")
+    assert ({"ADD", "MEAN", "SOFTMAX"} < set(report["operators"]), report["arena"]) == (True, 8192)
+    assert "AddMean" in (tmp_path / "m.h").read_text()
+
+
 def test_a_header_is_named_after_its_file(export, tmp_path):
     export(V1, "-o Wake-Word.h")
     assert "wake_word_data_dense1_weights(" in (tmp_path / "Wake-Word.h").read_text()

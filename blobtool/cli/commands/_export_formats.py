@@ -20,7 +20,7 @@ from blobtool.model import Model, read_model
 if TYPE_CHECKING:
     from blobtool.release import Release
 
-_HEADERS = "c-header", "utensor"
+_HEADERS = "c-header", "utensor", "tflite-micro"
 _WRONG_ANSWERS = "miscomputes", "encoding"
 """What onert-micro does not notice. A kernel that it lacks may be in the user's own build."""
 _NOTABLE_ERASE = 4096
@@ -36,6 +36,8 @@ class Request:
     ops: str | None
     graph: Path | None
     name: str | None
+    operators: str | None
+    arena: int | None
     address: int | None
     sector: int | None
     family: str | None
@@ -147,6 +149,19 @@ def _header(result: Export) -> None:
     result.summary = f"finds {len(result.blob.table)} tensors from the blob's address"
 
 
+def _tflite_micro_header(result: Export) -> None:
+    request = result.request
+    header = formats.tflite_micro_header(
+        result.blob,
+        request.name or request.output.stem,
+        operators=(request.operators or "").replace(",", " ").split(),
+        arena=request.arena,
+    )
+    result.files = {request.output: header.text.encode()}
+    result.facts |= {"operators": list(header.operators), "arena": header.arena}
+    result.summary = f"{len(header.operators)} operators and an arena of {header.arena:,} bytes"
+
+
 def _image(result: Export) -> None:
     request = result.request
     if request.erased not in (None, 0, 0xFF):
@@ -251,5 +266,6 @@ _FORMATS: dict[str, Callable[[Export], None]] = {
     "checkpoint": _checkpoint,
     "c-header": _header,
     "utensor": _header,
+    "tflite-micro": _tflite_micro_header,
     "update": _update,
 }

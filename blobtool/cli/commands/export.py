@@ -17,6 +17,7 @@ class Format(StrEnum):
     CHECKPOINT = "checkpoint"
     C_HEADER = "c-header"
     UTENSOR = "utensor"
+    TFLITE_MICRO = "tflite-micro"
     HEX = "hex"
     SREC = "srec"
     UF2 = "uf2"
@@ -38,6 +39,7 @@ _OPTIONS = {
     Format.CHECKPOINT: {"ops", "graph"},
     Format.C_HEADER: {"name"},
     Format.UTENSOR: {"name"},
+    Format.TFLITE_MICRO: {"name", "operators", "arena"},
     Format.HEX: _IMAGE,
     Format.SREC: _IMAGE,
     Format.UF2: _IMAGE | {"family"},
@@ -92,6 +94,10 @@ def command(
     name: Annotated[
         str | None, Option(help="Headers: the start of every name. By default, the output's.")
     ] = None,
+    operators: Annotated[
+        str | None, Option(help="tflite-micro: further operators for later models, like ADD,MEAN.")
+    ] = None,
+    arena: Annotated[int | None, _size("tflite-micro: the arena, if not the estimate.")] = None,
     address: Annotated[int | None, _address("Images: the blob's address, like 0x90000000.")] = None,
     sector: Annotated[
         int | None,
