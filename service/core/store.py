@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies
 
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
@@ -106,7 +107,10 @@ def _cause_and_advice(error: Exception) -> str:
         return f"{words}. Check its folder and the disk"
     if "TimedOut" in str(cause) or "timed out" in str(cause):
         return f"it timed out. Check the link to it, or raise {PREFIX}S3_TIMEOUT_SECONDS"
-    return str(cause).partition("\n")[0][:300] + ". Check it and its settings"
+    advice = "Check it and its settings"
+    if any(proxy.startswith("socks") for proxy in getproxies().values()):
+        advice = "S3 cannot be reached through a SOCKS proxy, so add its host to NO_PROXY"
+    return str(cause).partition("\n")[0][:300] + f". {advice}"
 
 
 def _s3(settings: Settings, silent_seconds: float) -> S3Store:

@@ -47,12 +47,12 @@ class Live:
     def __init__(self, folder, **settings):
         self.folder, self.requests = folder, []
         self.intercept = lambda request: None
-        self.has_worker = True
         self._running = running = ExitStack()
         self.service = running.enter_context(Service({"data": folder / "data"} | settings))
         self.service.context.clock = time.time
         self.url = running.enter_context(serving(self._answer))
-        running.callback(Loop(self._work, 0.2, self.service.context.jobs_waiting).stop)
+        self.stop_worker = Loop(self._work, 0.2, self.service.context.jobs_waiting).stop
+        running.callback(self.stop_worker)
         self.admin = running.enter_context(Client(self.url, self.service.token))
 
     def close(self):
@@ -69,10 +69,9 @@ class Live:
         return sum(path in request.url.path for request in self.requests)
 
     def _work(self):
-        if self.has_worker:
-            self.service.now = time.time()
-            self.service.run_jobs()
-            watch_rollouts(self.service.context)
+        self.service.now = time.time()
+        self.service.run_jobs()
+        watch_rollouts(self.service.context)
 
     async def _answer(self, scope, receive, send):
         self.requests.append(request := Request(scope))

@@ -145,7 +145,7 @@ def test_tokens_and_webhooks(live):
     typed("blobtool tokens revoke ci")
     refused("blobtool tokens whoami --token-file ci.token")
 
-    live.has_worker = False
+    live.stop_worker()
     refused("blobtool webhooks add nonsense", "url")
     hook = as_json(f"blobtool webhooks add {live.url}/hook --event 'version.*' -o hook.secret")
     assert Path("hook.secret").read_text().strip() == hook["secret"]

@@ -49,3 +49,11 @@ def test_a_store_that_stalls_is_reported_as_a_timeout(open_store, relay):
         with pytest.raises(Unavailable, match=r"timed out.*S3_TIMEOUT_SECONDS") as caught:
             transfer()
         assert "space" not in str(caught.value)
+
+
+def test_a_socks_proxy_is_named_with_the_way_around_it(open_store, proxy, monkeypatch):
+    proxy(f"socks5h://127.0.0.1:{free_port()}")
+    with pytest.raises(Unavailable, match=r"SOCKS.*NO_PROXY"):
+        open_store().check()
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    open_store().check()
