@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from blobtool.cli import remote, values
+from blobtool import values
+from blobtool.cli import remote
 from blobtool.cli.output import note
 from blobtool.text import parse_size
 
