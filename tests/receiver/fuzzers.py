@@ -5,7 +5,8 @@ import random
 import re
 import subprocess
 
-from blobtool.release import Needs
+from blobtool.release import Needs, release_size
+from blobtool.update import EncryptionKey, encrypt_update
 from tests.device_agent.link.fuzz_seeds import link_seeds
 from tests.firmware.fleet.fuzzing import fleet_seeds
 from tests.receiver.rig import FIRMWARE, INCLUDES, OTHERS, RECEIVER
@@ -13,7 +14,7 @@ from tests.receiver.stories import examples
 from tests.receiver.updates import KEY, release, update, version
 from tests.support import need_program
 
-TARGETS = ("update", "release", "state", "link", "fleet")
+TARGETS = ("update", "encrypted", "release", "state", "link", "fleet")
 _WINDOW = 8192
 _FLAGS = [
     "-std=c99",
@@ -64,6 +65,7 @@ def _write_inputs(folder):
     chance = random.Random(0)
     seeds = {
         "update": [bytes([64 + rig]) + sent for rig in range(4) for sent in updates],
+        "encrypted": [bytes([rig]) + form for rig in range(62, 66) for form in _sealed(updates)],
         "release": [signed, release(new, needs=needs), release(None, 6, action="clear")],
         "link": link_seeds(updates),
         "fleet": fleet_seeds(updates),
@@ -73,6 +75,15 @@ def _write_inputs(folder):
         (folder / f"{target}.corpus").mkdir()
         for number, content in enumerate(inputs):
             (folder / f"{target}.corpus" / str(number)).write_bytes(content)
+
+
+def _sealed(updates):
+    """Each update for both of fuzz_encrypted.c's ciphers, behind the byte that picks one."""
+    for plain in updates:
+        sealed, start = encrypt_update(plain, EncryptionKey(bytes(32))), release_size(plain)
+        pieces = (plain[at : at + 1024] + bytes(16) for at in range(start, len(plain), 1024))
+        yield b"\0" + sealed
+        yield b"\1" + sealed[: start + 30] + b"".join(pieces)
 
 
 def fuzz(folder, target, limit):

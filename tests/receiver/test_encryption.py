@@ -8,6 +8,7 @@ from blobtool.blob import PackOptions, pack
 from blobtool.update import EncryptionKey, Status, encrypt_update
 from tests.receiver.rig import Device, ffi, library
 from tests.receiver.updates import KEY, SECRET, patch, release, update, update_for, version
+from tests.released import build as released
 
 V1, V2, V3 = (version(n) for n in (1, 2, 3))
 RELEASE = len(release(V2))
@@ -142,3 +143,16 @@ def test_firmware_that_cannot_decrypt_does_not_start_and_take_plain_updates():
     device.config.decryption = never_filled_in
     status, device.config.decryption = device.boot(), ffi.NULL
     assert status == Status.CONFIG
+
+
+def test_the_released_receiver_refuses_an_encrypted_update_as_a_newer_format(tmp_path):
+    (tmp_path / "sealed").write_bytes(_sealed(None, V1, product="sim"))
+    script = """if True:
+        from device_agent.sim import SimDevice
+        device = SimDevice()
+        try:
+            device.install(open("sealed", "rb").read())
+        except Exception as error:
+            print(error.code, device.chip.writes + device.chip.erases)"""
+    assert released.python("-c", script, cwd=tmp_path).stdout.split() == ["72", "0"]
+    assert "encrypted" in Status(72).words

@@ -2,7 +2,14 @@
 
 from tests.receiver import fuzzers
 
-RUNS = {"update": 2000, "release": 5000, "state": 400, "link": 2000, "fleet": 1000}
+RUNS = {
+    "update": 2000,
+    "encrypted": 1000,
+    "release": 5000,
+    "state": 400,
+    "link": 2000,
+    "fleet": 1000,
+}
 
 
 def test_no_input_breaks_a_promise_or_trips_a_sanitizer(tmp_path):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from blobtool.release import load_public_key
-from blobtool.update import Status, split_update
+from blobtool.update import EncryptionKey, Status, split_update
 from tests.receiver.rig import Device, ffi
 from tests.support import ROOT
 
@@ -50,6 +50,14 @@ def test_an_interrupted_transfer_resumes_and_the_local_area_opens():
     assert device.send(UPDATE[:400]) == Status.NEED_INPUT
     assert device.lib.blob_offset(device.c.receiver) > 7168
     assert _runs(device.install(UPDATE)) == INDEX["new"]
+
+
+def test_firmware_that_gains_an_encryption_key_resumes_the_same_transfer():
+    device = _device("interrupted").decrypt_with(EncryptionKey(bytes(range(32))))
+    sealed = (GOLDEN / "encrypted.update").read_bytes()
+    assert device.send(sealed[:1400]) == Status.NEED_INPUT
+    assert device.lib.blob_offset(device.c.receiver) > 7168
+    assert _runs(device.install(sealed)) == INDEX["new"]
 
 
 @pytest.mark.parametrize(

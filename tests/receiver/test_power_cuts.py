@@ -23,6 +23,14 @@ def test_no_cut_loses_the_device(geometry, story):
 
 
 @pytest.mark.parametrize("story", STORIES)
+@pytest.mark.parametrize("geometry", ["mx25r6435f", "stm32l0", "stm32f4"])
+def test_no_cut_loses_the_device_in_an_encrypted_update(geometry, story):
+    tally = cut_through(geometry, story, cuts=20, encrypted=True)
+    assert tally.broken is None, f"after a cut in operation {tally.broken_at}"
+    assert tally.cuts_in_recovery > 0
+
+
+@pytest.mark.parametrize("story", STORIES)
 def test_no_cut_loses_the_device_if_torn_records_pass_for_steady(story):
     assert cut_through("mx25r6435f", story, lib=trusting()).broken is None
 

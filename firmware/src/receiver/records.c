@@ -1,13 +1,20 @@
 /* The state area: a log of whole records that moves through its banks in turn.
  *
- * A torn record can read as sound once, and a torn write can look erased. So the first commit after
- * boot opens a freshly erased bank, and a bank's first record is written twice: seeing any later
- * record proves that the first is whole. docs/design/receiver.md has the argument.
+ * Each commit appends the partition's whole state with a higher serial, and boot takes the sound
+ * record with the highest. A power cut leaves a torn record, which may read as sound at one boot
+ * and as erased at the next. So the first commit after boot never appends: it erases another bank
+ * and starts there. That erase must spare a record that is certainly whole. To show which one is, a
+ * bank's first record is written twice, since the second copy is begun only once the first is
+ * whole. The newest record with such a forerunner is the anchor, and its bank is never erased.
+ *
+ * docs/design/receiver.md says how many cuts this survives. firmware/tests/state_log.pml is a model
+ * of this file: change the two together.
  */
 #include "receiver_internal.h"
 
 #define MAGIC 0x545342u         /* "BST", and then the version */
 #define CRC_RESIDUE 0x2144DF1Cu /* the CRC of any bytes that end in their own CRC */
+#define FIRST_LEAP 2u           /* past a torn record behind the newest one that boot could read */
 #define SERIAL_LEAP 256u        /* past every torn record that boot could not read */
 #define BANKS_TRIED 3
 #ifndef REREADS /* the tests also do without, as if torn cells did not waver within a boot */
@@ -145,7 +152,10 @@ static blob_status write_at(blob_receiver *r, blob_partition_memory *p, uint32_t
                             blob_record *next, int checkpoint) {
     const blob_area *area = &p->layout->state;
     uint32_t leap = 1;
-    if (!(at & (p->bank - 1))) TRY(blob_area_erase(r, area, at, p->bank));
+    if (!(at & (p->bank - 1))) {
+        TRY(blob_area_erase(r, area, at, p->bank));
+        leap = FIRST_LEAP;
+    }
     if (at % STATE_PAGE == 0) {
         TRY(open_page(r, p, at, &next->journal, checkpoint));
         at += RECORDS_AT;

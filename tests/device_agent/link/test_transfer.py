@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from blobtool.blob import PackOptions, pack
-from blobtool.update import Status
+from blobtool.update import EncryptionKey, Status, encrypt_update
 from device_agent.link import LinkError, NoAnswer, Refused, Session
 from device_agent.sim import GEOMETRIES, DeviceSpec, LineSettings, SimDevice
 from device_agent.transports import PortLost
@@ -231,3 +231,25 @@ def test_a_port_that_returns_at_the_last_moment_gets_time_to_answer():
             Session(port, timeout=5)
         except PortLost:
             assert outage >= 50
+
+
+@pytest.mark.parametrize("buffer_size", [97, 4096])
+def test_a_host_without_the_key_carries_and_resumes_an_encrypted_update(buffer_size):
+    key, blob = EncryptionKey.generate(), noise(40_000)
+    device = small_device(encryption_key=key, buffer_size=buffer_size)
+    sealed = encrypt_update(update_to(blob), key)
+    port = device.connect(USB)
+    port.unplug_after(35_000)
+    with pytest.raises(PortLost):
+        Session(port).send(sealed)
+    device.reboot()
+    session = Session(device.connect(replace(USB, damage=1e-4)))
+    assert session.send(sealed).resumed_from > 16_000
+    assert session.wait(None, blob.sha256).state == "confirmed"
+    assert not session.status().abilities.allows_read
+
+
+def test_a_device_that_cannot_decrypt_says_so():
+    sealed = encrypt_update(update_to(noise(100)), EncryptionKey.generate())
+    with pytest.raises(Refused, match="it is encrypted"):
+        Session(small_device().connect(USB)).send(sealed)
