@@ -35,7 +35,9 @@ def thorough(geometry: str, story: str, seed: int, encrypted: bool) -> Tally:
     return total
 
 
-def tallies(geometry: str, everywhere: bool, seed: int, encrypted: bool) -> Iterator[tuple[str, Tally]]:
+def tallies(
+    geometry: str, everywhere: bool, seed: int, encrypted: bool
+) -> Iterator[tuple[str, Tally]]:
     for story in STORIES:
         if everywhere:
             yield story, thorough(geometry, story, seed, encrypted)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from benchmarks import footprint
-from benchmarks.footprint.measure import Footprint, measure
+from tests.firmware.footprint.measure import Footprint, measure
 
 KIB = 1024
 _HEADING = """\
@@ -64,12 +64,7 @@ FLEET = Build("the fleet client adds, with four metrics", [], [], {"code": 3 * K
 
 
 def excesses(build: Build, found: Footprint) -> list[str]:
-    over = [
-        f"{name} is {getattr(found, name) - limit:,} bytes over its budget"
-        for name, limit in build.budget.items()
-        if getattr(found, name) > limit
-    ]
-    return [f"{build.name}: {words}" for words in (*over, *found.faults)]
+    return [f"{build.name}: {words}" for words in found.excesses(build.budget)]
 
 
 def row(build: Build, found: Footprint) -> str:

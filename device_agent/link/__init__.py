@@ -1,13 +1,11 @@
 """The host's side of the serial link: a session with one device, over any transport."""
 
 from blobtool.update import DeviceReport as Status
-from blobtool.update import Running
-from device_agent.link.connect import open_session
 from device_agent.link.errors import LinkError, NoAnswer, Refused
 from device_agent.link.messages import LocalInfo
 from device_agent.link.outcome import Outcome
 from device_agent.link.reading import LocalData
-from device_agent.link.session import Session
+from device_agent.link.session import Session, open_session
 from device_agent.link.transfer import OnProgress, Transfer
 
 __all__ = [
@@ -18,7 +16,6 @@ __all__ = [
     "OnProgress",
     "Outcome",
     "Refused",
-    "Running",
     "Session",
     "Status",
     "Transfer",

@@ -6,12 +6,10 @@ import random
 from collections.abc import Iterator, Sequence
 
 from device_agent.link import messages
-from device_agent.link.batch import Batch
-from device_agent.link.diagnosis import explain_silence
-from device_agent.link.errors import LinkError, NoAnswer
+from device_agent.link.errors import LinkError, NoAnswer, explain_silence
 from device_agent.link.framing import DELIMITER, FrameReader, frame
 from device_agent.link.messages import Answer, Command
-from device_agent.link.window import frame_time
+from device_agent.link.window import Batch, frame_time
 from device_agent.transports import PortError, PortLost, Transport
 
 _SHORTEST_WAIT = 0.2

@@ -1,6 +1,14 @@
-"""The ways in which talking to a device fails."""
+"""The ways in which talking to a device fails, and their words."""
+
+import re
 
 from blobtool.errors import BlobtoolError
+
+_ESCAPE_SEQUENCE = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
+_NO_RECEIVER = (
+    "the firmware has no receiver on this port. Build it with blob_link, and call "
+    "blob_link_receive and blob_link_step."
+)
 
 
 class LinkError(BlobtoolError):
@@ -25,3 +33,35 @@ def garbled(what: str) -> LinkError:
 
 def forbidden(what: str, flag: str) -> LinkError:
     return LinkError(f"the device does not allow {what}. Its firmware must set {flag}.")
+
+
+def explain_silence(port: str, noise: bytes, echoed: bool) -> str:
+    """Why a port gave no answer, judged from what did arrive."""
+    if echoed:
+        return f"{port} only echoes what it is sent, so {_NO_RECEIVER}"
+    if not noise:
+        return (
+            f"no answer from {port}. Check that the device is powered, that its firmware runs "
+            "the receiver on this port, and that --baud is its baud rate."
+        )
+    if _is_text(noise):
+        return f'{port} prints text ("{_last_line(noise)}") but no answer, so {_NO_RECEIVER}'
+    return (
+        f"{port} sends only unreadable bytes, so the baud rate is probably wrong. "
+        "Give the firmware's with --baud."
+    )
+
+
+def _is_text(noise: bytes) -> bool:
+    text = _decode(noise)
+    readable = sum(c != "\ufffd" and (c.isprintable() or c.isspace()) for c in text)
+    return readable > 0.9 * len(text)
+
+
+def _last_line(noise: bytes) -> str:
+    lines = [line.strip() for line in _decode(noise).splitlines() if line.strip()]
+    return "".join(filter(str.isprintable, lines[-1]))[:60] if lines else ""
+
+
+def _decode(noise: bytes) -> str:
+    return _ESCAPE_SEQUENCE.sub(b"", noise).decode(errors="replace")

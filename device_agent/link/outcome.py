@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from blobtool.release import Failure, Partition
-from blobtool.update import Status as Code
-from blobtool.update import describe_status
+from blobtool.update import Status, describe_status
 from device_agent.link.errors import Refused
 
 
@@ -16,27 +15,27 @@ class Outcome:
     """Why it was reverted, if the device says."""
 
 
-def outcome_of(place: Partition, sha256: str) -> Outcome:
+def outcome_of(partition: Partition, sha256: str) -> Outcome:
     """Where a model stands that the device has taken."""
-    if place.trial == sha256:
+    if partition.trial == sha256:
         return Outcome("trial")
-    if place.pending == sha256:
+    if partition.pending == sha256:
         return Outcome("pending")
-    if place.active == sha256:
+    if partition.active == sha256:
         return Outcome("confirmed")
-    if place.updating and place.slots == 1:
+    if partition.updating and partition.slots == 1:
         return Outcome("pending")  # It is being copied into the slot.
-    failure = place.last_failure
+    failure = partition.last_failure
     return Outcome("reverted", failure if failure and failure.sha256 in (None, sha256) else None)
 
 
 def refusal(code: int, encrypted: bool = False) -> Refused:
-    if code == Code.CODEC and encrypted:
+    if code == Status.CODEC and encrypted:
         return Refused(
             code,
             "the device refused the update: it is encrypted, and the device holds no encryption "
             f"key or lacks the patch's codec (code {code}). `blob-agent status` shows what it has.",
         )
-    if code == Code.NEED_INPUT:
+    if code == Status.NEED_INPUT:
         return Refused(code, "the update is cut short. Copy or export it again.")
     return Refused(code, f"the device refused the update: {describe_status(code)}")

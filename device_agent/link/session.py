@@ -4,22 +4,24 @@ from dataclasses import replace
 from typing import Self
 
 from blobtool.release import Release
-from blobtool.update import DeviceReport, ReportError, is_encrypted, parse_report
-from blobtool.update import Status as Code
+from blobtool.update import DeviceReport, ReportError, Status, is_encrypted, parse_report
 from device_agent.link import messages
 from device_agent.link.channel import Channel
-from device_agent.link.errors import LinkError, forbidden, garbled
+from device_agent.link.errors import LinkError, NoAnswer, forbidden, garbled
 from device_agent.link.messages import Area, Command, LocalInfo
 from device_agent.link.outcome import Outcome, outcome_of, refusal
 from device_agent.link.reading import LocalData, ModelReader, Source
 from device_agent.link.transfer import OnProgress, Transfer, transfer
-from device_agent.transports import Transport
+from device_agent.transports import SerialSettings, SerialTransport, Transport, open_transport
 
 TIMEOUT = 5.0
 
 _MOST_RESTARTS = 5
 """In a row without getting further."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+# Never 1200: that rate sends Arduino-style boards into their bootloader.
+_USUAL_RATES = (115200, 921600, 460800, 230400, 1_000_000, 2_000_000, 57600, 9600)
+_OTHER_RATE_TIMEOUT = 0.15
 
 
 class Session:
@@ -66,12 +68,12 @@ class Session:
             if result.status == messages.NOT_BEGUN:
                 self._greet()
                 if result.all_sent and self._has_arrived(release):
-                    result = replace(result, status=Code.OK)
-            if result.status == Code.OK:
+                    result = replace(result, status=Status.OK)
+            if result.status == Status.OK:
                 if progress:
                     progress(len(update), len(update))
                 return result
-            if result.status not in (messages.NOT_BEGUN, Code.INTERRUPTED):
+            if result.status not in (messages.NOT_BEGUN, Status.INTERRUPTED):
                 raise refusal(result.status, is_encrypted(update))
             restarts = 0 if result.reached > furthest else restarts + 1
             furthest = max(furthest, result.reached)
@@ -83,8 +85,8 @@ class Session:
         """Wait until the model is confirmed or dropped. After `timeout`, say where it stands."""
         deadline, pause = self.now() + timeout, _FIRST_PAUSE
         while True:
-            place = self._status_by(deadline).abilities.partition(partition)
-            outcome = outcome_of(place, sha256)
+            reported = self._status_by(deadline).abilities.partition(partition)
+            outcome = outcome_of(reported, sha256)
             if outcome.state in ("confirmed", "reverted") or self.now() >= deadline:
                 return outcome
             self._channel.pause(pause)
@@ -97,15 +99,15 @@ class Session:
     def reader(self, partition: str | None = None, *, spare: bool = False) -> ModelReader:
         """For the running model, or for the one in the other slot."""
         status = self.status()
-        place = status.abilities.partition(partition)
+        reported = status.abilities.partition(partition)
         if not status.abilities.allows_read:
             raise forbidden("reading the model back", "BLOB_ALLOW_READ")
-        source = self._source(status, place.name, Area.SPARE if spare else Area.MODEL)
-        if spare and place.spare:
-            return ModelReader(source, place.spare, status.spare_sizes[place.name])
-        if not spare and (model := status.running.get(place.name)):
+        source = self._source(status, reported.name, Area.SPARE if spare else Area.MODEL)
+        if spare and reported.spare:
+            return ModelReader(source, reported.spare, status.spare_sizes[reported.name])
+        if not spare and (model := status.running.get(reported.name)):
             return ModelReader(source, model.sha256, model.size)
-        raise LinkError(f"the partition {place.name} holds no model. Flash one first.")
+        raise LinkError(f"the partition {reported.name} holds no model. Flash one first.")
 
     def local(self, partition: str | None = None) -> LocalInfo | None:
         """Describe what the firmware has saved in the local area, if anything."""
@@ -136,5 +138,43 @@ class Session:
         """The device may have finished, and restarted before its answer got here."""
         if release.sha256 is None:
             return False
-        place = self.status().abilities.partition(release.partition)
-        return release.sha256 in (place.pending, place.trial, place.active)
+        reported = self.status().abilities.partition(release.partition)
+        return release.sha256 in (reported.pending, reported.trial, reported.active)
+
+
+def open_session(
+    port: str, baud: int = 115200, *, dtr: bool = True, timeout: float = TIMEOUT
+) -> Session:
+    """Open `/dev/ttyACM0`, `COM3`, `tcp://HOST:PORT` or a pyserial URL, and greet the device."""
+    transport = open_transport(port, SerialSettings(baud, dtr))
+    try:
+        return _greet(transport, baud, timeout)
+    except BaseException:
+        transport.close()
+        raise
+
+
+def _greet(transport: Transport, baud: int, timeout: float) -> Session:
+    try:
+        return Session(transport, timeout)
+    except NoAnswer:
+        if isinstance(transport, SerialTransport) and (rate := _other_rate(transport, baud)):
+            raise NoAnswer(
+                f"the device on {transport.name} answers at {rate} baud, not at {baud}. "
+                f"Give --baud {rate}."
+            ) from None
+        raise
+
+
+def _other_rate(transport: SerialTransport, tried: int) -> int | None:
+    """A rate at which the device answers, unless it has merely woken up late."""
+    others = (rate for rate in _USUAL_RATES if rate != tried)
+    found = next((rate for rate in others if _answers_at(transport, rate)), None)
+    return None if found is None or _answers_at(transport, tried) else found
+
+
+def _answers_at(transport: SerialTransport, rate: int) -> bool:
+    try:
+        return transport.set_baud(rate) and bool(Session(transport, _OTHER_RATE_TIMEOUT))
+    except NoAnswer:
+        return False

@@ -5,7 +5,8 @@
  * repeated reads included, or not at all: spin tries both. It also tries every place for each cut,
  * and restarts between commits, which do not count as cuts.
  *
- * Every commit raises the floor. tests/receiver/state_log.py runs the model.
+ * Every commit raises the floor, and there may be any number of them.
+ * tests/receiver/state_log.py runs the model.
  */
 #ifndef BANKS
 #define BANKS 3
@@ -16,9 +17,6 @@
 #ifndef CUTS
 #define CUTS 4
 #endif
-#ifndef COMMITS /* that finish. After a lap of the banks, nothing torn is left */
-#define COMMITS BANKS
-#endif
 #ifndef FIRST_LEAP /* of the serial, for a bank's first record. The first release had 1 */
 #define FIRST_LEAP 2
 #endif
@@ -26,7 +24,6 @@
 /* What must hold at every boot. */
 #define REPORTED 1  /* the floor is no lower than an earlier boot reported */
 #define COMMITTED 2 /* the floor is no lower than the last commit that finished */
-#define ANY_RECORD 3 /* some record is left, however old */
 #ifndef PROMISE
 #define PROMISE COMMITTED
 #endif
@@ -44,7 +41,7 @@ typedef Record {
 }
 
 Record flash[SIZE];
-byte cuts, commits, promised;
+byte cuts, promised;
 
 /* RAM, named as in records.c. */
 short serial, anchor_serial;
@@ -83,10 +80,10 @@ inline put_record(leap) {
         flash[place].serial = serial; flash[place].floor = floor; flash[place].repeat = repeat
     }
     if
-    :: printf("write record %d.%d with floor %d\n", BANK(place), place % PLACES, floor)
+    :: printf("write record %d.%d\n", BANK(place), place % PLACES)
     :: d_step {
            cuts < CUTS;
-           printf("CUT while writing record %d.%d with floor %d\n", BANK(place), place % PLACES, floor);
+           printf("CUT while writing record %d.%d\n", BANK(place), place % PLACES);
            flash[place].torn = 1;
            cuts++
        }
@@ -145,6 +142,24 @@ inline promise(kind) {
     promised = (PROMISE <= kind && floor > promised -> floor : promised)
 }
 
+/* Only differences count, so serials and floors are moved down to keep the states finite. A floor
+ * of 1 is then the promised one, and 0 stands for all lower ones. */
+inline rebase() {
+    d_step {
+        anchor_serial = serial;
+        for (i : 0 .. SIZE - 1) {
+            anchor_serial = (flash[i].serial && flash[i].serial < anchor_serial -> flash[i].serial
+                                                                                 : anchor_serial)
+        }
+        for (i : 0 .. SIZE - 1) {
+            flash[i].serial = (flash[i].serial -> flash[i].serial - anchor_serial + 1 : 0);
+            flash[i].floor = (flash[i].floor >= promised -> flash[i].floor - promised + 1 : 0)
+        }
+        serial = serial - anchor_serial + 1; floor = floor - promised + 1; promised = 1;
+        anchor_serial = 0; i = 0
+    }
+}
+
 active proctype device() {
     d_step { /* A device in use: every bank is whole, and the last one is the newest. */
         for (i : 0 .. SIZE - 1) {
@@ -152,22 +167,24 @@ active proctype device() {
             flash[i].floor = (BANK(i) == BANKS - 1);
             flash[i].repeat = !IS_FIRST(i)
         }
-        promised = (PROMISE != ANY_RECORD)
+        promised = 1
     }
 restart:
     clear_ram();
     atomic {
         scan();
-        printf("boot: the newest record is %d.%d with floor %d, and the anchor is in bank %d\n",
-               BANK(at), at % PLACES, floor, BANK(anchor));
-        assert(serial && floor >= promised)
+        if
+        :: serial -> printf("boot takes record %d.%d, and its anchor is in bank %d\n", BANK(at),
+                            at % PLACES, BANK(anchor))
+        :: else -> printf("boot finds no record\n")
+        fi;
+        assert(floor >= promised)
     }
     do
     :: atomic {
            if
            :: repeat -> /* the application runs, and commits */
               promise(REPORTED);
-end:          commits < COMMITS;
               floor++
            :: else /* boot commits a record again that is not a repeat */
            fi;
@@ -177,8 +194,8 @@ end:          commits < COMMITS;
            :: !repeat -> repeat = 1; append()
            :: else
            fi;
-           commits++;
-           promise(COMMITTED)
+           promise(COMMITTED);
+           rebase()
        }
     :: repeat -> promise(REPORTED); goto restart
     od

@@ -23,8 +23,17 @@ def counterexample(**settings):
 
         shutil.copy(MODEL, folder)
         run(*spin, "-a", MODEL.name)
-        run(need_program("cc"), "-w", "-O1", "-DSAFETY", "-DNOREDUCE", "-DMEMLIM=2000", "-opan", "pan.c")
-        verdict = run("./pan", "-E", "-w22").stdout
+        run(
+            need_program("cc"),
+            "-w",
+            "-O1",
+            "-DSAFETY",
+            "-DNOREDUCE",
+            "-DMEMLIM=2000",
+            "-opan",
+            "pan.c",
+        )
+        verdict = run("./pan", "-w22", "-m1000000").stdout
         if "assertion violated" not in verdict:
             assert "errors: 0" in verdict, verdict
             assert not re.search("not completed|too small", verdict), verdict

@@ -142,3 +142,26 @@ def test_an_unreadable_checkpoint_is_given_up_only_if_the_update_can_start_again
     device.chip.bad_size = 0
     assert (device.boot(), device.finish()) == (Status.OK, Status.OK)
     assert (device.install(sent) if slots == 2 else device).model() == version(2).data
+
+
+def test_a_new_bank_outranks_a_torn_record_that_boot_could_not_see(device):
+    last = device.config.memory[0].record.serial
+    device.boot()
+    assert device.send(update(None, SMALL[0])[:-10]) == Status.NEED_INPUT
+    second = device.record_offset()
+    assert struct.unpack("<I", device.flash[second - 124 : second - 120]) == (last + 2,)
+
+
+def test_boot_reads_only_the_records_again_that_could_be_its_anchor(device):
+    for n in range(11):
+        device.install(update(None, SMALL[n % 2]))
+    read, state, reads = device.chip.flash.read, device.layout.state, []
+
+    @ffi.callback("int(void *, uint32_t, uint8_t *, uint32_t)")
+    def counting(user, offset, to, size):
+        reads.append(offset - state.offset in range(state.size))
+        return read(user, offset, to, size)
+
+    device.chip.flash.read = counting
+    assert device.boot() == Status.OK
+    assert 24 + 32 <= sum(reads) <= 24 + 2 * 32

@@ -64,7 +64,7 @@ def test_a_port_without_a_receiver_is_explained(reply, words):
 
 
 def test_the_right_baud_rate_is_found_and_named(monkeypatch):
-    monkeypatch.setattr("device_agent.link.connect._GLANCE", 1.0)
+    monkeypatch.setattr("device_agent.link.session._OTHER_RATE_TIMEOUT", 1.0)
     device = small_device()
 
     def reply(data, rate):

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.footprint.stack import CallGraph, Chain, depth
+from tests.firmware.footprint.stack import CallGraph, Chain, depth
+from tests.support import ROOT
 
-FIRMWARE = Path(__file__).resolve().parents[2] / "firmware"
+FIRMWARE = ROOT / "firmware"
 _TARGET = ["-mcpu=cortex-m4", "-mthumb", "-Os", "-ffunction-sections", "-fdata-sections"]
 _STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror"]
 _FORBIDDEN = re.compile(r"\b(_?malloc\w*|_sbrk|__aeabi_(?:[fd]\w+|\w+2[fd]))\b")
@@ -33,6 +34,14 @@ class Footprint:
     @property
     def stack(self) -> int:
         return depth(self.chain)
+
+    def excesses(self, budget: dict[str, int]) -> list[str]:
+        over = [
+            f"{name} is {getattr(self, name) - limit:,} bytes over its budget"
+            for name, limit in budget.items()
+            if getattr(self, name) > limit
+        ]
+        return over + self.faults
 
 
 def measure(folders: list[str], defines: list[str], uncalled: tuple[str, ...] = ()) -> Footprint:

@@ -2,9 +2,8 @@
 
 import pytest
 
-from benchmarks.footprint import measure
-from benchmarks.footprint.__main__ import Build, excesses
-from benchmarks.footprint.stack import Unbounded
+from tests.firmware.footprint import measure
+from tests.firmware.footprint.stack import Unbounded
 from tests.support import need_program
 
 THROUGH_A_POINTER = """
@@ -35,8 +34,8 @@ def test_the_stack_bound_follows_pointers(footprint_of):
     assert [name for name, _ in found.chain] == ["blob_work", "call", "deep"]
     assert 1100 <= found.stack < 1150
     assert found.ram == 100
-    [problem] = excesses(Build("it", [], [], {"code": 1024, "stack": 1024}), found)
-    assert problem.startswith("it: stack is")
+    [problem] = found.excesses({"code": 1024, "stack": 1024})
+    assert problem.startswith("stack is")
 
 
 def test_globals_and_floats_are_faults(footprint_of):
