@@ -48,7 +48,7 @@ BUILDS = [
         "two slots, and encrypted updates",
         [*_RECEIVER, "link", "decryption"],
         [*_TWO_SLOTS[:-1], "WITH_LINK", "WITH_DECRYPTION"],
-        {"code": 17 * KIB, "ram": 6 * KIB + 256, "stack": KIB + 128},
+        {"code": 17 * KIB, "ram": 6 * KIB + 256, "stack": KIB},
         ("blob_copy_model",),
     ),
     Build(

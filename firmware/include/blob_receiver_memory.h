@@ -90,6 +90,7 @@ typedef struct {
 
 typedef struct {
     uint8_t phase, pass, outcome, key;
+    blob_release release;
     blob_partition_memory *partition;
     blob_source_memory *target, *base;
     const uint8_t *in; /* during a step, the bytes from `offset` on */
@@ -102,7 +103,6 @@ typedef struct {
     uint32_t copied;       /* one slot: bytes that have gone from scratch to the slot */
     uint32_t bank;         /* and the size of a bank of scratch */
     uint32_t erases;
-    blob_release release;
 } blob_job;
 
 #endif

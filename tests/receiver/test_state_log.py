@@ -1,4 +1,4 @@
-"""How many cuts the state log survives, by spin. `python -m benchmarks.state_log` has more banks."""
+"""How many cuts the state log survives. `python -m benchmarks.state_log` tries more banks."""
 
 import pytest
 

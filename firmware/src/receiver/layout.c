@@ -17,7 +17,7 @@ NOT_INLINED static const blob_area *area_at(const blob_config *config, uint32_t 
 }
 
 /* Also lowers the chunk to the area's smallest sector, so that no chunk spans two. */
-static blob_status check_area(blob_receiver *r, const blob_area *area) {
+NOT_INLINED static blob_status check_area(blob_receiver *r, const blob_area *area) {
     const blob_flash *flash = area->flash;
     uint32_t at = 0;
     if (!flash || !flash->read || !flash->program || !flash->erase) return BLOB_E_CONFIG;

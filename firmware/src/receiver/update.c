@@ -10,7 +10,7 @@ blob_status blob_begin(blob_receiver *r) {
     return BLOB_OK;
 }
 
-static uint32_t plain_offset(const blob_receiver *r) {
+NOT_INLINED static uint32_t plain_offset(const blob_receiver *r) {
     /* Once the whole body is staged, job.offset follows that copy. */
     return uses_ring(r) ? r->job.body + r->head.patch.body_size : r->job.offset;
 }
