@@ -99,18 +99,18 @@ typedef struct {
     const uint8_t *active;    /* what blob_hold gives */
     const uint8_t *confirmed; /* the same, but in a trial what a revert goes back to */
     const uint8_t *pending;
-    const uint8_t *target;  /* the complete blob that the next update overwrites */
+    const uint8_t *target; /* the complete blob that the next update overwrites */
     const uint8_t *builtin;
     const uint8_t *dropped; /* the model that `reason` is about, while it is known */
     uint32_t active_size, target_size;
-    uint32_t sequence;    /* of the active model's release */
-    uint32_t capacity;    /* the largest blob that fits with any release */
-    uint32_t window;      /* one slot: the largest window of a patch; two slots: 0 */
-    uint32_t staging;     /* one slot: the largest patch body that can be staged */
-    uint32_t detail;      /* from blob_revert */
-    blob_status reason;   /* why a model was dropped or passed over at boot; else BLOB_OK */
+    uint32_t sequence;  /* of the active model's release */
+    uint32_t capacity;  /* the largest blob that fits with any release */
+    uint32_t window;    /* one slot: the largest window of a patch; two slots: 0 */
+    uint32_t staging;   /* one slot: the largest patch body that can be staged */
+    uint32_t detail;    /* from blob_revert */
+    blob_status reason; /* why a model was dropped or passed over at boot; else BLOB_OK */
     blob_key_report keys[BLOB_KEYS];
-    uint8_t source;   /* of the active model: a blob_source */
+    uint8_t source; /* of the active model: a blob_source */
     uint8_t target_slot;
     uint8_t trial;    /* the active model is on trial */
     uint8_t updating; /* an update has started writing and has not finished */

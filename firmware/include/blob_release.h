@@ -45,13 +45,13 @@ typedef struct {
 
 typedef enum {
     BLOB_RELEASE_OK = 0,
-    BLOB_RELEASE_E_FOREIGN = 1,   /* not a release */
-    BLOB_RELEASE_E_NEWER = 2,     /* an unknown version, algorithm or action */
-    BLOB_RELEASE_E_DAMAGED = 3,   /* breaks the format */
+    BLOB_RELEASE_E_FOREIGN = 1, /* not a release */
+    BLOB_RELEASE_E_NEWER = 2,   /* an unknown version, algorithm or action */
+    BLOB_RELEASE_E_DAMAGED = 3, /* breaks the format */
     BLOB_RELEASE_E_UNSIGNED = 4,
-    BLOB_RELEASE_E_KEY = 5,       /* signed by another key */
+    BLOB_RELEASE_E_KEY = 5, /* signed by another key */
     BLOB_RELEASE_E_SIGNATURE = 6,
-    BLOB_RELEASE_E_CRYPTO = 7,    /* a hash callback failed */
+    BLOB_RELEASE_E_CRYPTO = 7, /* a hash callback failed */
     BLOB_RELEASE_E_PRODUCT = 8,
     BLOB_RELEASE_E_PARTITION = 9,
     /* Unmet needs: the need's number plus 10. */

@@ -37,8 +37,8 @@ enum {
     BLOB_E_BASE = 69,     /* the patch is for a base that the device does not run */
     BLOB_E_MISMATCH = 70, /* the patch's result is not the release's blob */
     BLOB_E_NOT_PATCH = 71,
-    BLOB_E_CODEC = 72,       /* of a newer format, or encrypted and the device has no key */
-    BLOB_E_STATE_NEWER = 73, /* newer firmware wrote the partition's state */
+    BLOB_E_CODEC = 72,          /* of a newer format, or encrypted and the device has no key */
+    BLOB_E_STATE_NEWER = 73,    /* newer firmware wrote the partition's state */
     BLOB_E_NOT_ENCRYPTED = 74,  /* the device holds an encryption key, and the patch is plain */
     BLOB_E_ENCRYPTION_KEY = 75, /* encrypted for another key */
 

@@ -58,9 +58,9 @@ blob_view_status blob_view_open(blob_view *view, const void *base, uint32_t size
 /* ---- Tensors ---- */
 
 typedef struct {
-    const void *data; /* NULL for an activation */
-    uint32_t size;    /* in bytes */
-    int type;         /* BLOB_INT8 and so on */
+    const void *data;         /* NULL for an activation */
+    uint32_t size;            /* in bytes */
+    int type;                 /* BLOB_INT8 and so on */
     uint32_t subgraph, index; /* its place in the model */
     int trainable;
     const char *name;
@@ -106,8 +106,8 @@ typedef enum {
 
 typedef struct {
     blob_value_type type; /* of a list: that of its items */
-    uint32_t count;     /* items; 1 unless it is a list */
-    const uint8_t *data; /* a zero byte follows, so text and text files are C strings */
+    uint32_t count;       /* items; 1 unless it is a list */
+    const uint8_t *data;  /* a zero byte follows, so text and text files are C strings */
     uint32_t size;
 } blob_value;
 

@@ -18,8 +18,8 @@ typedef struct {
     uint32_t address;
     uint32_t write_size, sector_size;
     const blob_sectors *first_sectors;
-    uint8_t erased; /* 0xFF or 0x00 */
-    uint8_t quirks; /* NOR_... */
+    uint8_t erased;                    /* 0xFF or 0x00 */
+    uint8_t quirks;                    /* NOR_... */
     uint32_t erase_us;                 /* for a sector of sector_size */
     uint32_t program_us, program_size; /* so long for so many bytes; times are 0 where unknown */
 } nor_geometry;
@@ -34,11 +34,11 @@ typedef struct nor {
     uint8_t *cells, *shadow;
 
     /* The caller may set these at any time. */
-    uint32_t cut_in;               /* n > 0: the power fails in the nth write or erase from now */
-    uint32_t random;               /* the seed of all that is arbitrary */
-    uint32_t bad_offset, bad_size; /* reads that touch this range fail until it is erased */
-    uint32_t worn_offset, worn_size;  /* writes and erases that touch this range fail */
-    uint32_t *wear;                   /* NULL, or an erase count for each nor_sector_index */
+    uint32_t cut_in;                 /* n > 0: the power fails in the nth write or erase from now */
+    uint32_t random;                 /* the seed of all that is arbitrary */
+    uint32_t bad_offset, bad_size;   /* reads that touch this range fail until it is erased */
+    uint32_t worn_offset, worn_size; /* writes and erases that touch this range fail */
+    uint32_t *wear;                  /* NULL, or an erase count for each nor_sector_index */
     void (*during)(struct nor *chip); /* NULL, or called amid each write, like an interrupt */
 
     /* And read or zero these. */

@@ -1,7 +1,8 @@
 /* Any bytes as an update to a device that holds an encryption key. The first byte picks the device
  * and the size of the transport's pieces, and the second the cipher:
  *   even  AES-GCM, which no mutation gets past. Only a piece that passed may lead to a write.
- *   odd   one that passes every piece as it is, so that any plain bytes reach the code behind it. */
+ *   odd   one that passes every piece as it is, so that any plain bytes reach the code behind it.
+ */
 #include "blob_bearssl.h"
 #include "fuzz_rigs.h"
 

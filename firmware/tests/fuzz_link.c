@@ -1,5 +1,6 @@
 /* Any traffic on the line. Two bytes pick the device, what it allows, and the link's buffer. Then
- * come pieces: a byte of options, a size, and that many bytes, sent as a good frame or as they are. */
+ * come pieces: a byte of options, a size, and that many bytes, sent as a good frame or as they are.
+ */
 #include <stdlib.h>
 
 #include "fuzz_rigs.h"
@@ -77,7 +78,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     rig *device;
     if (size < 2) return 0;
     device = fuzz_rig(data[0]);
-    device->config.allow = BLOB_ALLOW_UNSIGNED | (data[0] >> 2 & (BLOB_ALLOW_READ | BLOB_ALLOW_PULL));
+    device->config.allow =
+        BLOB_ALLOW_UNSIGNED | (data[0] >> 2 & (BLOB_ALLOW_READ | BLOB_ALLOW_PULL));
     config.receiver = device->receiver;
     config.write = to_host;
     config.buffer_size = (uint16_t)(BLOB_LINK_BUFFER_MIN + 3 * data[1]);

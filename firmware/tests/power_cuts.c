@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define MOST_CUTS 5 /* in one telling of a story */
+#define MOST_CUTS 5         /* in one telling of a story */
 #define RESEND_LIMIT 12288u /* 16 KiB, less what a link has in flight */
 #define LOCAL_SIZE 700u
 #define MOST_ROUNDS 8
@@ -156,8 +156,10 @@ static int live(witness *w) {
         blob_report report;
         blob_describe(w->device->receiver, 0, &report);
         if (is_over(w, &report)) return save_local(w, LOCAL_SIZE);
-        going = expect(w, round < MOST_ROUNDS, "the story ends") &&
-                (report.trial ? judge(w) : report.pending ? activate(w) : transfer(w));
+        going =
+            expect(w, round < MOST_ROUNDS, "the story ends") && (report.trial     ? judge(w)
+                                                                 : report.pending ? activate(w)
+                                                                                  : transfer(w));
     }
     return 0;
 }

@@ -11,7 +11,12 @@
 #define ENVELOPE_VERSION 2
 #define SEALED_SIZE (BLOB_PIECE_SIZE + BLOB_MAC_SIZE)
 
-enum { ENVELOPE_AT_VERSION = 4, ENVELOPE_AT_KEY_ID = 6, ENVELOPE_AT_NONCE = 14, ENVELOPE_AT_SIZE = 26 };
+enum {
+    ENVELOPE_AT_VERSION = 4,
+    ENVELOPE_AT_KEY_ID = 6,
+    ENVELOPE_AT_NONCE = 14,
+    ENVELOPE_AT_SIZE = 26
+};
 
 /* Copies what the input has of the `size` bytes from `start` on, and says whether all are here. */
 static int gather(blob_decryption *d, blob_input *input, uint8_t *to, uint32_t start,
@@ -79,7 +84,8 @@ static blob_status step_encrypted(blob_receiver *r, blob_input *input) {
         d->offset = job->offset;
         return status;
     }
-    if (job->phase == PHASE_HEADER && d->offset < job->release.size + (uint32_t)BLOB_ENVELOPE_SIZE) {
+    if (job->phase == PHASE_HEADER &&
+        d->offset < job->release.size + (uint32_t)BLOB_ENVELOPE_SIZE) {
         status = take_envelope(r, d, input);
     } else {
         blob_input plain;

@@ -38,7 +38,8 @@ static blob_status read_spare(blob_receiver *receiver, uint32_t partition, uint3
     blob_describe(receiver, partition, &report);
     if (at > report.target_size || size > report.target_size - at) return BLOB_E_RANGE;
     slot = &receiver->config->partitions[partition].slots[report.target_slot];
-    return slot->flash->read(slot->flash->user, slot->offset + at, to, size) ? BLOB_E_READ : BLOB_OK;
+    return slot->flash->read(slot->flash->user, slot->offset + at, to, size) ? BLOB_E_READ
+                                                                             : BLOB_OK;
 }
 
 static blob_status read_piece(blob_receiver *receiver, const link_request *request, uint32_t at,
@@ -54,7 +55,8 @@ static blob_status read_piece(blob_receiver *receiver, const link_request *reque
     return BLOB_E_FORBIDDEN;
 }
 
-/* Sends bytes, or with a block size the CRC of each block, so a host can read only what it lacks. */
+/* Sends bytes, or with a block size the CRC of each block, so a host can read only what it lacks.
+ */
 static blob_status send_bytes(link_writer *out, const link_request *request) {
     uint8_t piece[PIECE];
     uint32_t done = 0, crc = 0;
@@ -100,28 +102,18 @@ static blob_status describe_local(link_writer *out, const link_request *request)
 static blob_status carry_out(blob_link *link, const link_request *request, link_writer *out) {
     blob_status status;
     switch (request->command) {
-    case LINK_BUSY:
-        return BLOB_BUSY;
-    case LINK_HELLO:
-        greet(out);
-        return BLOB_OK;
-    case LINK_REPORT:
-        report(out);
-        return BLOB_OK;
+    case LINK_BUSY: return BLOB_BUSY;
+    case LINK_HELLO: greet(out); return BLOB_OK;
+    case LINK_REPORT: report(out); return BLOB_OK;
     case LINK_BEGIN:
         status = blob_begin(link->config->receiver);
         link->begun = status == BLOB_OK;
         return status;
     case LINK_DATA:
-    case LINK_POLL:
-        tell_progress(out);
-        return link->begun ? link->status : LINK_E_NOT_BEGUN;
-    case LINK_READ:
-        return BLOB_WITH_READ ? send_bytes(out, request) : BLOB_E_FORBIDDEN;
-    case LINK_LOCAL:
-        return describe_local(out, request);
-    default:
-        return LINK_E_UNKNOWN;
+    case LINK_POLL: tell_progress(out); return link->begun ? link->status : LINK_E_NOT_BEGUN;
+    case LINK_READ: return BLOB_WITH_READ ? send_bytes(out, request) : BLOB_E_FORBIDDEN;
+    case LINK_LOCAL: return describe_local(out, request);
+    default: return LINK_E_UNKNOWN;
     }
 }
 

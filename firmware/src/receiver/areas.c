@@ -110,8 +110,8 @@ blob_status blob_area_append(blob_receiver *r, const blob_area *area, uint32_t o
     return blob_area_program(r, area, offset, from, size);
 }
 
-blob_status blob_hash_step(blob_receiver *r, const blob_source_memory *source,
-                           const uint8_t *hash, uint32_t compared) {
+blob_status blob_hash_step(blob_receiver *r, const blob_source_memory *source, const uint8_t *hash,
+                           uint32_t compared) {
     const blob_crypto *crypto = r->config->crypto;
     uint8_t *spare = r->spare;
     uint32_t at = r->job.cursor;

@@ -78,7 +78,7 @@ void blob_let_go(blob_receiver *r, blob_model *model) {
 
 /* The record changes in RAM even if the commit fails: the model must not run either way. */
 NOT_INLINED static blob_status drop(blob_receiver *r, blob_partition_memory *p, blob_status reason,
-                        uint32_t detail) {
+                                    uint32_t detail) {
     p->record.slot_state[(p->pending ? p->pending : p->active)->index] = SLOT_DROPPED;
     p->record.reason = (uint8_t)reason;
     p->record.detail = detail;

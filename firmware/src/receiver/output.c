@@ -73,8 +73,8 @@ static blob_status make_payload(blob_receiver *r, uint32_t room) {
     buffers.out = r->output + job->filled;
     buffers.out_size = room;
     if (uses_ring(r)) {
-        TRY(blob_area_read(&job->partition->layout->staging, job->offset - job->body,
-                           r->spare, given));
+        TRY(blob_area_read(&job->partition->layout->staging, job->offset - job->body, r->spare,
+                           given));
     }
     if (in_pass(r, PASS_STAGE)) {
         taken = least(given, room);

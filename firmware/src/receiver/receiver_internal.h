@@ -28,10 +28,10 @@ typedef char decoder_fits_its_page[sizeof(blob_patch) == RECORDS_AT ? 1 : -1];
 #endif
 
 /* Returns from the calling function unless the status is BLOB_OK. */
-#define TRY(call)                                   \
-    do {                                            \
-        blob_status tried = (blob_status)(call);    \
-        if (tried != BLOB_OK) return tried;         \
+#define TRY(call)                                \
+    do {                                         \
+        blob_status tried = (blob_status)(call); \
+        if (tried != BLOB_OK) return tried;      \
     } while (0)
 
 enum { SLOT_EMPTY, SLOT_PENDING, SLOT_TRIAL, SLOT_CONFIRMED, SLOT_PREVIOUS, SLOT_DROPPED };
@@ -63,7 +63,8 @@ enum {
 /* journal.has_decoder. The last is never in flash. */
 enum { DECODER_NONE, DECODER_IN_PAGE, DECODER_IN_RAM };
 
-#define STAGED 1 /* with one slot, what is kept about the second slot describes the staged update */
+#define STAGED 1 /* with one slot, what is kept about the second slot describes the staged update \
+                  */
 
 static inline uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
@@ -125,8 +126,8 @@ blob_status blob_area_append(blob_receiver *r, const blob_area *area, uint32_t o
 /* These two give BLOB_BUSY until they are done, and count in job.cursor, from 0 and back to 0.
  * The digest is left in the spare half. If its first `compared` bytes are not those of `hash`, the
  * result is BLOB_E_HASH. */
-blob_status blob_hash_step(blob_receiver *r, const blob_source_memory *source,
-                           const uint8_t *hash, uint32_t compared);
+blob_status blob_hash_step(blob_receiver *r, const blob_source_memory *source, const uint8_t *hash,
+                           uint32_t compared);
 blob_status blob_area_copy_step(blob_receiver *r, const blob_area *from, uint32_t from_offset,
                                 const blob_area *to, uint32_t to_offset, uint32_t size);
 

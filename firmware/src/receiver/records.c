@@ -57,7 +57,8 @@ static int is_steady(const blob_area *area, uint32_t at, const blob_record *reco
 }
 
 /* Finds the newest sound record, and the newest that is not the first of its bank. Going
- * backwards meets few records that are newer than all before them, and only those are read again. */
+ * backwards meets few records that are newer than all before them, and only those are read again.
+ */
 static void scan(blob_partition_memory *p, blob_record *anchor) {
     const blob_area *area = &p->layout->state;
     uint32_t at;

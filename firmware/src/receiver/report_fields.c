@@ -80,7 +80,8 @@ static void report_contents(const blob_report_writer *out, const blob_source_mem
             if (type < RECORD_OPTIONS) contents |= 1u << type;
             if (type == RECORD_OPTIONS) field(out, MODEL_OPTIONS, &words[VALUE], 8);
             if (type == RECORD_PROBE) contents |= 1;
-            at += SMALLEST_RECORD + (words[TYPE_AND_NAME_SIZE] >> 8 & ~7u) + (words[VALUE_SIZE] & ~7u);
+            at += SMALLEST_RECORD + (words[TYPE_AND_NAME_SIZE] >> 8 & ~7u) +
+                  (words[VALUE_SIZE] & ~7u);
         }
     }
     field(out, MODEL_CONTENTS, &contents, sizeof contents);
@@ -113,9 +114,15 @@ static void report_partition(const blob_report_writer *out, const blob_partition
     const blob_key_report *keys = state->keys;
     const char *const names[] = {partition->name, expects->interface_id, expects->io,
                                  expects->graph, expects->quantization};
-    const uint32_t layout[] = {address_of(&slots[0]), address_of(&slots[1]), slots[1].size,
-                               slots->flash->sector_size, slots->flash->write_size, expects->arena,
-                               partition->local.size, keys[0].floor, keys[1].floor,
+    const uint32_t layout[] = {address_of(&slots[0]),
+                               address_of(&slots[1]),
+                               slots[1].size,
+                               slots->flash->sector_size,
+                               slots->flash->write_size,
+                               expects->arena,
+                               partition->local.size,
+                               keys[0].floor,
+                               keys[1].floor,
                                keys[0].retired | (uint32_t)keys[1].retired << 1};
     uint32_t i;
     texts(out, PARTITION_TEXTS, names, COUNT(names));
@@ -134,9 +141,9 @@ static void report_partition(const blob_report_writer *out, const blob_partition
 void blob_write_report(const blob_receiver *r, const blob_report_writer *out) {
     const blob_config *config = r->config;
     const blob_runtime *runtime = &config->runtime;
-    const char *const names[] = {config->product, out->device_id, runtime->name,
+    const char *const names[] = {config->product, out->device_id,     runtime->name,
                                  runtime->format, runtime->operators, runtime->accelerator};
-    const uint32_t numbers[] = {config->allow, runtime->arena, BLOB_RELEASE_VERSION,
+    const uint32_t numbers[] = {config->allow,       runtime->arena,   BLOB_RELEASE_VERSION,
                                 BLOB_UPDATE_VERSION, BLOB_PATCH_CODEC, BLOB_PATCH_MEMORY};
     uint32_t i;
     texts(out, DEVICE_TEXTS, names, COUNT(names));

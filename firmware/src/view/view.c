@@ -21,14 +21,12 @@ enum {
     AT_ARCHIVE_SIZE = 28
 };
 
-static int is_word(const uint8_t *bytes, const char *word)
-{
+static int is_word(const uint8_t *bytes, const char *word) {
     return view_u32(bytes) == view_u32((const uint8_t *)word);
 }
 
 /* Fills in the sections, and says whether all of them lie in the first `room` bytes. */
-static int place_sections(blob_view *view, const uint8_t *header, uint32_t room)
-{
+static int place_sections(blob_view *view, const uint8_t *header, uint32_t room) {
     uint32_t position = view->table = view_u32(header + AT_TABLE);
     int fits = view_skip(&position, view_u32(header + AT_TABLE_SIZE), 1, room);
     view->weights = position;
@@ -43,14 +41,12 @@ static int place_sections(blob_view *view, const uint8_t *header, uint32_t room)
            view->tensor_count <= (view->weights - view->table) / VIEW_ENTRY_SIZE;
 }
 
-static int is_newer(const uint8_t *header)
-{
+static int is_newer(const uint8_t *header) {
     return header[AT_VERSION] != BLOB_VIEW_FORMAT || header[AT_FORM] > FORM_GRAPH ||
            (header[AT_FLAGS] & ~KNOWN_FLAGS);
 }
 
-static blob_view_status open_raw(blob_view *view, uint32_t size)
-{
+static blob_view_status open_raw(blob_view *view, uint32_t size) {
     const uint8_t *trailer = view->base + size - HEADER_SIZE;
     if (!is_word(trailer, "BLOB") || trailer[AT_FORM] != BLOB_FORM_RAW ||
         !place_sections(view, trailer, size - HEADER_SIZE) || view->size != size - HEADER_SIZE) {
@@ -65,8 +61,7 @@ static blob_view_status open_raw(blob_view *view, uint32_t size)
     return view->tensor_count ? BLOB_VIEW_E_DAMAGED : BLOB_VIEW_OK;
 }
 
-static blob_view_status open_with_header(blob_view *view, uint32_t size)
-{
+static blob_view_status open_with_header(blob_view *view, uint32_t size) {
     const uint8_t *header = view->base + HEADER_START, *identifier = view->base + 4;
     int is_split = is_word(identifier, "BLBW");
     uint32_t lowest = is_split ? BLOB_VIEW_WOF_OFFSET + 8 : HEADER_START + HEADER_SIZE;
@@ -88,16 +83,14 @@ static blob_view_status open_with_header(blob_view *view, uint32_t size)
     return BLOB_VIEW_OK;
 }
 
-static int is_known_record(uint32_t type)
-{
+static int is_known_record(uint32_t type) {
     return (type >= BLOB_VALUE_TEXT && type <= BLOB_VALUE_FILE) ||
            (type > VIEW_RECORD_LIST && type <= VIEW_RECORD_LIST + BLOB_VALUE_FLOAT) ||
            (type >= VIEW_RECORD_TENSOR - 1 && type <= VIEW_RECORD_PROBE_OUTPUT) ||
            type >= FIRST_OPTIONAL_RECORD;
 }
 
-static blob_view_status check_records(const blob_view *view)
-{
+static blob_view_status check_records(const blob_view *view) {
     uint32_t position = view->records;
     view_record record;
     while (blob_view_next_record(view, &position, &record)) {
@@ -108,8 +101,7 @@ static blob_view_status check_records(const blob_view *view)
     return position == view->records_end ? BLOB_VIEW_OK : BLOB_VIEW_E_DAMAGED;
 }
 
-blob_view_status blob_view_open(blob_view *view, const void *base, uint32_t size)
-{
+blob_view_status blob_view_open(blob_view *view, const void *base, uint32_t size) {
     blob_view_status status = BLOB_VIEW_E_FOREIGN;
     view->base = (const uint8_t *)base;
     if (base && size >= HEADER_SIZE) {
@@ -129,14 +121,12 @@ blob_view_status blob_view_open(blob_view *view, const void *base, uint32_t size
 }
 
 /* A name or a value, with the one to eight zeros that follow it. */
-static const uint8_t *take_padded(const blob_view *view, uint32_t *position, uint32_t size)
-{
+static const uint8_t *take_padded(const blob_view *view, uint32_t *position, uint32_t size) {
     const uint8_t *bytes = view->base + *position;
     return view_skip(position, size / 8 + 1, 8, view->records_end) && !bytes[size] ? bytes : NULL;
 }
 
-int blob_view_next_record(const blob_view *view, uint32_t *position, view_record *record)
-{
+int blob_view_next_record(const blob_view *view, uint32_t *position, view_record *record) {
     uint32_t next = *position, word;
     if (!view_skip(&next, 8, 1, view->records_end)) {
         return 0;
@@ -153,13 +143,11 @@ int blob_view_next_record(const blob_view *view, uint32_t *position, view_record
     return 1;
 }
 
-const uint8_t *blob_view_graph_hash(const blob_view *view)
-{
+const uint8_t *blob_view_graph_hash(const blob_view *view) {
     return view->form == BLOB_FORM_WEIGHTS_ONLY ? view->base + GRAPH_HASH_OFFSET : NULL;
 }
 
-const void *blob_view_wof(const blob_view *view)
-{
+const void *blob_view_wof(const blob_view *view) {
     uint32_t position = BLOB_VIEW_WOF_OFFSET + 8, count;
     if (view->form != BLOB_FORM_WEIGHTS_ONLY) {
         return NULL;

@@ -15,8 +15,7 @@ typedef struct {
     int damaged;
 } graph;
 
-static uint32_t within(graph *g, uint32_t position, uint32_t count, uint32_t element_size)
-{
+static uint32_t within(graph *g, uint32_t position, uint32_t count, uint32_t element_size) {
     uint32_t end = position;
     if (position && view_skip(&end, count, element_size, g->size)) {
         return position;
@@ -25,8 +24,7 @@ static uint32_t within(graph *g, uint32_t position, uint32_t count, uint32_t ele
     return 0;
 }
 
-static uint32_t field(graph *g, uint32_t table, uint32_t slot, uint32_t size)
-{
+static uint32_t field(graph *g, uint32_t table, uint32_t slot, uint32_t size) {
     uint32_t vtable = table ? within(g, table - view_u32(g->bytes + table), 4, 1) : 0;
     uint32_t at = 4 + 2 * slot, distance;
     if (!vtable || at + 2 > view_u16(g->bytes + vtable) || !within(g, vtable, at + 2, 1)) {
@@ -36,14 +34,12 @@ static uint32_t field(graph *g, uint32_t table, uint32_t slot, uint32_t size)
     return distance ? within(g, table + distance, size, 1) : 0;
 }
 
-static uint32_t follow(graph *g, uint32_t offset)
-{
+static uint32_t follow(graph *g, uint32_t offset) {
     return offset ? within(g, offset + view_u32(g->bytes + offset), 4, 1) : 0;
 }
 
 static uint32_t vector(graph *g, uint32_t table, uint32_t slot, uint32_t element_size,
-                       uint32_t *count)
-{
+                       uint32_t *count) {
     uint32_t start = follow(g, field(g, table, slot, 4));
     uint32_t length = start ? view_u32(g->bytes + start) : 0;
     uint32_t elements = start ? within(g, start + 4, length, element_size) : 0;
@@ -51,21 +47,18 @@ static uint32_t vector(graph *g, uint32_t table, uint32_t slot, uint32_t element
     return elements;
 }
 
-static uint32_t element(graph *g, uint32_t table, uint32_t slot, uint32_t index)
-{
+static uint32_t element(graph *g, uint32_t table, uint32_t slot, uint32_t index) {
     uint32_t count, elements = vector(g, table, slot, 4, &count);
     return index < count ? follow(g, elements + 4 * index) : 0;
 }
 
-static const char *string(graph *g, uint32_t table, uint32_t slot)
-{
+static const char *string(graph *g, uint32_t table, uint32_t slot) {
     uint32_t length, text = vector(g, table, slot, 1, &length);
     int is_ended = text && within(g, text + length, 1, 1) && !g->bytes[text + length];
     return is_ended ? (const char *)g->bytes + text : "";
 }
 
-blob_view_status blob_view_graph_tensor(const blob_view *view, blob_tensor *tensor)
-{
+blob_view_status blob_view_graph_tensor(const blob_view *view, blob_tensor *tensor) {
     graph g = {view->base, view->table, 0};
     uint32_t root = within(&g, view_u32(g.bytes), 4, 1);
     uint32_t subgraph = element(&g, root, MODEL_SUBGRAPHS, tensor->subgraph);

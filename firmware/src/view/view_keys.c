@@ -3,13 +3,11 @@
 
 #define NUMBER_SIZE 8u
 
-static int is_number(blob_value_type type)
-{
+static int is_number(blob_value_type type) {
     return type == BLOB_VALUE_INT || type == BLOB_VALUE_FLOAT || type == BLOB_VALUE_BOOL;
 }
 
-static void read_value(const view_record *record, blob_value *value)
-{
+static void read_value(const view_record *record, blob_value *value) {
     uint32_t i;
     value->type = (blob_value_type)(record->type % VIEW_RECORD_LIST);
     value->data = record->value;
@@ -25,8 +23,7 @@ static void read_value(const view_record *record, blob_value *value)
     }
 }
 
-blob_view_status blob_view_key(const blob_view *view, const char *name, blob_value *value)
-{
+blob_view_status blob_view_key(const blob_view *view, const char *name, blob_value *value) {
     uint32_t position = view->records;
     view_record record;
     memset(value, 0, sizeof *value);
@@ -39,19 +36,18 @@ blob_view_status blob_view_key(const blob_view *view, const char *name, blob_val
     return BLOB_VIEW_E_ABSENT;
 }
 
-int64_t blob_value_int(const blob_value *value, uint32_t item, int64_t fallback)
-{
+int64_t blob_value_int(const blob_value *value, uint32_t item, int64_t fallback) {
     if (item >= value->count || (value->type != BLOB_VALUE_INT && value->type != BLOB_VALUE_BOOL)) {
         return fallback;
     }
     return (int64_t)view_u64(value->data + NUMBER_SIZE * item);
 }
 
-float blob_value_float(const blob_value *value, uint32_t item, float fallback)
-{
+float blob_value_float(const blob_value *value, uint32_t item, float fallback) {
     uint64_t bits;
     double number;
-    if (item >= value->count || (value->type != BLOB_VALUE_FLOAT && value->type != BLOB_VALUE_INT)) {
+    if (item >= value->count ||
+        (value->type != BLOB_VALUE_FLOAT && value->type != BLOB_VALUE_INT)) {
         return fallback;
     }
     bits = view_u64(value->data + NUMBER_SIZE * item);
@@ -59,8 +55,7 @@ float blob_value_float(const blob_value *value, uint32_t item, float fallback)
     return value->type == BLOB_VALUE_INT ? (float)(int64_t)bits : (float)number;
 }
 
-const char *blob_value_text(const blob_value *value, uint32_t item, const char *fallback)
-{
+const char *blob_value_text(const blob_value *value, uint32_t item, const char *fallback) {
     const char *text = (const char *)value->data;
     if (item >= value->count || is_number(value->type)) {
         return fallback;

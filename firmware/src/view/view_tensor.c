@@ -13,8 +13,7 @@ enum {
     AT_SHAPE = 20
 };
 
-static blob_view_status read_description(const view_record *record, blob_tensor *tensor)
-{
+static blob_view_status read_description(const view_record *record, blob_tensor *tensor) {
     const uint8_t *bytes = record->value;
     uint32_t position = AT_SHAPE;
     int fits;
@@ -34,8 +33,7 @@ static blob_view_status read_description(const view_record *record, blob_tensor 
     return fits ? BLOB_VIEW_OK : BLOB_VIEW_E_DAMAGED;
 }
 
-static blob_view_status describe(const blob_view *view, blob_tensor *tensor)
-{
+static blob_view_status describe(const blob_view *view, blob_tensor *tensor) {
     uint32_t position = view->records;
     view_record record;
     if (view->form == BLOB_FORM_WHOLE) {
@@ -51,8 +49,7 @@ static blob_view_status describe(const blob_view *view, blob_tensor *tensor)
     return BLOB_VIEW_E_ABSENT;
 }
 
-static blob_view_status locate(const blob_view *view, const uint8_t *entry, blob_tensor *tensor)
-{
+static blob_view_status locate(const blob_view *view, const uint8_t *entry, blob_tensor *tensor) {
     uint32_t position = view->weights;
     if (!view_skip(&position, view_u32(entry + ENTRY_OFFSET), 1, view->records)) {
         return BLOB_VIEW_E_DAMAGED;
@@ -64,8 +61,7 @@ static blob_view_status locate(const blob_view *view, const uint8_t *entry, blob
                                                                 : BLOB_VIEW_E_DAMAGED;
 }
 
-static blob_view_status cleared(blob_tensor *tensor, blob_view_status status)
-{
+static blob_view_status cleared(blob_tensor *tensor, blob_view_status status) {
     memset(tensor, 0, sizeof *tensor);
     tensor->name = tensor->layout = "";
     return status;
@@ -73,8 +69,7 @@ static blob_view_status cleared(blob_tensor *tensor, blob_view_status status)
 
 /* `entry` is NULL for an activation. */
 static blob_view_status read_tensor(const blob_view *view, uint32_t subgraph, uint32_t index,
-                                    const uint8_t *entry, blob_tensor *tensor)
-{
+                                    const uint8_t *entry, blob_tensor *tensor) {
     blob_view_status status;
     cleared(tensor, BLOB_VIEW_OK);
     tensor->subgraph = subgraph;
@@ -86,13 +81,11 @@ static blob_view_status read_tensor(const blob_view *view, uint32_t subgraph, ui
     return status == BLOB_VIEW_OK ? status : cleared(tensor, status);
 }
 
-static const uint8_t *entry_at(const blob_view *view, uint32_t number)
-{
+static const uint8_t *entry_at(const blob_view *view, uint32_t number) {
     return number < view->tensor_count ? view->base + view->table + number * VIEW_ENTRY_SIZE : NULL;
 }
 
-blob_view_status blob_view_tensor(const blob_view *view, uint32_t number, blob_tensor *tensor)
-{
+blob_view_status blob_view_tensor(const blob_view *view, uint32_t number, blob_tensor *tensor) {
     const uint8_t *entry = entry_at(view, number);
     if (!entry) {
         return cleared(tensor, BLOB_VIEW_E_ABSENT);
@@ -102,8 +95,7 @@ blob_view_status blob_view_tensor(const blob_view *view, uint32_t number, blob_t
 }
 
 blob_view_status blob_view_model_tensor(const blob_view *view, uint32_t subgraph, uint32_t index,
-                                        blob_tensor *tensor)
-{
+                                        blob_tensor *tensor) {
     uint32_t number = 0;
     const uint8_t *entry;
     do {
@@ -113,19 +105,16 @@ blob_view_status blob_view_model_tensor(const blob_view *view, uint32_t subgraph
     return read_tensor(view, subgraph, index, entry, tensor);
 }
 
-int32_t blob_tensor_dim(const blob_tensor *tensor, uint32_t dimension)
-{
+int32_t blob_tensor_dim(const blob_tensor *tensor, uint32_t dimension) {
     return dimension < tensor->rank ? (int32_t)view_u32(tensor->shape + 4 * dimension) : 1;
 }
 
-float blob_tensor_scale(const blob_tensor *tensor, uint32_t channel)
-{
+float blob_tensor_scale(const blob_tensor *tensor, uint32_t channel) {
     uint32_t at = channel < tensor->scale_count ? channel : 0;
     return tensor->scale_count ? view_f32(tensor->scales + 4 * at) : 1.0f;
 }
 
-int32_t blob_tensor_zero_point(const blob_tensor *tensor, uint32_t channel)
-{
+int32_t blob_tensor_zero_point(const blob_tensor *tensor, uint32_t channel) {
     uint32_t at = channel < tensor->zero_point_count ? channel : 0;
     return tensor->zero_point_count ? (int32_t)view_u32(tensor->zero_points + 8 * at) : 0;
 }
