@@ -10,6 +10,7 @@ from tests.receiver.updates import update, version
 FAULTS = [
     (2, "config.product", ffi.NULL, Status.NAME),
     (2, "config.partition_count", 0, Status.CONFIG),
+    (2, "config.crypto.hash_start", ffi.NULL, Status.CONFIG),
     (2, "layout.name", ffi.NULL, Status.NAME),
     (2, "layout.state.flash", ffi.NULL, Status.CONFIG),
     (2, "layout.builtin_size", 10, Status.BUILTIN),

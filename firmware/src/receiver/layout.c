@@ -90,7 +90,7 @@ NOT_INLINED static int is_name(const char *name, uint32_t limit, const char *oth
 NOT_INLINED static blob_status check_fields(const blob_config *config) {
     uint32_t i, j;
     if (!config->partitions || config->partition_count - 1 > UINT8_MAX || !config->memory ||
-        !config->buffer || !config->crypto) {
+        !config->buffer || !config->crypto || !config->crypto->hash_start) {
         return BLOB_E_CONFIG;
     }
     if (config->decryption) {
