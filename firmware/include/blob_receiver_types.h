@@ -38,7 +38,7 @@
 typedef struct blob_partition {
     const char *name;
     blob_area slots[2]; /* leave the second out for one slot; a release shares each with its blob */
-    blob_area state;    /* three banks or more; more spread the wear */
+    blob_area state;    /* three banks or more; four are safer, and more spread the wear */
     blob_area staging;  /* one slot: holds the whole patch */
     /* One slot: two banks or more, none smaller than a sector of the slot or of staging.
      * Two slots: optional; one such bank lets a transfer resume inside a sector over 4 KiB. */
