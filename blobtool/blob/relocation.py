@@ -19,7 +19,7 @@ from blobtool.blob import header
 from blobtool.blob.header import DamagedBlob
 from blobtool.model import Model, Span
 from blobtool.model.flatbuffer import Bytes
-from blobtool.model.links import ABSOLUTE, FORWARD, VTABLE, Link, Ranges, Survey, links_of
+from blobtool.model.links import ABSOLUTE, FORWARD, VTABLE, Link, Ranges, Survey, survey
 from blobtool.model.parts import Buffer
 
 KEPT, OUTSIDE = 1, 2
@@ -53,6 +53,11 @@ class _Shift:
 
     def __call__(self, position: int) -> int:
         return position + self._totals[bisect_right(self._starts, position)]
+
+    def affected(self, links: Iterable[Link]) -> list[Link]:
+        """Leaves out the many links that lie wholly behind the last step, and so move as one."""
+        last = self._starts[-1]
+        return [link for link in links if link[0] < last or link[1] < last or link[2] is ABSOLUTE]
 
     def correct(self, graph: bytearray, links: Iterable[Link], has_moved: bool) -> None:
         """Store what each link must hold after the move, which `graph` has or has not yet made."""
@@ -93,7 +98,7 @@ def cut_out(
         position = blank.end
     graph += source[position:end]
     outside = [(b.table.field(1), b.data.offset, ABSOLUTE) for b in moved if b.is_outside]
-    shift.correct(graph, found.links + outside, has_moved=True)
+    shift.correct(graph, shift.affected(found.links) + outside, has_moved=True)
     stub_offsets, pointers = [], []
     for buffer in moved:
         pointer = buffer.element if buffer.is_outside else buffer.table.field(0)
@@ -114,14 +119,15 @@ def _safe_sites(model: Model, found: Survey, moved: Sequence[Buffer]) -> set[_Si
         for buffer in model.buffers
         if buffer.data.offset and buffer.element not in leaving
     ]
-    taken = Ranges([*found.doubtful, *staying])
+    last = max((buffer.data.end for buffer in moved), default=0)
+    taken = Ranges(run for run in (*found.occupied, *found.doubtful, *staying) if run[0] < last)
     sites = sorted({_Site(b.data, b.is_outside) for b in moved}, key=lambda site: site.whole)
     safe, reach = set(), 0
     for site, following in zip(sites, [*sites[1:], None], strict=False):
         is_alone = reach <= site.whole.offset and not (
             following and following.whole.offset < site.whole.end
         )
-        if is_alone and not taken.touch(*site.whole) and not found.occupied.touch(*site.whole):
+        if is_alone and not taken.touch(*site.whole):
             safe.add(site)
         reach = max(reach, site.whole.end)
     return safe
@@ -155,7 +161,7 @@ def put_back(
     cut = {goal.site: values[index] for index, goal in destinations.items() if not goal.is_kept}
     shift = _Shift([(header.END, -header.SIZE), *((s.cut.offset, s.cut.size) for s in cut)])
     graph = bytearray(memoryview(model.data)[:end])
-    links = [link for link in links_of(model) if link[0] < end and link[1] < end]
+    links = [link for link in shift.affected(survey(model).links) if max(link[:2]) < end]
     links += [link for goal in destinations.values() for link in goal.links]
     shift.correct(graph, links, has_moved=False)
     for index, goal in destinations.items():

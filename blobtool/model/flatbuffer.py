@@ -136,22 +136,26 @@ class Table:
 
     def vector(self, slot: int, element_size: int = 1) -> Span:
         """Where a vector's elements are. An absent vector is `Span(0, 0)`."""
+        offset, size = self._elements(slot, element_size)
+        return Span(offset, size) if offset else ABSENT
+
+    def _elements(self, slot: int, element_size: int) -> tuple[int, int]:
         if slot >= len(self.slots) or not self.slots[slot]:
-            return ABSENT
+            return 0, 0
         start = self.reader.follow(self.position + self.slots[slot])
-        return Span(start + 4, self.reader.vector_size(start, element_size))
+        return start + 4, self.reader.vector_size(start, element_size)
 
     def count(self, slot: int) -> int:
-        return self.vector(slot).size
+        return self._elements(slot, 1)[1]
 
     def numbers(self, slot: int, kind: str = "i") -> tuple[Any, ...]:
         width = _SCALARS[kind].size
-        offset, size = self.vector(slot, width)
+        offset, size = self._elements(slot, width)
         self.reader.spend(size)
         return struct.unpack_from(f"<{size // width}{kind}", self.reader.data, offset)
 
     def string(self, slot: int) -> str:
-        offset, size = self.vector(slot)
+        offset, size = self._elements(slot, 1)
         self.reader.spend(size)
         return str(self.reader.data[offset : offset + size], "utf-8", "replace")
 

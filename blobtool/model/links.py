@@ -10,7 +10,6 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate
 from operator import add, itemgetter
 from typing import NamedTuple
@@ -48,12 +47,9 @@ class Survey:
     doubtful: list[Run] = field(default_factory=list)
     """What fields of a newer schema would reach across, if they should be offsets."""
 
-    @cached_property
-    def occupied(self) -> "Ranges":
-        """The bytes of all values and links. Ask only once the walk is over."""
-        return Ranges(self.runs())
-
-    def runs(self) -> list[Run]:
+    @property
+    def occupied(self) -> list[Run]:
+        """The bytes of all values and links."""
         return self.values + [(source, encoding.layout.size) for source, _, encoding in self.links]
 
 
@@ -66,10 +62,6 @@ class Ranges:
         ends = map(add, self._starts, map(itemgetter(1), ordered))
         self._reach = [0, *accumulate(ends, max)]
 
-    @property
-    def end(self) -> int:
-        return self._reach[-1]
-
     def touch(self, offset: int, size: int) -> bool:
         return self._reach[bisect_left(self._starts, offset + size)] > offset
 
@@ -79,21 +71,20 @@ def survey(model: Model) -> Survey:
     walk = _Walk(model)
     walk.guess()
     _refuse_overlaps(walk.found, model)
-    return walk.with_outside_options()
-
-
-def links_of(model: Model) -> list[Link]:
-    """The links alone, which takes half as long."""
-    return _Walk(model).with_outside_options().links
+    for operator in model.operators():
+        if span := outside_span(operator.table, 9):
+            walk.found.links.append((operator.table.field(9), span.offset, ABSOLUTE))
+            walk.found.values.append(span)
+    return walk.found
 
 
 def _refuse_overlaps(found: Survey, model: Model) -> None:
     """Correcting an offset must change nothing else."""
     outside = [operator.custom_options for operator in model.operators()]
     values = Ranges([*found.values, *outside, *(buffer.data for buffer in model.buffers)])
-    meanings: dict[int, Link] = {}
+    meanings = {link[0]: link for link in found.links}
     for link in found.links:
-        if values.touch(link[0], 4) or meanings.setdefault(link[0], link) != link:
+        if values.touch(link[0], 4) or meanings[link[0]] != link:
             raise DamagedModel(f"the offset at byte {link[0]:,} is also part of something else")
 
 
@@ -137,14 +128,6 @@ class _Walk:
         self._seen: set[tuple[int, int]] = set()
         self._unknown: list[int] = []
         self._table(root, schema.MODELS[model.format])
-
-    def with_outside_options(self) -> Survey:
-        """Add the custom options that lie behind the flatbuffer."""
-        for operator in self._model.operators():
-            if operator.table.field(9) and (span := outside_span(operator.table, 9)):
-                self.found.links.append((operator.table.field(9), span.offset, ABSOLUTE))
-                self.found.values.append(span)
-        return self.found
 
     def _table(self, table: Table, fields: schema.Fields) -> None:
         start, reader, links, values = (
@@ -199,7 +182,7 @@ class _Walk:
         """Follow unknown fields as if they were offsets, to tables and to vectors of tables."""
         if not self._unknown:
             return
-        known = Ranges([*self.found.runs(), *(buffer.data for buffer in self._model.buffers)])
+        known = Ranges([*self.found.occupied, *(buffer.data for buffer in self._model.buffers)])
         size, visited = len(self._model.data), set()
         while self._unknown:
             position = self._unknown.pop()

@@ -1,4 +1,8 @@
-"""What a model consists of. Every span counts from the first of the bytes that were read."""
+"""What a model consists of. Every span counts from the first of the bytes that were read.
+
+Nothing here is ever changed. The small parts are not `frozen`, as that makes reading a model
+a third slower.
+"""
 
 import math
 import struct
@@ -12,7 +16,7 @@ Place = tuple[int, int]
 """A tensor's subgraph, and its index there."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Quantization:
     """Zero points are int64, and the other vectors float32. An absent vector has size 0."""
 
@@ -33,7 +37,7 @@ class Quantization:
         return stored or self.stated_zero_points or (0,) * (self.scale.size // 4)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Tensor:
     subgraph: int
     index: int
@@ -61,7 +65,7 @@ class Tensor:
         return (elements * dtype_bits(self.dtype) + 7) // 8
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Operator:
     subgraph: int
     index: int
@@ -80,7 +84,7 @@ class Operator:
         return self.table.table(4) or self.table.table(12)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Subgraph:
     tensors: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
@@ -88,7 +92,7 @@ class Subgraph:
     outputs: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Buffer:
     data: Span
     is_outside: bool
