@@ -17,6 +17,7 @@ from blobtool.check.calls import (
     Rule,
     elements,
 )
+from blobtool.check.findings import Severity
 from blobtool.check.shapes import FIX_SHAPES, stored_shapes
 from blobtool.model import Tensor
 
@@ -221,7 +222,9 @@ def _weight_zero_points(call: Call) -> Iterator[Fault]:
         is_per_channel = call.name == "FULLY_CONNECTED" and weights.quantization.scale.size > 4
         if (call.name in CONVOLUTIONS or is_per_channel) and call.has_zero_points(weights):
             cause = "its weights have zero points, which TFLite Micro ignores"
-            yield Fault("miscomputes", cause, "Quantize the weights symmetrically")
+            # LiteRT refuses such a CONV_2D. In the others it ignores them too.
+            severity: Severity = "error" if call.name == "CONV_2D" else "warning"
+            yield Fault("miscomputes", cause, "Quantize the weights symmetrically", severity)
 
 
 RULES: tuple[Rule, ...] = (
