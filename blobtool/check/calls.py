@@ -63,10 +63,13 @@ class Call:
         tensor = self.inputs.get(position)
         if tensor is None or tensor.dtype not in ("int32", "int64") or tensor.layout:
             return None
-        if not tensor.data.size and tensor.dense_size:
+        if self.is_computed(tensor):
             return None
         count = min(elements(tensor), _MOST_INDICES)
         return list(map(int, np.frombuffer(tensor.data.of(self.model.data), tensor.dtype, count)))
+
+    def is_computed(self, tensor: Tensor) -> bool:
+        return tensor.dense_size > 0 and not tensor.data.size
 
     def grid(self, tensor: Tensor) -> Grid:
         quantization, data = tensor.quantization, self.model.data

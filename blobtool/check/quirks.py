@@ -48,7 +48,8 @@ def _kernel_faults(call: Call, target: Target, runtime: str) -> Iterator[Fault]:
         "tflite-micro": tflite_micro.RULES,
         "onert-micro": onert_micro.RULES,
     }
-    if (built_in(runtime).kernels or {}).get(call.name, ANY) == ANY:
+    takes_any = (built_in(runtime).kernels or {}).get(call.name, ANY) == ANY
+    if takes_any and call.name not in ("EXPAND_DIMS", "RESHAPE", "SHAPE"):
         return  # Custom operators and control flow take what they please.
     for rule in rules.get(runtime, ()):
         for fault in rule(call):

@@ -8,13 +8,15 @@ from blobtool.errors import BlobtoolError
 from blobtool.model import Model, Tensor
 from blobtool.selection import parse_operators
 from blobtool.training.frame import Trained
-from blobtool.training.indexed import micro_tensors, write_micro
+from blobtool.training.indexed import MICRO_WEIGHTS, micro_tensors, write_micro
 from blobtool.training.layers import as_ranges, layers, weights_of
 from blobtool.training.settings import settings_of
 from blobtool.training.weights import labels
 
 RANKS = ("all", "bias", "upper", "lower")
 """In the order of onert-micro's OpTrainableRankType."""
+
+ADAM_CRASHES = "with a config file, Adam and frozen weights, onert-micro crashes in saveCheckpoint."
 
 _CONFIG_MAGIC, _CONFIG_VERSION = 29, 1
 _MOST_OPERATORS = 1 << 16
@@ -69,6 +71,29 @@ def parse_ranks(texts: Sequence[str], model: Model, chosen: Collection[int]) -> 
             raise BlobtoolError(f"operator {as_ranges(named)} has no weights. Rank one that has.")
         ranks |= {index: word for index in named if index in weights}
     return ranks
+
+
+def lacks_moments(model: Model, chosen: Collection[int], ranks: Mapping[int, str]) -> bool:
+    """Whether some weights stay frozen. Adam keeps no moments for them, and after a config file
+    onert-micro's `saveCheckpoint` reads those all the same, and crashes."""
+    operators = model.subgraphs[0].operators
+    saved = (index for index in layers(model) if operators[index].name in MICRO_WEIGHTS)
+    return any(index not in chosen or ranks.get(index) == "bias" for index in saved)
+
+
+def refuse_crashes(
+    model: Model, chosen: Collection[int], ranks: Mapping[int, str], optimizer: str
+) -> None:
+    """Refuse a config file that onert-micro's trainer does not survive."""
+    operators = model.subgraphs[0].operators
+    halves = (index for index, rank in ranks.items() if rank in ("upper", "lower"))
+    if dense := [index for index in halves if operators[index].name == "FULLY_CONNECTED"]:
+        raise BlobtoolError(
+            f"the rank {ranks[dense[0]]} crashes onert-micro in a FULLY_CONNECTED (operator "
+            f"{as_ranges(dense)}), where it overflows the heap. Use the rank all or bias."
+        )
+    if optimizer == "adam" and lacks_moments(model, chosen, ranks):
+        raise BlobtoolError(f"{ADAM_CRASHES} Give --optimizer sgd, or train every layer whole.")
 
 
 def rank_warnings(model: Model, ranks: Mapping[int, str], optimizer: str) -> list[str]:

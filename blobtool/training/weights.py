@@ -58,7 +58,9 @@ def stored_as(tensor: Tensor, values: Array) -> bytes:
 
 def require_tensors(blob: Blob) -> None:
     if blob.in_place:
-        raise BlobtoolError("a raw blob has no tensors. Give a .circle or .tflite model.")
+        raise BlobtoolError(
+            "a raw blob, or one of another format, cannot train. Give a .circle or .tflite."
+        )
 
 
 def require_finite(tensor: Tensor, data: Bytes) -> None:

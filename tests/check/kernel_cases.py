@@ -147,6 +147,8 @@ _OPTIONS = {
     "relu": _changed("ADD", fusedActivationFunction=1),
     "last axis": _changed("ARG_MAX", SHAPE, [-1]),
     "fused relu": _changed("CONCATENATION", fusedActivationFunction=1),
+    "6 inputs": _changed("CONCATENATION", *[SHAPE] * 6, output=(1, 4, 4, 24)),
+    "7 inputs": _changed("CONCATENATION", *[SHAPE] * 7, output=(1, 4, 4, 28)),
     "10 inputs": _changed("CONCATENATION", *[SHAPE] * 10, output=(1, 4, 4, 40)),
     "11 inputs": _changed("CONCATENATION", *[SHAPE] * 11, output=(1, 4, 4, 44)),
     "exclusive": _changed("CUMSUM", exclusive=True, reverse=True),
@@ -339,6 +341,10 @@ def _weighted_cases() -> Iterator[Case]:
         types = Types(dtype, dtype)
         yield _weighted_case("FULLY_CONNECTED", types, 1, weightsFormat=1)
         yield _weighted_case("BATCH_MATMUL", types, 1, adjX=True, adjY=True)
+        for name, count in ("CONV_2D", 4), ("DEPTHWISE_CONV_2D", 4), ("FULLY_CONNECTED", 1):
+            apart = replace(types, grids="apart")
+            for activation in 1, 2, 3:
+                yield _weighted_case(name, apart, count, fusedActivationFunction=activation)
         yield _weighted_case("TRANSPOSE_CONV", types, 1, fusedActivationFunction=1)
         for name in "CONV_2D", "DEPTHWISE_CONV_2D":
             yield _weighted_case(name, types, 4, dilationWFactor=2, dilationHFactor=2)
@@ -380,7 +386,10 @@ def _plain(
         else:
             kind = types.second if data and types.second else types.data
             inputs.append(graph.input(f"x{seed}", item, kind, types.grid(kind, len(data))))
-            samples.append(_values(item, (values_as or types).data, seed))
+            values = _values(item, (values_as or types).data, seed)
+            if (values_as or types).grids and name != "RSQRT":  # Signs show what zero points hide.
+                values *= np.random.default_rng(seed + 9).choice([-1, 1], values.shape)
+            samples.append(values)
             data.append(item)
     result = types.result or recipe.result or types.data
     grid, settings = types.grid(result, 2, recipe.grids), copy(recipe.settings)

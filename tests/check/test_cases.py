@@ -15,6 +15,7 @@ from blobtool.cli.commands import check as check_command
 from blobtool.errors import BlobtoolError
 from blobtool.release import Abilities, Partition, needs_of
 from examples.model_builder import Graph, dense_model, options, random_layers, serialize
+from tests.check.test_against_runtimes import all_cases
 from tests.check.test_checks import FLOAT, blob_of, classifier, codes, one_operator
 from tests.support import corpus, corpus_names, need_module
 
@@ -339,3 +340,43 @@ def test_resource_variables_in_a_profile_and_against_an_earlier_version(source):
         ("error", "variables")
     ]
     assert "variables" in [f.code for f in check_change(blob_of(FLOAT), old)]
+
+
+def int8_operator(name, grid, made, inputs=1, settings=None):
+    graph = Graph()
+    sources = [graph.input(f"x{n}", (1, 4), "int8", grid) for n in range(inputs)]
+    graph.operator(name, sources, [y := graph.tensor("y", (1, 4), "int8", made)], settings)
+    return as_blob(serialize(graph, [y], "circle"))
+
+
+@pytest.mark.parametrize(
+    ("name", "grid", "made", "inputs", "is_wrong"),
+    [
+        ("LOGISTIC", (0.1, 0), (1 / 256, -128), 1, True),
+        ("RELU", (0.1, -20), (0.1, -20), 1, True),
+        ("RELU", (0.1, 0), (0.1, 0), 1, False),
+        ("RELU6", (0.1, 0), (0.1, 0), 1, True),
+        ("LEAKY_RELU", (0.1, 0), (0.05, -100), 1, True),
+        ("MUL", (0.1, 5), (0.1, 0), 2, True),
+        ("MUL", (0.1, 0), (0.2, 5), 2, False),
+    ],
+)
+def test_what_onert_micro_computes_wrongly(name, grid, made, inputs, is_wrong):
+    blob, expected = int8_operator(name, grid, made, inputs), [("error", "miscomputes")] * is_wrong
+    assert codes(check(blob, load_target("onert-micro"))) == expected
+    findings = check_firmware(blob, *device(runtime="onert-micro"))
+    assert [(finding.severity, finding.code) for finding in findings] == expected
+
+
+def test_a_profile_with_its_own_kernel_is_only_warned(source):
+    sigmoid = int8_operator("LOGISTIC", (0.1, 0), (1 / 256, -128))
+    profile = 'runtime = "onert-micro"\n[kernels]\nLOGISTIC = ["int8"]'
+    assert source(sigmoid, profile, "a.toml") == [("warning", "miscomputes")]
+
+
+def test_what_onert_micro_fails_on():
+    failing = {"CONV_2D int8 second=int8 scales=1", "MEAN int32", "SUM int64", "MUL int16"}
+    working = {"CONV_2D int8 second=int8 scales=4", "MEAN int8", "MUL int32"}
+    tried = (case for case in all_cases() if str(case) in failing | working)
+    verdicts = {str(case): case.passes("onert-micro") for case in tried}
+    assert verdicts == dict.fromkeys(failing, False) | dict.fromkeys(working, True)

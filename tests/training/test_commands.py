@@ -66,6 +66,39 @@ def test_options_override_the_file_which_overrides_the_model(typed):
     )
 
 
+@pytest.mark.parametrize(
+    ("line", "optimizer"),
+    [
+        ("--train last2 --micro-config c.bin", "sgd"),
+        ("--rank bias --micro-config c.bin", "sgd"),
+        ("--train 0,2", "sgd"),
+        ("--train 0-2 --micro-config c.bin", "adam"),
+        ("--train last2", "adam"),
+    ],
+)
+def test_the_default_optimizer_is_one_that_onert_micro_survives(typed, line, optimizer):
+    assert typed(f"train-config V1 {line} -o p.circle --json")["optimizer"] == optimizer
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("--train last2 --optimizer adam", "saveCheckpoint"),
+        ("--rank 1=bias --optimizer adam", "saveCheckpoint"),
+        ("--rank upper --optimizer sgd", "overflows the heap"),
+        ("--rank 2=lower", "overflows the heap"),
+    ],
+)
+def test_settings_that_crash_onert_micro_are_not_written(typed, line, words):
+    assert words in typed(f"train-config V1 {line} -o p.circle --micro-config c.bin", code=1)
+    assert not list(Path().iterdir())
+
+
+def test_a_config_file_is_not_added_to_adam_with_frozen_layers(typed):
+    assert "saveCheckpoint" in typed("train-config V1 --train last2 -o p.circle")
+    assert "--optimizer sgd" in typed("train-config p.circle --micro-config c.bin", code=1)
+
+
 def test_train_config_warns_and_estimates(typed):
     assert "have no weights" in typed("train-config V1 --train last1 -o p.circle")
     assert "also trains 1" in typed("train-config V1 --train 0,2 -o p.circle")

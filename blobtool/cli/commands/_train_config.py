@@ -13,7 +13,14 @@ from blobtool.cli.tables import facts, table
 from blobtool.files import read_file
 from blobtool.training import layers
 from blobtool.training.estimate import Estimate, Estimator
-from blobtool.training.exporting import micro_config, parse_ranks, rank_warnings
+from blobtool.training.exporting import (
+    ADAM_CRASHES,
+    lacks_moments,
+    micro_config,
+    parse_ranks,
+    rank_warnings,
+    refuse_crashes,
+)
 from blobtool.training.parameters import MOST_BYTES, read_parameters
 from blobtool.training.settings import Settings, onert_warnings, settings_of, with_settings
 from blobtool.training.trainer import graph_of
@@ -35,19 +42,36 @@ class Configuration:
     def _chosen(self) -> tuple[int, ...]:
         return (self._settings and self._settings.trainable_ops) or ()
 
-    def change(self, file: Path | None, options: Mapping[str, Any], ranks: Sequence[str]) -> None:
+    def change(
+        self, file: Path | None, options: Mapping[str, Any], ranks: Sequence[str], for_micro: bool
+    ) -> None:
         """What is not given stays as the model has it."""
-        defaults = Settings.for_model(self._model)
-        settings = self._settings or defaults
-        if settings.trainable_ops is None:
-            settings = replace(settings, trainable_ops=defaults.trainable_ops)
-        if file:
-            data = read_file(file, MOST_BYTES)
-            with naming(file):
-                settings, noted = read_parameters(data, settings, len(self._operators))
-            self._noted += [f"{file}: {warning}" for warning in noted]
-        self._settings = overridden(settings, self._model, options).checked()
+        own, defaults = self._settings, Settings.for_model(self._model)
+        data = read_file(file, MOST_BYTES) if file else b""
+
+        def over(settings: Settings) -> tuple[Settings, list[str]]:
+            noted: list[str] = []
+            if settings.trainable_ops is None:
+                settings = replace(settings, trainable_ops=defaults.trainable_ops)
+            if file:
+                with naming(file):
+                    settings, noted = read_parameters(data, settings, len(self._operators))
+            return overridden(settings, self._model, options).checked(), noted
+
+        self._settings, noted = over(own or defaults)
+        self._noted += [f"{file}: {warning}" for warning in noted]
         self._ranks = parse_ranks(ranks, self._model, self._chosen)
+        # Only a config file gets onert-micro to skip a layer.
+        needs_config = for_micro or layers.reading_warnings(self._model, self._chosen)
+        if own is None and self._chosen and needs_config and self._adam_may_crash:
+            self._settings = over(replace(defaults, optimizer="sgd"))[0]
+        if options["optimizer"] and self._adam_may_crash:
+            self._noted.append(f"{ADAM_CRASHES} Give it no such file, or use --optimizer sgd.")
+
+    @property
+    def _adam_may_crash(self) -> bool:
+        is_adam = self._settings is not None and self._settings.optimizer == "adam"
+        return is_adam and lacks_moments(self._model, self._chosen, self._ranks)
 
     def files(self, output: Path | None, config: Path | None) -> dict[Path, bytes]:
         made = {}
@@ -61,7 +85,9 @@ class Configuration:
             elif self._blob.keys or self._blob.attachments:
                 self._noted.append("the blob's keys and files are left out. Write a .blob instead.")
         if config:
+            assert self._settings
             made[config], self._has_config = micro_config(self._chosen, self._ranks), True
+            refuse_crashes(self._model, self._chosen, self._ranks, self._settings.optimizer)
         return made
 
     @property
@@ -111,6 +137,8 @@ class Configuration:
     def lines(self, every_choice: bool) -> Iterator[str]:
         if self._settings:
             yield from facts(_described(self._settings))
+            if self._chosen and self._adam_may_crash:
+                yield f"Use this without --micro-config: {ADAM_CRASHES}"
         else:
             yield "This model has no training settings. Add them with --train last2 -o PLUS.circle."
         yield ""

@@ -40,7 +40,7 @@ def command(
         list[str] | None,
         Option(
             metavar="[OPERATORS=]RANK",
-            help="For that file: all, bias, or the upper or lower half of the output channels.",
+            help="For that file: all, bias, or a convolution's upper or lower channels.",
         ),
     ] = None,
     estimate: Annotated[
@@ -71,7 +71,7 @@ def command(
 
     job = Configuration(model, moved)
     if changes or output or micro_config or rank:
-        job.change(parameters, options, rank or [])
+        job.change(parameters, options, rank or [], for_micro=micro_config is not None)
     files = job.files(output, micro_config)
     write_files(files, in_place=[output] if output else [])  # New settings lose no weights.
     if as_json:
