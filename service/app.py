@@ -26,6 +26,7 @@ from service.api.routes import (
 from service.core.context import Context
 from service.dashboard.routes import dashboard_routes
 from service.fleet.presence import Presence
+from service.fleet.uptime import Uptime
 from service.jobs.loops import Loop, attempt
 from service.jobs.worker import Worker
 
@@ -47,9 +48,11 @@ def create_app(context: Context, *, with_worker: bool = False) -> FastAPI:
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         flush = context.part(Presence).flush
         flushing = Loop(flush, context.settings.tick_seconds)
+        ticking = Loop(Uptime(context).tick, context.settings.tick_seconds)
         worker = Worker(context) if with_worker else None
         yield
         flushing.stop()
+        ticking.stop()
         attempt(flush)
         if worker:
             worker.stop()

@@ -1,6 +1,6 @@
 """Field types and envelopes that every resource uses."""
 
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
@@ -28,6 +28,8 @@ Metrics = Annotated[dict[Key, Annotated[float, Field(ge=-1e30, le=1e30)]], Field
 
 VersionRef = Name
 """A version's hash or its first 8 digits or more, its label, its number, or `latest`."""
+
+Action = Literal["install", "clear", "retire-key"]
 
 Item = TypeVar("Item")
 

@@ -5,7 +5,16 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from blobtool.api.common import Attributes, DeviceName, Line, Name, Request, Tags, VersionRef
+from blobtool.api.common import (
+    Action,
+    Attributes,
+    DeviceName,
+    Line,
+    Name,
+    Request,
+    Tags,
+    VersionRef,
+)
 from blobtool.release import Abilities
 
 AttemptState = Literal[
@@ -33,6 +42,7 @@ class Attempt(BaseModel):
     rollout: int | None
     old: str | None
     new: str
+    action: Action = "install"
     kind: Literal["delta", "full"] | None
     size: int
     full_size: int
@@ -92,7 +102,12 @@ class DeviceToken(BaseModel):
 class Pin(Request):
     model: Name
     version: VersionRef = "latest"
-    partition: Line | None = Field(default=None, description="By default, the device's first.")
+    partition: Line | None = Field(
+        default=None, description="By default, the one that runs this model or has its name."
+    )
+    force: bool = Field(
+        default=False, description="Send it although it is known to answer wrongly."
+    )
 
 
 class Imported(BaseModel):
@@ -109,6 +124,27 @@ class VersionInField(BaseModel):
     devices: int
 
 
+class Held(BaseModel):
+    """What waits for an operator, after a restore."""
+
+    rollouts: list[int] = []
+    roll_backs: list[int] = []
+    pins: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.rollouts or self.roll_backs or self.pins)
+
+    def in_words(self) -> str:
+        parts = [f"rollout {number}" for number in self.rollouts]
+        parts += [f"the roll-back of rollout {number}" for number in self.roll_backs]
+        parts += [f"{self.pins:,} pin{'s' * (self.pins > 1)}"] * bool(self.pins)
+        return (
+            f"Paused until an operator resumes them: {', '.join(parts)}. Devices may run newer "
+            "versions than the service knows, and would go back. Look at `blobtool fleet`, then "
+            "resume each, or all with `blobtool fleet --resume`."
+        )
+
+
 class Fleet(BaseModel):
     devices: int
     silent: int
@@ -116,3 +152,4 @@ class Fleet(BaseModel):
     versions: list[VersionInField]
     bytes_sent: int = Field(description="The size of all confirmed updates.")
     bytes_full: int = Field(description="The size of the blobs that those installed.")
+    held: Held = Held()

@@ -2,12 +2,13 @@
 
 from datetime import datetime, time
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from blobtool.api.common import (
+    Action,
     Attributes,
     Id,
     Key,
@@ -102,7 +103,24 @@ class RolloutPlan(Request):
     model: Name
     version: VersionRef = "latest"
     name: Line = ""
-    partition: Line | None = Field(default=None, description="By default, each device's first.")
+    partition: Line | None = Field(
+        default=None, description="By default, the one that runs this model or has its name."
+    )
+    products: Annotated[list[Line], Field(max_length=50)] = Field(
+        default=[], description="What it may be signed for. By default, the target's commonest."
+    )
+    action: Action = Field(
+        default="install", description="The others are orders, and need no `model`."
+    )
+    key: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")] | None = Field(
+        default=None, description="The id of the key to retire."
+    )
+    force: bool = Field(
+        default=False, description="Also send it where it is known to answer wrongly."
+    )
+    allow_unknown_tags: bool = Field(
+        default=False, description="Start although no device has a tag in `exclude_tags`."
+    )
     target: Target = Target()
     phases: Annotated[list[Phase], Field(min_length=1, max_length=20)] = Field(
         default=[
@@ -122,6 +140,23 @@ class RolloutPlan(Request):
         description="How often a device that fails or reverts is tried again before it counts.",
     )
     halt: HaltRules = HaltRules()
+
+    @property
+    def named_products(self) -> list[str]:
+        product = self.target.attributes.get("product")
+        return self.products or ([product] if product else [])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_orders(cls, given: Any) -> Any:
+        is_order = isinstance(given, dict) and given.get("action") in ("clear", "retire-key")
+        return {"model": given["action"]} | given if is_order else given
+
+    @model_validator(mode="after")
+    def _key_to_retire(self) -> Self:
+        if (self.action == "retire-key") != (self.key is not None):
+            raise ValueError("give `key` with the action retire-key, and with no other")
+        return self
 
     @field_validator("phases")
     @classmethod
@@ -143,6 +178,24 @@ class MetricSummary(BaseModel):
     new_devices: int
     rest_mean: float | None
     rest_devices: int
+    new_nans: int = Field(default=0, description="Devices whose reading is not a number.")
+    rest_nans: int = 0
+    variant: str | None = Field(default=None, description="The build that this is about.")
+
+
+class TrendPoint(BaseModel):
+    at: datetime
+    metrics: list[MetricSummary]
+
+
+class Incompatible(BaseModel):
+    """Devices that one thing stands in the way of."""
+
+    reason: str
+    code: str = Field(default="", description="A stable word for the reason.")
+    can_be_forced: bool = False
+    devices: int
+    examples: list[str]
 
 
 class Progress(BaseModel):
@@ -151,6 +204,7 @@ class Progress(BaseModel):
     target: int = 0
     current: int = Field(default=0, description="They had the version without this rollout.")
     excluded: int = Field(default=0, description="Pinned, or taken by a newer rollout.")
+    overtaken: int = Field(default=0, description="Those of `excluded` that a newer rollout took.")
     incompatible: int = 0
     eligible: int = 0
     reached: int = Field(default=0, description="How many the phases so far have room for.")
@@ -162,6 +216,7 @@ class Progress(BaseModel):
     silent: int = 0
     on_version: int = Field(default=0, description="They run the version because of this rollout.")
     rolled_back: int = 0
+    stranded: int = Field(default=0, description="It was rolled back, and they have no way back.")
     bytes_sent: int = 0
     bytes_full: int = 0
     metrics: list[MetricSummary] = Field(default=[])
@@ -178,6 +233,19 @@ class Rollout(BaseModel):
     counted_at: datetime | None = Field(description="When the progress was counted.")
     created_at: datetime
     created_by: str
+    builds: dict[str, str | None] = Field(default={}, description="Each one's variant, by hash.")
+    scope: dict[str, list[str]] = Field(
+        default={}, description="The products that it may be signed for, each with its partitions."
+    )
+    actions: list[str] = Field(default=[], description="The commands that it can take now.")
+    overtaken_by: list[int] = Field(default=[], description="Rollouts that took devices from it.")
+    is_overtaken: bool = Field(default=False, description="They took all, so it stands still.")
+    is_held: bool = Field(default=False, description="It waits for an operator after a restore.")
+    back_to: str | None = Field(default=None, description="The version that it went back `to`.")
+    window_opens: datetime | None = Field(default=None, description="Null while one is open.")
+    awaited: list[str] = Field(default=[], description="Some of the devices that it waits for.")
+    incompatible: list[Incompatible] = []
+    stranded: list[Incompatible] = Field(default=[], description="Why devices cannot go back.")
 
 
 class Source(BaseModel):
@@ -185,15 +253,10 @@ class Source(BaseModel):
 
     sha256: str | None
     label: str | None
+    variant: str | None = Field(default=None, description="The build that they would get.")
     kind: Literal["delta", "full"]
     devices: int
     bytes: int | None = Field(description="For all of them; null while the patch is being made.")
-
-
-class Incompatible(BaseModel):
-    reason: str
-    devices: int
-    examples: list[str]
 
 
 class DryRun(BaseModel):
@@ -201,7 +264,16 @@ class DryRun(BaseModel):
     target: int
     current: int
     pinned: int
-    eligible: int
+    eligible: int = Field(description="The devices that would update.")
+    unreached: int = Field(default=0, description="Those that the last phase would leave out.")
+    products: list[str] = Field(default=[], description="What it would be signed for.")
+    partitions: dict[str, int] = Field(
+        default={}, description="Devices, by the partition it takes."
+    )
+    no_way_back: list[Incompatible] = Field(
+        default=[], description="A roll-back would leave these."
+    )
+    forced: list[str] = Field(default=[], description="The findings that `force` overrides.")
     phases: list[int] = Field(description="Devices reached by the end of each phase.")
     sources: list[Source]
     incompatible: list[Incompatible]

@@ -2,9 +2,20 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from blobtool.api.common import Attributes, DeviceName, Id, Line, Metrics, Sha256, Tags, Text
+from blobtool.api.common import (
+    Action,
+    Attributes,
+    Count,
+    DeviceName,
+    Id,
+    Key,
+    Line,
+    Sha256,
+    Tags,
+    Text,
+)
 from blobtool.release import Abilities
 
 
@@ -21,6 +32,9 @@ class Status(BaseModel):
 
     abilities: Abilities
     attributes: Attributes = {}
+    board: Line | None = Field(
+        default=None, description="The hardware's own id. With it, a replaced board is noticed."
+    )
 
 
 class Registration(Status):
@@ -33,6 +47,9 @@ class Offer(BaseModel):
     partition: str
     sha256: str = Field(description="The version that it installs.")
     kind: Literal["delta", "full"]
+    action: Action = Field(
+        default="install", description="Any other is an order: a release alone, with no trial."
+    )
     url: str = Field(description="The update's bytes. The same URL always gives the same bytes.")
     size: int
     digest: str = Field(description="The SHA-256 of those bytes.")
@@ -55,15 +72,23 @@ class Report(BaseModel):
     error: Text | None = Field(default=None, description="In words.")
     code: Annotated[int, Field(ge=-(2**15), lt=2**15)] | None = Field(
         default=None,
-        description="The receiver's error code, for a device that has no words for it.",
+        description="The receiver's error code. Send it with every refusal.",
+    )
+    offset: Count = Field(
+        default=0,
+        description="Bytes received. Only a higher one keeps a download from going silent.",
     )
 
 
 class Readings(BaseModel):
     """Recent averages of how a version does on this device, such as confidence or latency."""
 
+    model_config = ConfigDict(ser_json_inf_nan="null")
+
     sha256: Sha256
-    metrics: Metrics
+    metrics: Annotated[dict[Key, float | None], Field(max_length=50)] = Field(
+        description="Send null or NaN for a value that is not a number: it is the worst reading."
+    )
     partition: Line | None = None
     at: Annotated[float, Field(ge=0, le=2**53)] | None = Field(
         default=None, description="Unix time or a counter. A reading with a lower one is dropped."

@@ -6,7 +6,7 @@ from typing import Self
 
 from blobtool.api.access import Event, Identity
 from blobtool.api.common import Page
-from blobtool.api.devices import Fleet
+from blobtool.api.devices import Fleet, Held
 from blobtool.api.registry import Garbage, ModelInfo
 from blobtool.client.access import Tokens, Webhooks
 from blobtool.client.connection import Connection, route
@@ -62,6 +62,10 @@ class Client:
 
     def fleet(self) -> Fleet:
         return self._connection.ask(Fleet, "GET", route("fleet"))
+
+    def resume_fleet(self) -> Held:
+        """Let go of all that a restore has paused, and say what that was."""
+        return self._connection.ask(Held, "POST", route("fleet", "resume"))
 
     def audit(self, action: str | None = None, subject: str | None = None) -> Iterator[Event]:
         """Newest first."""

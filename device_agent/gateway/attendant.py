@@ -10,13 +10,15 @@ from blobtool.api.updates import Offer, Poll, Registration
 from blobtool.api.words import in_words
 from blobtool.client import ServiceError, Unavailable
 from blobtool.errors import BlobtoolError
+from blobtool.text import printable
+from blobtool.update import DeviceReport
 from device_agent.gateway import pacing
 from device_agent.gateway.collecting import Collector
 from device_agent.gateway.config import DeviceConfig
 from device_agent.gateway.installing import Installation
 from device_agent.gateway.uplink import Stopping, Uplink
 from device_agent.gateway.visits import Update, Visit
-from device_agent.link import LinkError, Session, Status
+from device_agent.link import LinkError, Session
 from device_agent.transports import PortError
 
 Connect = Callable[[DeviceConfig], Session]
@@ -77,16 +79,17 @@ class Attendant:
         visit.name = name
         poll = self._check_in(name, status, visit)
         collector.send_readings(status)
-        visit.trained += collector.send_trained(session, status)
         for _ in range(_MOST_UPDATES):
             if poll.update is None:
                 break
             self._install(session, name, poll.update, visit)
             poll = self._check_in(name, session.status(), visit)
         self.is_waiting = poll.preparing
+        if not (poll.update or poll.preparing):  # Updates come first.
+            visit.trained += collector.send_trained(session, status)
         return 0 if poll.update else poll.poll_after
 
-    def _identify(self, status: Status) -> tuple[str, Collector]:
+    def _identify(self, status: DeviceReport) -> tuple[str, Collector]:
         """Another board may have been plugged in since the last visit."""
         name = self._uplink.claim_name(self.device, status.device_id)
         if name != self._name or self._collector is None:
@@ -95,7 +98,7 @@ class Attendant:
             self._uplink.say(f"{name}: found on {self.device.port}")
         return name, self._collector
 
-    def _check_in(self, name: str, status: Status, visit: Visit) -> Poll:
+    def _check_in(self, name: str, status: DeviceReport, visit: Visit) -> Poll:
         """Reports go first: they are older than the status, and must not overrule it."""
         partitions = status.abilities.partitions
         visit.active = {place.name: place.active for place in partitions}
@@ -106,11 +109,15 @@ class Attendant:
             self._known, self._known_until = registration, time.monotonic() + _STATUS_SECONDS
         return api.poll(partitions[0].active or "none", partitions[0].name)
 
-    def _registration(self, name: str, status: Status) -> Registration:
+    def _registration(self, name: str, status: DeviceReport) -> Registration:
         tags = sorted({*self._uplink.config.tags, *self.device.tags})
         try:
             return Registration(
-                name=name, tags=tags, abilities=status.abilities, attributes=self.device.attributes
+                name=name,
+                tags=tags,
+                abilities=status.abilities,
+                attributes=self.device.attributes,
+                board=_as_line(status.device_id),
             )
         except ValidationError as error:
             raise BlobtoolError(f"it cannot be registered: {in_words(error)}") from error
@@ -135,3 +142,7 @@ class Attendant:
         self._failures, self._complaint = self._failures + 1, str(error)
         asked = error.retry_after if isinstance(error, Unavailable) else 0.0
         return pacing.after_failure(self._failures, asked, self._chance)
+
+
+def _as_line(text: str | None) -> str | None:
+    return text and printable(text)[:200]

@@ -1,14 +1,16 @@
 """What a device has to give: its application's readings, and weights that it has trained."""
 
+import math
 import time
 
 from pydantic import ValidationError
 
 from blobtool.api.updates import Readings
 from blobtool.client import ServiceError, Unavailable
+from blobtool.update import DeviceReport
 from device_agent.gateway.uplink import Uplink
 from device_agent.gateway.visits import Upload
-from device_agent.link import LocalInfo, Session, Status
+from device_agent.link import LocalInfo, Session
 
 _AFTER_REFUSAL = 3600.0
 
@@ -23,10 +25,12 @@ class Collector:
         self._readings: dict[str, object] = {}
         self._refused: dict[str, tuple[str, float]] = {}
 
-    def send_readings(self, status: Status) -> None:
+    def send_readings(self, status: DeviceReport) -> None:
         """They count for the model that each partition runs, and are sent when they change."""
         for partition, model in status.running.items():
-            news = model.sha256, dict(status.metrics)
+            # NaN equals nothing, itself included, so it would be news at every visit.
+            values = {name: v if math.isfinite(v) else None for name, v in status.metrics.items()}
+            news = model.sha256, values
             if not status.metrics or self._readings.get(partition) == news:
                 continue
             try:
@@ -37,7 +41,7 @@ class Collector:
                 self._uplink.say(f"{self._device}: its readings were not taken: {why}")
             self._readings[partition] = news
 
-    def send_trained(self, session: Session, status: Status) -> list[Upload]:
+    def send_trained(self, session: Session, status: DeviceReport) -> list[Upload]:
         partitions = status.local_areas if self._uplink.config.upload_trained else ()
         due = [name for name in partitions if self._is_due(name, session.local(name))]
         return [upload for name in due if (upload := self._upload(session, name))]

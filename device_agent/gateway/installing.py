@@ -28,9 +28,13 @@ class Installation:
 
     def run(self) -> None:
         self.uplink.client.device_api(self.device).report(self._under_way())
-        if self._send(self.uplink.download(self.offer)):
+        if not self._send(self.uplink.download(self.offer)):
+            return
+        if self.offer.action == "install":
             self._record(Report(attempt=self.offer.attempt, state="trial"))
             self._conclude(self._verdict())
+        else:  # An order is carried out at once.
+            self._conclude(Outcome("confirmed"))
 
     def _send(self, data: bytes) -> bool:
         before = self.session.bytes_sent
@@ -39,7 +43,14 @@ class Installation:
         except Refused as refusal:
             if refusal.code in _NOT_NOW:
                 raise
-            self._record(Report(attempt=self.offer.attempt, state="failed", error=str(refusal)))
+            self._record(
+                Report(
+                    attempt=self.offer.attempt,
+                    state="failed",
+                    error=str(refusal),
+                    code=refusal.code,
+                )
+            )
             return False
         finally:
             self.update.bytes_sent = self.session.bytes_sent - before
@@ -51,7 +62,7 @@ class Installation:
             self.uplink.check_stop()
         if time.monotonic() >= self._beat_at + _HEARTBEAT:
             self._beat_at = time.monotonic()
-            self.uplink.journal.add(self.device, self._under_way())
+            self.uplink.journal.add(self.device, self._under_way(done))
 
     def _verdict(self) -> Outcome:
         for _ in range(_VERDICT_SECONDS):
@@ -67,8 +78,8 @@ class Installation:
             why = outcome.failure.message if outcome.failure else "it dropped the model on trial."
             self._record(Report(attempt=self.offer.attempt, state="reverted", error=why))
 
-    def _under_way(self) -> Report:
-        return Report(attempt=self.offer.attempt, state="downloading")
+    def _under_way(self, offset: int = 0) -> Report:
+        return Report(attempt=self.offer.attempt, state="downloading", offset=offset)
 
     def _record(self, report: Report) -> None:
         assert report.state != "downloading"

@@ -1,8 +1,7 @@
 """Bytes that never change, served with Range, If-Range, ETag and HEAD."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -11,30 +10,10 @@ from fastapi.responses import StreamingResponse
 
 from service.api.errors import error_response
 from service.api.routing import BINARY, context_of, gives
-from service.core.store import Store
+from service.core.downloads import Download
 
-_CHUNK = 1 << 20
 _ONE_RANGE = re.compile(r"bytes=\s*([0-9]{0,30})-([0-9]{0,30})\s*", re.IGNORECASE)
 Endpoint = Callable[..., Response]
-
-
-@dataclass(frozen=True)
-class Download:
-    """`prefix`, then the stored file `key`. `size` and `digest` are of both together."""
-
-    key: str
-    size: int
-    digest: str
-    prefix: bytes = b""
-
-    def chunks(self, store: Store, wanted: range) -> Iterator[bytes]:
-        skip = len(self.prefix)
-        for start in wanted[::_CHUNK]:
-            end = min(start + _CHUNK, wanted.stop)
-            rest = b""
-            if end > skip:
-                rest = store.get_range(self.key, max(start - skip, 0), end - skip)
-            yield self.prefix[start:end] + rest
 
 
 def download_route(
@@ -69,6 +48,12 @@ def serve(request: Request, download: Download) -> Response:
         return error_response(416, message, {"Content-Range": f"bytes */{download.size}"})
     headers["Content-Range"] = f"bytes {wanted.start}-{wanted.stop - 1}/{download.size}"
     return _answer(request, download, wanted, 206, headers)
+
+
+def gives_last_byte(request: Request, response: Response, download: Download) -> bool:
+    end = f"-{download.size - 1}/{download.size}"
+    has_it = response.status_code == 200 or response.headers.get("content-range", "").endswith(end)
+    return request.method == "GET" and has_it
 
 
 def requested_range(header: str, size: int) -> range | None:

@@ -13,9 +13,9 @@ from service.api.metrics import Metrics
 from service.core.context import Context
 from service.core.errors import Unauthorized
 from service.core.logs import log
+from service.fleet.enrolment import identify
 from service.fleet.quick import QuickPolls
 from service.tokens.principal import Principal
-from service.tokens.service import authenticate
 
 _GUARDED = "/v1/", "/metrics"
 _POLL = "/v1/d/poll"
@@ -61,7 +61,7 @@ class Gate:
 
     def _authenticate(self, token: str) -> Principal:
         with self._context.reading() as tx:
-            return authenticate(tx, token)
+            return identify(tx, token)
 
     def _note(self, scope: Scope, status: int, seconds: float) -> None:
         route = _POLL if scope["path"] == _POLL else getattr(scope.get("route"), "path", "other")

@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 from service.audit.tables import DeliveryRow
 from service.core.context import Context, Transaction
 from service.core.errors import Unavailable
-from service.fleet.rules import UNFINISHED
+from service.fleet.rules.phases import UNFINISHED
 from service.fleet.tables import DeviceRow, RolloutRow
 from service.jobs.tables import holds_lease
 from service.registry.tables import DeltaRow

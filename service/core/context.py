@@ -75,9 +75,10 @@ class Transaction:
         """Wait for others who change the registry or a rollout. Take it before any row's lock."""
         self.session.execute(select(InstanceRow.id).with_for_update())
 
-    def invalidate(self) -> None:
+    def invalidate(self) -> int:
         """Take the lock, and make every process read rollouts and releases afresh."""
-        self.session.execute(update(InstanceRow).values(generation=InstanceRow.generation + 1))
+        rise = update(InstanceRow).values(generation=InstanceRow.generation + 1)
+        return self.session.scalars(rise.returning(InstanceRow.generation)).one()
 
     def add(self, row: Part) -> Part:
         """Insert a row now, so that it has its id."""

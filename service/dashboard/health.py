@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from blobtool.api.devices import Device
-from service.fleet.steps import FAILED, OPEN
+from service.fleet.rules.attempts import FAILED, OPEN
 
 
 class Health(NamedTuple):

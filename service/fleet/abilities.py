@@ -4,59 +4,56 @@ import hashlib
 import json
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
-from blobtool.release import Abilities, Partition
+from blobtool.release import Abilities
 from service.core.context import Transaction
+from service.fleet.rules.situation import ABSENT, OTHER_KEYS, Situation
+from service.fleet.rules.statuses import DETAILS
 from service.fleet.tables import DeviceRow, FirmwareRow
 
-_STATE = {"pending", "spare", "updating", "last_failure"}
-_CHANGING = _STATE | {"active", "trial", "floor", "floors"}
-_OTHER_KEYS = ""
+_CHANGING = DETAILS | {"active", "trial", "floor", "floors"}
+_BY_DIGEST = select(FirmwareRow.id).where(FirmwareRow.digest == bindparam("digest"))
+_ID_DIGITS = 15
 
 
-def build_id_of(tx: Transaction, abilities: Abilities) -> int:
-    text = abilities.model_dump_json(exclude={"partitions": {"__all__": _CHANGING}})
+def firmware_text(abilities: Abilities) -> str:
+    return abilities.model_dump_json(exclude={"partitions": {"__all__": _CHANGING}})
+
+
+def firmware_id_of(tx: Transaction, text: str) -> int:
+    """A new id comes from the content, so a process may remember it even if `tx` is undone."""
     digest = hashlib.sha256(text.encode()).hexdigest()
-    query = select(FirmwareRow.id).where(FirmwareRow.digest == digest)
-    if build_id := tx.session.scalar(query):
-        return build_id
+    if known := tx.session.connection().scalar(_BY_DIGEST, {"digest": digest}):
+        return int(known)
+    number = int(digest[:_ID_DIGITS], 16)
     insert = tx.context.database.insert(FirmwareRow).on_conflict_do_nothing()
-    tx.session.execute(insert.values(digest=digest, abilities=text))
-    return tx.session.scalars(query).one()
+    tx.session.execute(insert.values(id=number, digest=digest, abilities=text))
+    return number
 
 
-def load_build(tx: Transaction, build_id: int) -> Abilities:
-    return Abilities.model_validate_json(tx.session.get_one(FirmwareRow, build_id).abilities)
+def load_firmware(tx: Transaction, firmware_id: int) -> Abilities:
+    return Abilities.model_validate_json(tx.session.get_one(FirmwareRow, firmware_id).abilities)
 
 
-def state_of(partition: Partition) -> dict[str, Any]:
-    return partition.model_dump(mode="json", include=_STATE, exclude_defaults=True)
-
-
-def floors_of(partition: Partition) -> str:
-    return encode_floors({_OTHER_KEYS: partition.floor, **partition.floors})
-
-
-def encode_floors(floors: dict[str, int]) -> str:
-    return json.dumps(floors, sort_keys=True, separators=(",", ":"))
-
-
-def with_floors(build: Abilities, name: str, floors: str) -> Abilities:
-    partition = build.partition(name).model_copy(update=_floor_fields(floors))
-    return build.model_copy(update={"partitions": (partition,)})
+def abilities_in(firmware: Abilities, situation: Situation) -> Abilities:
+    """The device as the gate should see it: with this one partition, as it is now."""
+    changes = {"active": situation.active, **_floor_fields(situation.floors)}
+    partition = firmware.partition(situation.name).model_copy(update=changes)
+    return firmware.model_copy(update={"partitions": (partition,)})
 
 
 def abilities_of(tx: Transaction, device: DeviceRow) -> Abilities | None:
     """The two parts together again."""
-    if device.build_id is None:
+    if device.firmware_id is None:
         return None
-    whole = load_build(tx, device.build_id).model_dump()
-    for fields, row in zip(whole["partitions"], device.partitions, strict=False):
-        fields.update(row.state, active=row.active, trial=row.trial, **_floor_fields(row.floors))
+    whole = load_firmware(tx, device.firmware_id).model_dump()
+    rows = (row for row in device.partitions if row.position != ABSENT)
+    for fields, row in zip(whole["partitions"], rows, strict=False):
+        fields.update(row.details, active=row.active, trial=row.trial, **_floor_fields(row.floors))
     return Abilities.model_validate(whole)
 
 
 def _floor_fields(floors: str) -> dict[str, Any]:
     by_key = json.loads(floors)
-    return {"floor": by_key.pop(_OTHER_KEYS, 0), "floors": by_key}
+    return {"floor": by_key.pop(OTHER_KEYS, 0), "floors": by_key}

@@ -9,20 +9,21 @@ from blobtool.api.common import Page
 from blobtool.api.devices import Attempt
 from service.core.context import Transaction
 from service.core.paging import Paging, page_of, view
-from service.fleet.steps import FAILED, OPEN
+from service.fleet.rules.attempts import FAILED, OPEN
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
+from service.fleet.uptime import moment
 
 
-def shown_state(now: float) -> ColumnElement[str]:
+def shown_state(uptime: float) -> ColumnElement[str]:
     """Silence is worked out when it is asked about, so no job has to mark it."""
     retrying = and_(AttemptRow.state.in_(FAILED), AttemptRow.retry.is_not(None), AttemptRow.counts)
-    overdue = and_(or_(AttemptRow.state.in_(OPEN), retrying), AttemptRow.due_at <= now)
+    overdue = and_(or_(AttemptRow.state.in_(OPEN), retrying), AttemptRow.due_at <= uptime)
     return case((overdue, "silent"), (retrying, "retrying"), else_=AttemptRow.state)
 
 
 def attempts_by_id(tx: Transaction, ids: Sequence[int]) -> dict[int, Attempt]:
     query = (
-        select(AttemptRow, shown_state(tx.now), PartitionRow.name, DeviceRow.name)
+        select(AttemptRow, shown_state(moment(tx).uptime), PartitionRow.name, DeviceRow.name)
         .join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
         .join(DeviceRow)
         .where(AttemptRow.id.in_(ids))

@@ -1,157 +1,186 @@
-"""What a process remembers about rollouts, so that an idle poll needs only the device's row."""
+"""What a process remembers about rollouts and versions, so that an idle poll reads one row.
 
+A `Catalog` is true for as long as the database's generation stays the same. `Lookups` answers the
+rules' questions from it, and fills it from the database where it has a transaction.
+"""
+
+import json
 import threading
-from collections.abc import Callable
-from dataclasses import replace
-from functools import lru_cache, partial
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import select
 
 from blobtool.api.rollouts import RolloutPlan
-from blobtool.check import check_device
-from blobtool.delta.header import PatchError, check_profile
-from blobtool.release import Abilities, Needs, Release
+from blobtool.check import Finding
+from blobtool.gate import choose_partition
+from blobtool.release import Abilities
 from service.core.context import Context, Transaction
 from service.core.tables import InstanceRow
-from service.fleet.abilities import load_build, with_floors
-from service.fleet.goals import Goal, Live, Place, goal_of
+from service.fleet.abilities import load_firmware
 from service.fleet.labels import Matcher
-from service.fleet.tables import DeviceRow, PartitionRow, RolloutRow
-from service.registry.lookup import is_retired, load_blob, version_with_hash
-from service.registry.release_choice import Wish, choose_release, why_not_sign
-from service.registry.releases import last_sequence, own_releases, published_releases
+from service.fleet.planning import RoutePlanner
+from service.fleet.rules.goals import Goals, Rollout
+from service.fleet.rules.routes import Obstacle, Route, Wanted
+from service.fleet.rules.situation import Situation
+from service.fleet.tables import RolloutRow
 from service.registry.tables import VersionRow
 
-NOT_REPORTED = "it has not reported its abilities yet"
-_MAX_CHOICES = 100_000
-_MAX_BUILDS = 1000
-_MAX_CHECKS = 1000
-PLACE_COLUMNS = DeviceRow.build_id, *(getattr(PartitionRow, name) for name in Place._fields[1:])
+Value = TypeVar("Value")
+_MOST_REMEMBERED = 100_000
+_MOST_FIRMWARES = 1000
+_PROVISIONAL_SECONDS = 1
 
 
-def place_of(device: DeviceRow, partition: PartitionRow) -> Place:
-    return Place(device.build_id, *(getattr(partition, name) for name in Place._fields[1:]))
+class NotRemembered(Exception):
+    """The answer needs the database, and there is no transaction."""
 
 
+@dataclass
 class Catalog:
-    """True for as long as the database's generation is the same."""
-
-    def __init__(self, generation: int, key_id: str | None, rollouts: list[Live]) -> None:
-        self.generation = generation
-        self.rollouts = {rollout.id: rollout for rollout in rollouts}
-        self.full_until: dict[tuple[int, bool], float] = {}
-        """By rollout, and by whether a seat is needed: until when it is not worth asking."""
-        self._key_id = key_id
-        self._named = {sha256 for live in rollouts for sha256 in (live.sha256, live.back_to)}
-        self._builds: dict[int, Abilities] = {}
-        self._choices: dict[tuple[object, ...], Release | str] = {}
-
-    def goal(self, tx: Transaction | None, place: Place, labels: str) -> Goal | None:
-        """Without `work`, raise KeyError where the answer needs the database."""
-        obstacle = partial(self.obstacle, tx)
-        return goal_of(place, self.rollouts, lambda live: live.matcher.matches(labels), obstacle)
-
-    def obstacle(self, tx: Transaction | None, place: Place, sha256: str) -> str | None:
-        choice = self.release_for(tx, place, sha256)
-        return choice if isinstance(choice, str) else None
-
-    def release_for(self, tx: Transaction | None, place: Place, sha256: str) -> Release | str:
-        is_way_back = sha256 in (place.lost, place.previous)
-        wish = Wish(not is_way_back or sha256 in self._named, sha256 == place.pinned)
-        key = sha256, place.build_id, place.name, place.floors, wish
-        if (choice := self._choices.get(key)) is None:
-            if tx is None:
-                raise KeyError(key)
-            if len(self._choices) > _MAX_CHOICES:
-                self._choices.clear()
-            choice = self._choices[key] = self._choose(tx, place, sha256, wish)
-        return choice
-
-    def build(self, tx: Transaction, place: Place) -> Abilities:
-        assert place.build_id is not None
-        if (build := self._builds.get(place.build_id)) is None:
-            if len(self._builds) > _MAX_BUILDS:
-                self._builds.clear()
-            build = self._builds[place.build_id] = load_build(tx, place.build_id)
-        return build
-
-    def _choose(self, tx: Transaction, place: Place, sha256: str, wish: Wish) -> Release | str:
-        if place.build_id is None:
-            return NOT_REPORTED
-        if (version := version_with_hash(tx, sha256)) is None:
-            return f"the service does not have version {sha256[:12]}: push it"
-        abilities = with_floors(self.build(tx, place), place.name, place.floors)
-        try:
-            check_profile(abilities.profile())
-        except PatchError as error:
-            return str(error)
-        choice = self._release(tx, abilities, version, wish)
-        if isinstance(choice, str) or not (abilities.runtime and abilities.operators):
-            return choice
-        build = self.build(tx, place).model_dump_json()
-        return tx.context.part(_kernel_check)(sha256, build, place.name) or choice
-
-    def _release(
-        self, tx: Transaction, abilities: Abilities, version: VersionRow, wish: Wish
-    ) -> Release | str:
-        sha256, needs = version.sha256, Needs.from_bytes(version.needs)
-        place = abilities.product, abilities.partition().name
-        unsigned = Release(*place, 0, sha256, version.size, needs)
-        published = published_releases(tx, sha256)
-        if self._key_id is None:
-            return choose_release(unsigned, abilities, published, None, 0)
-        ours = replace(unsigned, key_id=self._key_id)
-        made = own_releases(tx, ours)
-        if reason := why_not_sign(version.origin, is_retired(tx, sha256), bool(made), wish):
-            choice = choose_release(unsigned, abilities, published + made, None, 0)
-            return reason if isinstance(choice, str) else choice
-        # One false floor must not use up the numbers that all of a product's devices share.
-        highest = max(tx.context.settings.max_floor, last_sequence(tx, ours))
-        return choose_release(unsigned, abilities, published, self._key_id, highest)
-
-
-def _kernel_check(context: Context) -> Callable[[str, str, str], str]:
-    """A receiver accepts an operator even if its kernel lacks the model's types. This does not."""
-
-    @lru_cache(_MAX_CHECKS)
-    def errors(sha256: str, build: str, partition: str) -> str:
-        abilities = Abilities.model_validate_json(build)
-        report = check_device(load_blob(context, sha256), abilities, partition)
-        return "; ".join(finding.message for finding in report.errors)
-
-    return errors
+    generation: int
+    key_id: str | None
+    rollouts: dict[int, Rollout]
+    """Newest first."""
+    matchers: dict[int, Matcher]
+    full_until: dict[tuple[int, bool], float] = field(default_factory=dict)
+    """By rollout, and by whether the device has a seat: until when it is not worth asking."""
+    routes: dict[Hashable, tuple[Route | Obstacle, float]] = field(default_factory=dict)
+    """Each with the uptime until which it holds."""
+    models: dict[Hashable, Any] = field(default_factory=dict)
 
 
 class Catalogs:
-    """Holds the newest catalog that this process has seen."""
+    """Holds the newest catalog that this process has seen, and what outlasts a generation."""
 
-    def __init__(self, _context: Context) -> None:
-        self.latest = Catalog(-1, None, [])
+    def __init__(self, context: Context) -> None:
+        self.latest = Catalog(-1, None, {}, {})
+        self.firmwares: dict[Hashable, Any] = {}
+        self.planner = RoutePlanner(context)
         self._loading = threading.Lock()
 
-    def current(self, tx: Transaction) -> Catalog:
+    def current(self, tx: Transaction, generation: int | None) -> Catalog:
+        if (latest := self.latest).generation == generation:
+            return latest
         query = select(InstanceRow.generation, InstanceRow.key_id)
         generation, key_id = tx.session.execute(query).one()
         with self._loading:
             if self.latest.generation != generation:
-                self.latest = Catalog(generation, key_id, _load_rollouts(tx))
+                rollouts = _load_rollouts(tx)
+                matchers = {n: Matcher.of(rollout.plan.target) for n, rollout in rollouts.items()}
+                self.latest = Catalog(generation, key_id, rollouts, matchers)
             return self.latest
 
 
-def catalog_of(tx: Transaction) -> Catalog:
-    """Call it before `work.invalidate()`, or a change that is then undone would be remembered."""
-    return tx.context.part(Catalogs).current(tx)
+def catalog_of(tx: Transaction, generation: int | None = None) -> Catalog:
+    """Call it before `tx.invalidate()`, or a change that is then undone would be remembered."""
+    return tx.context.part(Catalogs).current(tx, generation)
 
 
-def _load_rollouts(tx: Transaction) -> list[Live]:
+class Lookups:
+    """For the length of one request or one count."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        tx: Transaction | None,
+        uptime: float,
+        catalogs: Catalogs | None = None,
+    ) -> None:
+        self.catalog, self._tx, self._uptime = catalog, tx, uptime
+        self._catalogs = catalogs or self._transaction.context.part(Catalogs)
+        self._planned: set[Hashable] = set()
+
+    def goals(self, situation: Situation, labels: str) -> Goals:
+        matchers = self.catalog.matchers
+        return Goals(
+            situation, self.catalog.rollouts, lambda r: matchers[r.id].matches(labels), self
+        )
+
+    def firmware(self, situation: Situation) -> Abilities:
+        assert situation.firmware_id is not None
+        return self.firmware_with_id(situation.firmware_id)
+
+    def firmware_with_id(self, number: int) -> Abilities:
+        load = partial(load_firmware, firmware_id=number)
+        return self._remembered(self._catalogs.firmwares, number, load, _MOST_FIRMWARES)
+
+    def partition_for(self, plan: RolloutPlan, situation: Situation) -> str | Obstacle:
+        if not situation.peers and plan.partition in (None, situation.name):
+            return situation.name
+        if plan.action == "retire-key" and not plan.partition:
+            return self.firmware(situation).partitions[0].name
+        return self.partition_of_model(plan.model, plan.partition, situation)
+
+    def partition_of_model(self, model: str, asked: str | None, at: Situation) -> str | Obstacle:
+        actives = json.loads(at.peers) if at.peers else {at.name: None}
+        running = [name for name, sha256 in actives.items() if model in self._models_of(sha256)]
+        chosen = choose_partition(list(actives), model, running, asked)
+        if isinstance(chosen, Finding):
+            return Obstacle(chosen.code, f"{chosen.message}: name the partition")
+        return chosen
+
+    def route(self, situation: Situation, wanted: Wanted, afresh: bool = False) -> Route | Obstacle:
+        """One that waits for a patch is worked out again by each transaction."""
+        key = *situation[:2], situation.active, situation.floors, wanted
+        routes = self.catalog.routes
+        route, until = routes.get(key, (None, 0))
+        is_recent = until > self._uptime and (self._tx is None or key in self._planned)
+        if route and not afresh and (until == float("inf") or is_recent):
+            return route
+        firmware, tx = self.firmware(situation), self._transaction
+        route = self._catalogs.planner.plan(tx, self.catalog.key_id, firmware, situation, wanted)
+        is_final = route.is_ready if isinstance(route, Route) else route.code != "patch"
+        if len(routes) > _MOST_REMEMBERED:
+            routes.clear()
+        routes[key] = route, float("inf") if is_final else self._uptime + _PROVISIONAL_SECONDS
+        self._planned.add(key)
+        return route
+
+    @property
+    def _transaction(self) -> Transaction:
+        if self._tx is None:
+            raise NotRemembered
+        return self._tx
+
+    def _models_of(self, sha256: str | None) -> set[str]:
+        def load(tx: Transaction) -> set[str]:
+            return set(tx.session.scalars(select(VersionRow.model).filter_by(sha256=sha256)))
+
+        return self._remembered(self.catalog.models, sha256, load) if sha256 else set()
+
+    def _remembered(
+        self,
+        memory: dict[Hashable, Any],
+        key: Hashable,
+        load: Callable[[Transaction], Value],
+        most: int = _MOST_REMEMBERED,
+    ) -> Value:
+        if (value := memory.get(key)) is None:
+            if len(memory) > most:
+                memory.clear()
+            value = memory[key] = load(self._transaction)
+        return cast(Value, value)
+
+
+def _load_rollouts(tx: Transaction) -> dict[int, Rollout]:
     in_use = select(VersionRow.id).where(
         VersionRow.sha256 == RolloutRow.sha256, ~VersionRow.retired
     )
-    columns = RolloutRow.id, RolloutRow.sha256, RolloutRow.state, RolloutRow.back_to
-    query = select(*columns, RolloutRow.plan, in_use.exists()).order_by(RolloutRow.id.desc())
-    rollouts = []
-    for number, sha256, state, back_to, stored, is_in_use in tx.session.execute(query):
-        plan = RolloutPlan.model_validate(stored)
-        matcher = Matcher.of(plan.target)
-        rollouts.append(Live(number, sha256, state, plan, matcher, back_to, not is_in_use))
+    facts = "state", "phase", "scope", "has_completed", "is_held", "rolled_back_at"
+    names = "id", "plan", "builds", "back_to", *facts
+    query = select(*(getattr(RolloutRow, name) for name in names), in_use.exists().label("in_use"))
+    rollouts = {}
+    for row in tx.session.execute(query.order_by(RolloutRow.id.desc())):
+        plan = RolloutPlan.model_validate(row.plan)
+        rollouts[row.id] = Rollout(
+            row.id,
+            plan,
+            tuple(row.builds),
+            back_to=tuple((row.back_to or "").split()),
+            is_retired=plan.action == "install" and not row.in_use,
+            **{name: getattr(row, name) for name in facts},
+        )
     return rollouts

@@ -1,195 +1,209 @@
 """Counting a rollout's devices. The database groups them, so Python sees only a few rows."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
-from sqlalchemy import ColumnElement, Integer, Select, and_, case, func, or_, select, text
+from sqlalchemy import ColumnElement, Select, and_, case, func, or_, select, text
 
-from blobtool.api.rollouts import MetricSummary, Progress
+from blobtool.api.rollouts import Incompatible, Progress
 from service.core.context import Transaction
 from service.fleet.attempt_views import shown_state
-from service.fleet.catalog import NOT_REPORTED, PLACE_COLUMNS, Catalog
-from service.fleet.goals import Live, Place, goal_of
+from service.fleet.catalog import Lookups
 from service.fleet.labels import Matcher
-from service.fleet.rules import ENDED
-from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, ReadingRow
+from service.fleet.readings import summarize_readings
+from service.fleet.rules import scope
+from service.fleet.rules.attempts import FAILED
+from service.fleet.rules.goals import Goals, Rollout
+from service.fleet.rules.phases import Evidence
+from service.fleet.rules.routes import Obstacle
+from service.fleet.rules.situation import ABSENT, Situation
+from service.fleet.rules.tally import ANSWERS, Group, Tally, size_of
+from service.fleet.store import SITUATION_COLUMNS
+from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
+from service.registry.releases import shipped_to
 
-_MAX_METRICS = 50
-_FEWEST_TO_TRIM = 3
-_ANSWERS = "confirmed", "failed", "reverted", "silent"
-
-
-class Group(NamedTuple):
-    place: Place
-    devices: int
-    example: str
+_EXAMPLES = 3
+_MOST_REASONS = 20
 
 
 @dataclass
 class Census:
-    """The targeted devices that have not been offered the rollout."""
+    rollout: Rollout
+    """With its scope settled as far as these devices allow."""
+    rollouts: dict[int, Rollout]
+    lookups: Lookups
+    tally: Tally
 
-    current: int = 0
-    excluded: int = 0
-    waiting: list[Group] = field(default_factory=list)
-    incompatible: dict[str, list[Group]] = field(default_factory=dict)
-
-
-def size_of(groups: list[Group]) -> int:
-    return sum(group.devices for group in groups)
+    def goals(self, group: Group) -> Goals:
+        return Goals(group.situation, self.rollouts, group.is_targeted, self.lookups)
 
 
-def take_census(tx: Transaction, catalog: Catalog, rollout: Live) -> Census:
-    newer = {other.id: other for other in catalog.rollouts.values() if other.id > rollout.id}
-    matchers = list({other.matcher for other in newer.values()})
-    census = Census()
-    for row in tx.session.execute(_grouped(tx, rollout, matchers)):
-        group = Group(Place(*row[2 : 2 + len(PLACE_COLUMNS)]), row[0], row[1])
-        matched = {
-            m for m, flag in zip(matchers, row[2 + len(PLACE_COLUMNS) :], strict=True) if flag
-        }
-        if group.place.active == rollout.sha256:
-            census.current += group.devices
-        elif reason := _obstacle(tx, catalog, rollout, group.place):
-            census.incompatible.setdefault(reason, []).append(group)
-        elif _belongs(tx, catalog, rollout, newer, matched, group.place):
-            census.waiting.append(group)
-        else:
-            census.excluded += group.devices
+def take_census(tx: Transaction, lookups: Lookups, rollout: Rollout, uptime: float) -> Census:
+    """`rollout` may be one that has not been started."""
+    matchers = lookups.catalog.matchers | {rollout.id: Matcher.of(rollout.plan.target)}
+    groups = _groups(tx, rollout, matchers, uptime)
+    if not rollout.scope or not all(rollout.scope.values()):
+        rollout = replace(rollout, scope=_scope(tx, lookups, rollout, groups))
+    rollouts = dict(sorted((lookups.catalog.rollouts | {rollout.id: rollout}).items())[::-1])
+    census = Census(rollout, rollouts, lookups, Tally())
+    for group in groups:
+        census.tally.add(rollout, group, census.goals(group))
     return census
 
 
-def _obstacle(tx: Transaction, catalog: Catalog, rollout: Live, place: Place) -> str | None:
-    if place.pinned:
-        return None
-    if place.build_id is None:
-        return NOT_REPORTED
-    if place.name is None:
-        return f"it has no partition {rollout.plan.partition}"
-    return catalog.obstacle(tx, place, rollout.sha256)
-
-
-def _belongs(
-    tx: Transaction,
-    catalog: Catalog,
-    rollout: Live,
-    newer: dict[int, Live],
-    matched: set[Matcher],
-    place: Place,
-) -> bool:
-    goal = goal_of(
-        place,
-        newer | {rollout.id: rollout},
-        lambda other: other is rollout or other.matcher in matched,
-        partial(catalog.obstacle, tx),
-    )
-    if goal is None:
-        return rollout.state in ENDED or rollout.retired
-    return goal.rollout is rollout
-
-
-def _grouped(tx: Transaction, rollout: Live, matchers: list[Matcher]) -> Select[*tuple[Any, ...]]:
-    flags = [matcher.condition(tx.context.database.is_sqlite) for matcher in matchers]
-    # Grouping is by position, since PostgreSQL cannot tell that two bound values are the same.
-    positions = [text(str(3 + n)) for n in range(len(PLACE_COLUMNS) + len(flags))]
-    offered = select(AttemptRow.id).where(AttemptRow.partition_id == PartitionRow.id, *_of(rollout))
-    return (
-        select(func.count(), func.min(DeviceRow.name), *PLACE_COLUMNS, *flags)
-        .select_from(DeviceRow)
-        .outerjoin(PartitionRow, _joined(rollout))
-        .where(_targeted(tx, rollout), ~offered.exists())
-        .group_by(*positions)
+def evidence_in(tx: Transaction, census: Census, variants: dict[str, str | None]) -> Evidence:
+    tally, rollout = census.tally, census.rollout
+    counts = tally.counts + _roll_back_counts(tx, census)
+    waiting = size_of([group for group, _ in tally.waiting])
+    counts["eligible"] = counts["offered"] + waiting
+    counts["incompatible"] = sum(map(size_of, tally.incompatible.values()))
+    counts["stranded"] = sum(map(size_of, tally.stranded.values()))
+    parts = "current", "excluded", "incompatible", "eligible"
+    metrics = summarize_readings(tx, rollout, census.rollouts, tally.builds, variants)
+    answered = [group for group in tally.present if group.standing in ANSWERS]
+    confirmed: Counter[str | None] = Counter()
+    for group in answered:
+        if group.standing == "confirmed":
+            confirmed[variants.get(str(group.offered))] += group.devices
+    return Evidence(
+        Progress(target=sum(counts[part] for part in parts), metrics=metrics, **counts),
+        present=size_of(tally.present) + waiting,
+        offered=size_of(tally.present),
+        answered=size_of(answered),
+        confirmed=confirmed,
+        soaked=tuple(
+            sum(group.soaked[index] for group in answered)
+            for index in range(len(rollout.plan.phases))
+        ),
+        overtaken_by=tuple(sorted(tally.overtaken_by)),
     )
 
 
-def count_progress(tx: Transaction, rollout: Live, census: Census) -> Progress:
-    """Call it after the census: a device that is offered in between is then not missed."""
-    counts: Counter[str] = Counter()
-    state = shown_state(tx.now).label("shown")
-    sums = func.count(), func.sum(AttemptRow.size), func.sum(AttemptRow.full_size)
-    query = select(AttemptRow.cause, state, *sums).where(
-        AttemptRow.rollout == rollout.id, AttemptRow.counts
-    )
-    for cause, shown, devices, sent, full in tx.session.execute(query.group_by("cause", "shown")):
-        if cause == "rollout":
-            counts.update(
-                {"offered": devices, shown if shown in _ANSWERS else "in_progress": devices}
-            )
-        if shown == "confirmed" and cause == "rollout":
-            counts.update(bytes_sent=int(sent), bytes_full=int(full))
-        elif shown == "confirmed":
-            counts["rolled_back"] = devices
-    eligible = counts["offered"] + size_of(census.waiting)
-    incompatible = sum(map(size_of, census.incompatible.values()))
-    running = select(func.count()).where(PartitionRow.installed_by == rollout.id)
-    return Progress(
-        target=census.current + census.excluded + incompatible + eligible,
-        current=census.current,
-        excluded=census.excluded,
-        incompatible=incompatible,
-        eligible=eligible,
-        on_version=tx.session.scalars(running).one(),
-        metrics=_metrics(tx, rollout),
-        **counts,
-    )
-
-
-def _metrics(tx: Transaction, rollout: Live) -> list[MetricSummary]:
-    """Means leave out the highest and lowest hundredth, so that one device cannot decide them."""
-    ranked = _ranked_readings(tx, rollout).subquery()
-    name, is_new, value, rank, size = ranked.c
-    dropped = case((size >= _FEWEST_TO_TRIM, (size + 99) // 100), else_=0)
-    is_kept = and_(rank > dropped, rank <= size - dropped)
-    sides = [
-        total
-        for side in (is_new, ~is_new)
-        for total in (func.avg(value).filter(side, is_kept), func.count().filter(side))
-    ]
-    guarded = name.in_([guard.name for guard in rollout.plan.halt.metrics])
-    query = select(name, *sides).group_by(name).order_by(guarded.desc(), name)
-    rows = tx.session.execute(query.limit(_MAX_METRICS))
-    fields = MetricSummary.model_fields
-    return [MetricSummary.model_validate(dict(zip(fields, row, strict=True))) for row in rows]
-
-
-def _ranked_readings(tx: Transaction, rollout: Live) -> Select[str, bool, float, int, int]:
-    """The rest are the target's other devices, and the updated ones as they were before."""
-    is_new = ReadingRow.sha256 == rollout.sha256
-    before = case(
-        (PartitionRow.active == rollout.sha256, PartitionRow.previous), else_=PartitionRow.active
-    )
-    readings = (
-        select(ReadingRow.name, is_new.label("is_new"), ReadingRow.value)
-        .join(PartitionRow, PartitionRow.id == ReadingRow.partition_id)
-        .join(DeviceRow, _joined(rollout))
-        .where(_targeted(tx, rollout), or_(is_new, ReadingRow.sha256 == before))
-    ).subquery()
-    name, side, value = readings.c
-    rank = func.row_number(type_=Integer).over(partition_by=(name, side), order_by=value)
-    return select(name, side, value, rank, func.count().over(partition_by=(name, side)))
-
-
-def shares_devices(tx: Transaction, one: Live, other: Live) -> bool:
-    query = select(DeviceRow.id).join(PartitionRow, and_(_joined(one), _joined(other)))
-    query = query.where(_targeted(tx, one), _targeted(tx, other))
-    return tx.session.scalar(query.limit(1)) is not None
-
-
-def _of(rollout: Live) -> list[ColumnElement[bool]]:
+def reasons(found: dict[Obstacle, list[Group]]) -> list[Incompatible]:
+    """The commonest first."""
     return [
-        AttemptRow.rollout == rollout.id,
-        AttemptRow.cause == "rollout",
-        and_(AttemptRow.counts),
+        Incompatible(
+            reason=obstacle.message,
+            code=obstacle.code,
+            can_be_forced=obstacle.can_be_forced,
+            devices=size_of(groups),
+            examples=examples(groups),
+        )
+        for obstacle, groups in sorted(found.items(), key=lambda item: -size_of(item[1]))
+    ][:_MOST_REASONS]
+
+
+def examples(groups: list[Group]) -> list[str]:
+    return sorted({group.example for group in groups})[:_EXAMPLES]
+
+
+def _groups(
+    tx: Transaction, rollout: Rollout, matchers: dict[int, Matcher], uptime: float
+) -> list[Group]:
+    distinct = list(set(matchers.values()))
+    groups = []
+    for row in tx.session.connection().execute(_grouped(tx, rollout, matchers, distinct, uptime)):
+        values = list(row)
+        situation, flags, standing, totals = (
+            [values.pop(0) for _ in range(count)]
+            for count in (len(SITUATION_COLUMNS), len(distinct), 3, 5)
+        )
+        if situation[1] is None:  # A device that has no partitions yet.
+            situation = [None, "", ABSENT]
+        matched = {matcher for matcher, flag in zip(distinct, flags, strict=True) if flag}
+        targeted = frozenset(number for number, own in matchers.items() if own in matched)
+        devices, example, first_id, sent, full = totals
+        group = Group(Situation(*situation), targeted, devices, example, first_id, *standing)
+        groups.append(group._replace(soaked=tuple(values), sent=int(sent), full=int(full)))
+    return groups
+
+
+def _grouped(
+    tx: Transaction,
+    rollout: Rollout,
+    matchers: dict[int, Matcher],
+    distinct: list[Matcher],
+    uptime: float,
+) -> Select[*tuple[Any, ...]]:
+    is_sqlite = tx.context.database.is_sqlite
+    refusal = case((AttemptRow.is_unable, func.coalesce(AttemptRow.error, "")))
+    flags = [matcher.condition(is_sqlite) for matcher in distinct]
+    keys = [*SITUATION_COLUMNS, *flags, shown_state(uptime), AttemptRow.new, refusal]
+    sums = [func.coalesce(func.sum(size), 0) for size in (AttemptRow.size, AttemptRow.full_size)]
+    soaked = [
+        func.count().filter(AttemptRow.changed_at <= uptime - phase.soak_seconds)
+        for phase in rollout.plan.phases
     ]
+    concerns = or_(
+        matchers[rollout.id].condition(is_sqlite),
+        AttemptRow.id.is_not(None),
+        PartitionRow.installed_by == rollout.id,
+    )
+    return (
+        select(*keys, func.count(), func.min(DeviceRow.name), func.min(DeviceRow.id))
+        .add_columns(*sums, *soaked)
+        .select_from(DeviceRow)
+        .outerjoin(PartitionRow, and_(PartitionRow.device_id == DeviceRow.id, _is_present()))
+        .outerjoin(AttemptRow, and_(AttemptRow.partition_id == PartitionRow.id, *_of(rollout)))
+        .where(~DeviceRow.revoked, concerns)
+        # By position, since PostgreSQL cannot tell that two bound values are the same.
+        .group_by(*(text(str(number)) for number in range(1, len(keys) + 1)))
+    )
 
 
-def _joined(rollout: Live) -> ColumnElement[bool]:
-    name = rollout.plan.partition
-    chosen = PartitionRow.name == name if name else PartitionRow.position == 0
-    return and_(PartitionRow.device_id == DeviceRow.id, chosen)
+def _is_present() -> ColumnElement[bool]:
+    return PartitionRow.position != ABSENT
 
 
-def _targeted(tx: Transaction, rollout: Live) -> ColumnElement[bool]:
-    return and_(~DeviceRow.revoked, rollout.matcher.condition(tx.context.database.is_sqlite))
+def _of(rollout: Rollout, cause: str = "rollout") -> list[ColumnElement[bool]]:
+    return [AttemptRow.rollout == rollout.id, AttemptRow.cause == cause, and_(AttemptRow.counts)]
+
+
+def _roll_back_counts(tx: Transaction, census: Census) -> Counter[str]:
+    """Devices that failed their way back join the tally's stranded."""
+    rollout = census.rollout
+    if not rollout.is_rolled_back:
+        return Counter()
+    back = select(AttemptRow).join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
+    back = back.join(DeviceRow).where(*_of(rollout, "rollback"), ~DeviceRow.revoked)
+    failed = back.with_only_columns(AttemptRow.error, func.count(), func.min(DeviceRow.name)).where(
+        AttemptRow.state.in_(FAILED),
+        AttemptRow.retry.is_(None),
+        PartitionRow.active.in_(rollout.builds),
+    )
+    for error, devices, example in tx.session.execute(failed.group_by(AttemptRow.error)):
+        obstacle = Obstacle("failed", f"its way back failed, so retry: {error}")
+        group = Group(Situation(None, ""), frozenset(), devices, example, 0)
+        census.tally.stranded[obstacle].append(group)
+    done = back.with_only_columns(func.count(AttemptRow.partition_id.distinct()))
+    return Counter(
+        rolled_back=tx.session.scalars(done.where(AttemptRow.state == "confirmed")).one()
+    )
+
+
+def _scope(tx: Transaction, lookups: Lookups, rollout: Rollout, groups: list[Group]) -> scope.Scope:
+    plan = rollout.plan
+    claims = [
+        scope.Claim(lookups.firmware(at).product, at.name, group.devices)
+        for group in sorted(groups, key=lambda group: group.first_id)
+        if (at := group.situation).firmware_id and group.is_targeted(rollout)
+        if lookups.partition_for(plan, at) == at.name
+    ]
+    if rollout.scope or plan.named_products:
+        return scope.settled(rollout.scope, plan, claims, shipped_to(tx, plan.model), [], None)
+    products = select(DeviceRow.product).where(~DeviceRow.revoked, DeviceRow.product.is_not(None))
+    products = products.group_by(DeviceRow.product)
+    vouched = products.where(
+        Matcher.of(plan.target).condition(tx.context.database.is_sqlite),
+        DeviceRow.attributes["product"].as_string() == DeviceRow.product,
+    )
+    commonest = products.order_by(func.count().desc(), func.min(DeviceRow.id)).limit(1)
+    return scope.settled(
+        {},
+        plan,
+        claims,
+        shipped_to(tx, plan.model),
+        [str(product) for product in tx.session.scalars(vouched)],
+        None if claims else tx.session.scalar(commonest),
+    )

@@ -1,154 +1,134 @@
 """What a rollout would do, worked out by the same code that then runs it."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import replace
 
-from blobtool.api.rollouts import DryRun, Incompatible, RolloutPlan, Source
-from blobtool.release import Release
+from blobtool.api.rollouts import DryRun, RolloutPlan, Source
 from service.core.context import Context, Transaction
-from service.fleet.catalog import Catalog, catalog_of
-from service.fleet.census import Census, Group, shares_devices, size_of, take_census
-from service.fleet.goals import Live, Place
-from service.fleet.labels import Matcher
-from service.fleet.packages import patch_for, problem_with, size_of_update
-from service.fleet.rules import ENDED, room
-from service.registry.deltas import kind_of
-from service.registry.lookup import find_usable, version_with_hash
-from service.registry.tables import NO_BASE, DeltaRow, VersionRow
+from service.fleet.catalog import Lookups, catalog_of
+from service.fleet.census import Census, evidence_in, reasons, take_census
+from service.fleet.packages import request_patches, size_of_update
+from service.fleet.plans import builds_of_plan, warnings_about
+from service.fleet.rules.attempts import Attempt, Moment
+from service.fleet.rules.goals import Goals, Rollout
+from service.fleet.rules.partitions import PartitionState, Reported, apply
+from service.fleet.rules.phases import room
+from service.fleet.rules.routes import Obstacle, Route
+from service.fleet.rules.tally import Group, size_of
+from service.fleet.uptime import moment
+from service.registry.lookup import version_with_hash
 
-_EXAMPLES = 3
-_OVERLAPS_CHECKED = 10
+_OVERLAPS_SHOWN = 10
 
-
-@dataclass(frozen=True)
-class _Route:
-    """How one group of devices would get the version."""
-
-    group: Group
-    patch: DeltaRow
-    size: int | None
+Waiting = list[tuple[Group, Route]]
 
 
 def dry_run(context: Context, actor: str, plan: RolloutPlan) -> DryRun:
     """Nothing is offered, but the patches are asked for, so that their sizes become known."""
     with context.reading(actor) as tx:
-        version, catalog = find_usable(tx, plan.model, plan.version), catalog_of(tx)
-        number = max(catalog.rollouts, default=0) + 1
-        rollout = Live(number, version.sha256, "running", plan, Matcher.of(plan.target))
-        census = take_census(tx, catalog, rollout)
-        overlaps = _overlaps(tx, catalog, rollout)
+        now, (sha256, builds) = moment(tx), builds_of_plan(tx, plan)
+        lookups = Lookups(catalog_of(tx), tx, now.uptime)
+        number = max(lookups.catalog.rollouts, default=0) + 1
+        census = take_census(tx, lookups, Rollout(number, plan, tuple(builds)), now.uptime)
+        found = _summary(tx, census, sha256, builds, now)
     with context.writing(actor) as tx:
-        patches = request_patches(tx, catalog, version.sha256, census.waiting)
-        routes = list(_routes(tx, catalog, version, census, patches))
-        sources = _sources(tx, routes)
-        products = {catalog.build(tx, route.group.place).product for route in routes}
-    summary = _summary(plan, version, census, routes, sources, overlaps)
-    if len(products) > 1:
-        summary.warnings.append(
-            f"it goes to {len(products)} products, such as {' and '.join(sorted(products)[:2])}: "
-            "name one in the target if that is not meant"
-        )
-    return summary
-
-
-def request_patches(
-    tx: Transaction, catalog: Catalog, sha256: str, groups: list[Group]
-) -> dict[Place, DeltaRow]:
-    """Ask for a patch from each version that is really in the field."""
-    asked: dict[tuple[object, ...], DeltaRow] = {}
-    patches = {}
-    # One order everywhere, so that two transactions never wait for each other's inserts.
-    for place, _, _ in sorted(groups, key=lambda group: group.place.active or ""):
-        key = place.active, place.build_id, place.name
-        if key not in asked:
-            asked[key] = patch_for(tx, catalog.build(tx, place), place, sha256)
-        patches[place] = asked[key]
-    return patches
-
-
-def _routes(
-    tx: Transaction,
-    catalog: Catalog,
-    version: VersionRow,
-    census: Census,
-    patches: dict[Place, DeltaRow],
-) -> Iterator[_Route]:
-    """Groups that turn out to have no way to the version move to the census's incompatible."""
-    for group in census.waiting:
-        patch = patches[group.place]
-        release = catalog.release_for(tx, group.place, version.sha256)
-        assert isinstance(release, Release)
-        size = None if patch.size is None else size_of_update(release, patch.size)
-        if reason := problem_with(catalog.build(tx, group.place), group.place, patch):
-            census.incompatible.setdefault(reason, []).append(group)
-        else:
-            yield _Route(group, patch, size)
-
-
-def _sources(tx: Transaction, routes: list[_Route]) -> list[Source]:
-    """Versions that the service does not have are one source, with empty devices."""
-    by_base: dict[str, list[_Route]] = {}
-    for route in routes:
-        by_base.setdefault(route.patch.base, []).append(route)
-    sources = []
-    for base, same in by_base.items():
-        known = version_with_hash(tx, base)
-        sizes = [route.size * route.group.devices for route in same if route.size]
-        source = {
-            "sha256": None if base == NO_BASE else base,
-            "label": known and known.label,
-            "kind": kind_of(same[0].patch),
-            "devices": size_of([route.group for route in same]),
-            "bytes": sum(sizes) if len(sizes) == len(same) else None,
-        }
-        sources.append(Source.model_validate(source))
-    return sorted(sources, key=lambda source: -source.devices)
-
-
-def _overlaps(tx: Transaction, catalog: Catalog, rollout: Live) -> list[int]:
-    older = [r for r in catalog.rollouts.values() if r.state not in ENDED and not r.retired]
-    older.sort(key=lambda other: other.state == "completed")
-    checked = older[:_OVERLAPS_CHECKED]
-    return sorted(other.id for other in checked if shares_devices(tx, rollout, other))
+        request_patches(tx, [route for _, route in census.tally.waiting])
+    return found
 
 
 def _summary(
-    plan: RolloutPlan,
-    version: VersionRow,
-    census: Census,
-    routes: list[_Route],
-    sources: list[Source],
-    overlaps: list[int],
+    tx: Transaction, census: Census, sha256: str, builds: dict[str, str | None], now: Moment
 ) -> DryRun:
-    eligible = sum(source.devices for source in sources)
-    unable = Counter({reason: size_of(groups) for reason, groups in census.incompatible.items()})
-    examples = {r: sorted(g.example for g in groups) for r, groups in census.incompatible.items()}
-    target = census.current + census.excluded + unable.total() + eligible
-    return DryRun(
-        sha256=version.sha256,
-        target=target,
-        current=census.current,
-        pinned=census.excluded,
-        eligible=eligible,
-        phases=[room(plan, phase + 1, eligible) for phase in range(len(plan.phases))],
-        sources=sources,
-        incompatible=[
-            Incompatible(reason=reason, devices=devices, examples=examples[reason][:_EXAMPLES])
-            for reason, devices in unable.most_common()
-        ],
-        bytes=sum((route.size or version.size) * route.group.devices for route in routes),
-        bytes_full=eligible * version.size,
-        pending=len({route.patch.id for route in routes if route.size is None}),
-        overlaps=overlaps,
-        warnings=[*version.warnings, *_warnings(plan, version, target)],
+    plan, waiting = census.rollout.plan, census.tally.waiting
+    progress = evidence_in(tx, census, builds).progress
+    phases = [room(plan, phase + 1, progress.eligible) for phase in range(len(plan.phases))]
+    reached = _first(waiting, phases[-1])
+    partitions: Counter[str] = Counter()
+    for group, _ in reached:
+        partitions[group.situation.name] += group.devices
+    found = DryRun(
+        sha256=sha256,
+        target=progress.target,
+        current=progress.current,
+        pinned=progress.excluded,
+        eligible=phases[-1],
+        unreached=progress.eligible - phases[-1],
+        phases=phases,
+        products=sorted(census.rollout.scope),
+        partitions=partitions,
+        sources=_sources(tx, reached, builds),
+        incompatible=reasons(census.tally.incompatible),
+        no_way_back=reasons(_without_way_back(census, now)),
+        forced=sorted({finding for _, route in waiting for finding in route.overridden}),
+        bytes=sum((_size(route) or route.release.size) * group.devices for group, route in reached),
+        bytes_full=sum(route.release.size * group.devices for group, route in reached),
+        pending=len({(r.sha256, r.patch) for _, r in waiting if not r.is_ready}),
+        overlaps=_overlaps(census),
+        warnings=[],
     )
+    found.warnings = list(warnings_about(tx, plan, found, progress.metrics, census.rollout.scope))
+    return found
 
 
-def _warnings(plan: RolloutPlan, version: VersionRow, target: int) -> Iterator[str]:
-    if not target:
-        yield "no device matches the target yet"
-    if version.origin == "device":
-        yield f"this version was trained on the device {version.device}, not by a publisher"
-    if plan.phases[-1].percent < 100:
-        yield f"the last phase stops at {plan.phases[-1].percent:g}% of the devices"
+def _first(waiting: Waiting, seats: int) -> Waiting:
+    """Nobody knows which devices will poll first, so each group gets its share of the seats."""
+    total, before, shares = size_of([group for group, _ in waiting]), 0, []
+    for group, route in waiting:
+        share = (before + group.devices) * seats // total - before * seats // total
+        shares.append((group._replace(devices=share), route))
+        before += group.devices
+    return [(group, route) for group, route in shares if group.devices]
+
+
+def _size(route: Route) -> int | None:
+    return size_of_update(route) if route.is_ready else None
+
+
+def _sources(tx: Transaction, waiting: Waiting, builds: dict[str, str | None]) -> list[Source]:
+    """Versions that the service does not have are one source, with empty devices."""
+    alike: dict[tuple[str | None, str], Waiting] = defaultdict(list)
+    for group, route in waiting:
+        alike[route.patch.base if route.patch else None, route.sha256].append((group, route))
+    sources = []
+    for (base, result), same in alike.items():
+        known = version_with_hash(tx, base)
+        sizes = [size * group.devices for group, route in same if (size := _size(route))]
+        source = Source(
+            sha256=base,
+            label=known.label if known else None,
+            variant=builds[result],
+            kind="delta" if base else "full",
+            devices=size_of([group for group, _ in same]),
+            bytes=sum(sizes) if len(sizes) == len(same) else None,
+        )
+        sources.append(source)
+    return sorted(sources, key=lambda source: -source.devices)
+
+
+def _without_way_back(census: Census, now: Moment) -> dict[Obstacle, list[Group]]:
+    """Play each group's update, and then a roll-back."""
+    stranded: dict[Obstacle, list[Group]] = defaultdict(list)
+    undone = replace(census.rollout, state="rolled_back")
+    for group, route in census.tally.waiting if undone.plan.action == "install" else ():
+        at, release = group.situation, route.release
+        attempt = Attempt(1, "rollout", undone.id, at.active, route.sha256)
+        attempt = attempt._replace(key_id=release.key_id, sequence=release.sequence)
+        before = PartitionState(0, at, None, {}, 0, attempt)
+        after, _ = apply(before, Reported(attempt, "confirmed"), now, census.lookups.firmware(at))
+        rollouts = census.rollouts | {undone.id: undone}
+        goal, _ = Goals(after.situation, rollouts, group.is_targeted, census.lookups).way_back(
+            undone
+        )
+        if goal.obstacle:
+            stranded[goal.obstacle].append(group)
+    return stranded
+
+
+def _overlaps(census: Census) -> list[int]:
+    older = [r for r in census.rollouts.values() if r.is_live and r is not census.rollout]
+    older.sort(key=lambda other: other.state == "completed")
+    goals = [census.goals(group) for group, _ in census.tally.waiting]
+    shared = [
+        r.id for r in older if r.plan.action != "retire-key" and any(g.is_for(r) for g in goals)
+    ]
+    return sorted(shared[:_OVERLAPS_SHOWN])

@@ -5,7 +5,7 @@ can hold a newline and a tag cannot hold `=`, so a condition is a search for a s
 """
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, func, or_, true
 
@@ -17,12 +17,17 @@ def labels_of(tags: Iterable[str], attributes: Mapping[str, str]) -> str:
     return "\n".join(["", *tags, *(f"{key}={value}" for key, value in attributes.items()), ""])
 
 
-def labels_for(device: DeviceRow) -> str:
+def labels_from(device: Mapping[str, Any]) -> str:
     """An operator's word beats the device's own, and neither can rename its product or gateway."""
-    facts = {"product": device.product, "gateway": device.gateway}
-    claimed = {key: value for key, value in (device.reported or {}).items() if key not in facts}
+    facts = {key: device[key] for key in ("product", "gateway")}
+    claimed = {key: value for key, value in device["reported"].items() if key not in facts}
     known = {key: value.replace("\n", " ") for key, value in facts.items() if value}
-    return labels_of(device.tags or [], claimed | (device.attributes or {}) | known)
+    return labels_of(device["tags"], claimed | device["attributes"] | known)
+
+
+def labels_for(device: DeviceRow) -> str:
+    names = "product", "gateway", "reported", "attributes", "tags"
+    return labels_from({name: getattr(device, name) for name in names})
 
 
 class Matcher(NamedTuple):

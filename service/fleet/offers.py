@@ -1,145 +1,154 @@
-"""Answering a poll that may have to change something. The caller holds the device's lock."""
+"""Answering a poll that may have to change something."""
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, or_, select, update
 
+from blobtool.api.rollouts import HaltRules
 from blobtool.api.updates import Offer, Poll
-from blobtool.release import Release
-from service.core.context import Transaction
-from service.core.paging import view
-from service.fleet import attempts, steps
-from service.fleet.catalog import Catalog, catalog_of, place_of
-from service.fleet.goals import Goal, Live, Place
-from service.fleet.packages import package, patch_for, problem_with
-from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow, UpdateRow
-from service.registry.deltas import kind_of
-from service.registry.releases import stored_release
-from service.registry.tables import DeltaRow
+from service.fleet.packages import Package, package, package_with_id, request_patches
+from service.fleet.rules import polls
+from service.fleet.rules.attempts import FULL_IMAGE, OPEN, Attempt
+from service.fleet.rules.goals import Goal, Rollout
+from service.fleet.rules.partitions import Cancelled, NoFullImage, Offered, Withheld
+from service.fleet.rules.routes import Route
+from service.fleet.store import LockedDevice
+from service.fleet.tables import AttemptRow, RolloutRow
 
 _SOON_SECONDS = 1
 _FULL_SECONDS = 1.0
+_PATIENCE = HaltRules().silence_seconds
+_THE_ROLLOUT = RolloutRow.id == bindparam("rollout")
+_LOCK = select(RolloutRow.id).where(_THE_ROLLOUT).with_for_update()
+_TAKE_SEAT = (
+    update(RolloutRow)
+    .where(_THE_ROLLOUT, RolloutRow.state == bindparam("expected"))
+    .where(or_(bindparam("taken") == 0, RolloutRow.seats_taken < RolloutRow.seats))
+    .values(seats_taken=RolloutRow.seats_taken + bindparam("taken"))
+)
+_ASK_FOR_COUNT = update(RolloutRow).where(_THE_ROLLOUT, ~RolloutRow.needs_count)
+_UNDER_WAY = select(func.count()).where(
+    AttemptRow.rollout == bindparam("rollout"),
+    AttemptRow.state.in_(OPEN),
+    AttemptRow.due_at > bindparam("uptime"),
+)
 
 
-class _PatchPending(Exception):
-    """The device is due an update whose patch is still being made."""
+class _Preparing(Exception):
+    """The device is due an update, and its patch or its seat will be there shortly."""
 
 
-def answer_poll(tx: Transaction, device: DeviceRow) -> Poll:
+def answer_poll(device: LockedDevice) -> Poll:
     """One update at a time, for the first partition that is due one."""
-    catalog, wait = catalog_of(tx), tx.context.settings.poll_seconds
+    wait = device.tx.context.settings.poll_seconds
     answer = Poll(poll_after=wait)
-    for partition in device.partitions:
+    for name in device.present:
         try:
-            if attempt := _attempt_for(tx, catalog, device, partition):
-                return Poll(poll_after=wait, update=_offer_of(tx, partition, attempt))
-        except _PatchPending:
+            if offer := _offer_for(device, name):
+                return Poll(poll_after=wait, update=offer)
+        except _Preparing:
             answer = Poll(poll_after=_SOON_SECONDS, preparing=True)
     return answer
 
 
-def _attempt_for(
-    tx: Transaction, catalog: Catalog, device: DeviceRow, partition: PartitionRow
-) -> AttemptRow | None:
-    place, last = place_of(device, partition), attempts.last_attempt(tx, partition)
-    if last and last.state in steps.OPEN and not tx.session.get(UpdateRow, last.update_id):
-        attempts.cancel(tx, partition)  # Its patch was lost from the store, and then collected.
-    if last and last.state in steps.OPEN and _is_half_written(tx, catalog, place, partition):
-        return last
-    goal = catalog.goal(tx, place, device.labels)
-
-    def decide() -> steps.Step:
-        state = place.active, partition.trial, attempts.summary_of(last)
-        return steps.next_step(goal, *state, tx.now, catalog.full_until)
-
-    if decide() == "cancel":
-        attempts.cancel(tx, partition)
-    step = decide()
-    if goal and step == "start":
-        return _start(tx, catalog, place, partition, goal)
-    return last if step == "repeat" else None
+def _offer_for(device: LockedDevice, name: str) -> Offer | None:
+    state, lookups = device.partitions[name], device.lookups
+    goals = lookups.goals(state.situation, device.row["labels"]).all()
+    has_one_slot = lookups.firmware(state.situation).partition(name).slots == 1
+    step = polls.next_step(state, goals, has_one_slot, device.now.wall)
+    if step == "repeat" and state.attempt:
+        if packed := package_with_id(device.tx, state.attempt.update_id):
+            return _offer(device, name, state.attempt, packed)
+        step = "cancel"  # Its patch was lost from the store, and then collected.
+    if step == "withhold":
+        device.apply(name, Withheld())
+    if step == "cancel":
+        state = device.apply(name, Cancelled())
+    if step in ("look", "cancel"):
+        for goal in polls.candidates(state, goals, device.now.wall):
+            if offer := _try(device, name, goal):
+                return offer
+    return None
 
 
-def _is_half_written(
-    tx: Transaction, catalog: Catalog, place: Place, partition: PartitionRow
-) -> bool:
-    """A device with one slot has no model until it finishes, whatever became of the rollout."""
-    if not partition.state.get("updating"):
-        return False
-    return catalog.build(tx, place).partition(place.name).slots == 1
-
-
-def _start(
-    tx: Transaction, catalog: Catalog, place: Place, partition: PartitionRow, goal: Goal
-) -> AttemptRow | None:
-    earlier = _earlier_try(tx, partition, goal)
-    if earlier and earlier.state in steps.FAILED and not earlier.retry:
+def _try(device: LockedDevice, name: str, goal: Goal) -> Offer | None:
+    if not isinstance(goal.route, Route):
+        raise _wait_for_count(device, goal.rollout_id)
+    standing = device.standing_attempts(name, goal.route.sha256)
+    earlier = next((attempt for attempt in standing if polls.serves(attempt, goal)), None)
+    if earlier and polls.is_settled(earlier):
         return None
-    release = catalog.release_for(tx, place, str(goal.sha256))
-    assert isinstance(release, Release), "a goal that is not blocked has a release"
-    abilities = catalog.build(tx, place)
-    full = earlier is not None and earlier.retry == "full"
-    patch = patch_for(tx, abilities, place, str(goal.sha256), full=full)
-    if patch.state == "pending":
-        raise _PatchPending
-    attempt = AttemptRow(cause=goal.cause, rollout=goal.rollout_id, old=place.active)
-    attempt.new, attempt.full_size = str(goal.sha256), release.size
-    attempt.retries_left = _retries_left(goal, earlier)
-    _fill(tx, attempt, release, patch, problem_with(abilities, place, patch))
-    # The rollout's lock is held until the commit, so it is taken last.
-    if goal.cause == "rollout" and not _admit(tx, catalog, goal.rollout, earlier is not None):
+    if (route := _route(device, name, goal, earlier)) is None:
         return None
-    if earlier:
-        earlier.counts = False
-    attempts.append(tx, partition, attempt)
-    return attempt if attempt.update_id else None
+    if not route.is_ready:
+        request_patches(device.tx, [route])
+        raise _Preparing
+    # Nothing is signed for a device that gets no seat.
+    has_seat = earlier is not None and earlier.is_owed_retry
+    if goal.cause == "rollout" and goal.rollout and not _admit(device, goal.rollout, has_seat):
+        return None
+    packed = package(device.tx, route, keep_number=goal.wanted.purpose == "restore")
+    attempt = _attempt(device.partitions[name].situation.active, goal, route, packed)
+    stored = device.apply(name, Offered(attempt, earlier)).attempt
+    return stored and _offer(device, name, stored, packed)
 
 
-def _fill(
-    tx: Transaction, attempt: AttemptRow, release: Release, patch: DeltaRow, problem: str | None
-) -> None:
-    if problem:
-        attempt.state, attempt.error = "failed", f"it was not offered: {problem}"
-        return
-    update = package(tx, stored_release(tx, release), patch)
-    attempt.state, attempt.kind = "offered", kind_of(patch)
-    attempt.update_id, attempt.size = update.id, update.size
+def _route(device: LockedDevice, name: str, goal: Goal, earlier: Attempt | None) -> Route | None:
+    situation, route = device.partitions[name].situation, goal.route
+    assert isinstance(route, Route)
+    needs_full_image = earlier is not None and earlier.retry == FULL_IMAGE
+    wanted = goal.wanted._replace(builds=(route.sha256,), full_image=needs_full_image)
+    found = device.lookups.route(situation, wanted)
+    if isinstance(found, Route) and found.release.key_id and not found.release.signature:
+        found = device.lookups.route(situation, wanted, afresh=True)  # It may be signed by now.
+    if earlier and needs_full_image and not isinstance(found, Route):
+        device.apply(name, NoFullImage(earlier))
+    return found if isinstance(found, Route) else None
 
 
-def _earlier_try(tx: Transaction, partition: PartitionRow, goal: Goal) -> AttemptRow | None:
-    same = {"cause": goal.cause, "rollout": goal.rollout_id, "new": goal.sha256, "counts": True}
-    query = select(AttemptRow).filter_by(partition_id=partition.id, **same)
-    return tx.session.scalar(query.order_by(AttemptRow.id.desc()).limit(1))
-
-
-def _retries_left(goal: Goal, earlier: AttemptRow | None) -> int:
-    if earlier is None:
-        return goal.rollout.plan.retries if goal.rollout else 0
-    return max(0, earlier.retries_left - (earlier.retry == "delta"))
-
-
-def _admit(tx: Transaction, catalog: Catalog, rollout: Live | None, has_seat: bool) -> bool:
-    """Take a seat in the present phase, within the cap. This is exact across processes."""
-    assert rollout is not None
-    row = tx.session.get_one(RolloutRow, rollout.id, with_for_update=True)
-    cap = rollout.plan.max_concurrent
-    has_room = row.state == rollout.state and (has_seat or row.seats_taken < row.seats)
-    if not has_room or (cap is not None and _under_way(tx, rollout) >= cap):
-        catalog.full_until[rollout.id, has_seat] = tx.now + _FULL_SECONDS
-        return False
-    row.seats_taken += not has_seat
-    return True
-
-
-def _under_way(tx: Transaction, rollout: Live) -> int:
-    query = select(func.count()).where(
-        AttemptRow.rollout == rollout.id,
-        AttemptRow.state.in_(steps.OPEN),
-        AttemptRow.due_at > tx.now,
+def _attempt(active: str | None, goal: Goal, route: Route, packed: Package) -> Attempt:
+    plan = goal.rollout.plan if goal.rollout else None
+    return Attempt(
+        None,
+        goal.cause,
+        goal.rollout_id,
+        active,
+        route.sha256,
+        action=route.release.action,
+        update_id=packed.id,
+        kind="delta" if route.patch and route.patch.base else "full",
+        size=packed.size,
+        full_size=route.release.size,
+        key_id=route.release.key_id,
+        sequence=packed.sequence,
+        retries_left=plan.retries if plan else 0,
+        patience=plan.halt.silence_seconds if plan else _PATIENCE,
     )
-    return tx.session.scalars(query).one()
 
 
-def _offer_of(tx: Transaction, partition: PartitionRow, attempt: AttemptRow) -> Offer:
-    update = tx.session.get_one(UpdateRow, attempt.update_id)
-    url = f"{(tx.context.settings.public_url or '').rstrip('/')}/v1/d/u/{update.id}"
-    facts = {"sha256": attempt.new, "kind": attempt.kind, "partition": partition.name}
-    return view(Offer, update, attempt=attempt.id, url=url, **facts)
+def _admit(device: LockedDevice, rollout: Rollout, has_seat: bool) -> bool:
+    """Take a seat in the present phase, within the cap. This is exact across processes."""
+    connection, uptime = device.tx.session.connection(), device.now.uptime
+    values = {"rollout": rollout.id}
+    if (cap := rollout.plan.max_concurrent) is not None:
+        connection.execute(_LOCK, values)
+    if cap is None or connection.scalars(_UNDER_WAY, values | {"uptime": uptime}).one() < cap:
+        seat = values | {"expected": rollout.state, "taken": int(not has_seat)}
+        if connection.execute(_TAKE_SEAT, seat).rowcount:
+            return True
+        if rollout.takes_everyone:
+            raise _wait_for_count(device, rollout.id)
+        connection.execute(_ASK_FOR_COUNT, values | {"needs_count": True})
+    device.lookups.catalog.full_until[rollout.id, has_seat] = uptime + _FULL_SECONDS
+    return False
+
+
+def _wait_for_count(device: LockedDevice, rollout_id: int | None) -> _Preparing:
+    values = {"rollout": rollout_id, "needs_count": True}
+    device.tx.session.connection().execute(_ASK_FOR_COUNT, values)
+    return _Preparing()
+
+
+def _offer(device: LockedDevice, name: str, attempt: Attempt, packed: Package) -> Offer:
+    server = (device.tx.context.settings.public_url or "").rstrip("/")
+    facts = {"attempt": attempt.id, "kind": attempt.kind, "action": attempt.action}
+    facts |= {"partition": name, "sha256": attempt.new, "url": f"{server}/v1/d/u/{packed.id}"}
+    return Offer.model_validate(facts | {"size": packed.size, "digest": packed.digest})

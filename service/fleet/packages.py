@@ -2,84 +2,119 @@
 
 import hashlib
 from dataclasses import replace
+from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import Select, bindparam, select
 
-from blobtool.release import Abilities, Partition, Release
+from blobtool.release.release import SIGNATURE_SIZE
 from blobtool.update import build_update, update_prefix
-from service.api.downloads import Download
 from service.core.context import Transaction
+from service.core.downloads import Download
 from service.core.errors import NotFound
 from service.core.store import patch_key
-from service.fleet.goals import Place
+from service.fleet.rules.routes import Route
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, UpdateRow
-from service.registry.deltas import request_best
-from service.registry.tables import NO_BASE, DeltaRow, ReleaseRow
+from service.registry.deltas import request_delta
+from service.registry.releases import release_row
+from service.registry.tables import NO_BASE, UNSIGNED, DeltaRow, ReleaseRow
 from service.tokens.principal import Principal
 
 ID_DIGITS = 20
-_SIGNATURE_SIZE = 64
 
 
-def size_of_update(release: Release, patch_size: int) -> int:
-    """Also for a release that is not signed yet."""
-    sized = replace(release, signature=bytes(_SIGNATURE_SIZE) if release.key_id else None)
-    return len(update_prefix(sized.to_bytes(), "0" * 64)) + patch_size
+class Package(NamedTuple):
+    id: str
+    size: int
+    digest: str
+    sequence: int
 
 
-def _too_large_for(partition: Partition, active: str | None, patch: DeltaRow) -> str | None:
-    """With one slot, a patch must be staged whole before it may overwrite the model."""
-    size, is_empty = patch.size or 0, active in (None, partition.builtin)
-    if partition.slots == 2 or is_empty or size <= partition.staging_size:
-        return None
-    if patch.base == NO_BASE and partition.destructive:
-        return None
-    return f"the patch has {size:,} bytes, and its one slot can stage {partition.staging_size:,}"
+_PACKAGES = select(UpdateRow.id, UpdateRow.size, UpdateRow.digest, ReleaseRow.sequence).join(
+    ReleaseRow
+)
+_BY_ID = _PACKAGES.where(UpdateRow.id == bindparam("update"))
+_BY_PARTS = _PACKAGES.where(
+    UpdateRow.delta_id == bindparam("delta"),
+    *(getattr(ReleaseRow, name) == bindparam(name) for name in ("product", "partition", "key_id")),
+    ReleaseRow.sequence == bindparam("sequence"),
+)
 
 
-def patch_for(
-    tx: Transaction, abilities: Abilities, place: Place, sha256: str, *, full: bool = False
-) -> DeltaRow:
-    """A delta if there can be one. One slot that cannot stage it may still take a full image."""
-    partition, profile = abilities.partition(place.name), abilities.profile(place.name)
-    patch = request_best(tx, None if full else place.active, sha256, profile)
-    if partition.destructive and _too_large_for(partition, place.active, patch):
-        return request_best(tx, None, sha256, profile)
-    return patch
-
-
-def problem_with(abilities: Abilities, place: Place, patch: DeltaRow) -> str | None:
-    if patch.state == "failed":
-        return f"no patch can be made: {patch.error}"
-    return _too_large_for(abilities.partition(place.name), place.active, patch)
-
-
-def package(tx: Transaction, release: ReleaseRow, patch: DeltaRow) -> UpdateRow:
-    query = select(UpdateRow).filter_by(release_id=release.id, delta_id=patch.id)
-    if row := tx.session.scalar(query):
-        return row
-    data = build_update(release.data, tx.context.store.get(patch_key(str(patch.digest))))
-    digest = hashlib.sha256(data).hexdigest()
-    insert = tx.context.database.insert(UpdateRow).on_conflict_do_nothing()
-    facts = {"release_id": release.id, "delta_id": patch.id, "size": len(data), "digest": digest}
-    tx.session.execute(insert.values(id=digest[:ID_DIGITS], **facts))
-    return tx.session.get_one(UpdateRow, digest[:ID_DIGITS])
-
-
-def download_for(tx: Transaction, principal: Principal, update_id: str) -> Download:
-    """Only for a device that was offered it, or that device's gateway."""
-    is_device = principal.role == "device"
-    offered = (
-        select(AttemptRow.id)
-        .join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
-        .join(DeviceRow)
-        .where(AttemptRow.update_id == update_id, ~DeviceRow.revoked)
-        .where(DeviceRow.id == principal.id if is_device else DeviceRow.gateway == principal.name)
+def _downloads(owner: object) -> Select[str | None, int, str, bytes, bool]:
+    stale = AttemptRow.has_stale_failure
+    return (
+        select(DeltaRow.digest, UpdateRow.size, UpdateRow.digest, ReleaseRow.data, stale)
+        .select_from(DeviceRow)
+        .join(PartitionRow)
+        .join(AttemptRow, AttemptRow.partition_id == PartitionRow.id)
+        .join(UpdateRow, UpdateRow.id == AttemptRow.update_id)
+        .join(ReleaseRow)
+        .outerjoin(DeltaRow)
+        .where(UpdateRow.id == bindparam("update"), ~DeviceRow.revoked, bindparam("owner") == owner)
+        # A withdrawn offer must not stay within reach.
+        .where(AttemptRow.state != "cancelled", AttemptRow.id == PartitionRow.attempt_id)
+        .limit(1)
     )
-    query = select(DeltaRow.digest, UpdateRow.size, UpdateRow.digest, ReleaseRow.data)
-    query = query.select_from(UpdateRow).join(DeltaRow).join(ReleaseRow)
-    found = tx.session.execute(query.where(UpdateRow.id == update_id, offered.exists())).first()
+
+
+_DOWNLOADS = {"device": _downloads(DeviceRow.id), "gateway": _downloads(DeviceRow.gateway)}
+
+
+def size_of_update(route: Route) -> int:
+    """Also for a release that is not signed yet."""
+    release = route.release
+    data = replace(release, signature=bytes(SIGNATURE_SIZE) if release.key_id else None).to_bytes()
+    return len(update_prefix(data, "0" * 64)) + route.patch.size if route.patch else len(data)
+
+
+def request_patches(tx: Transaction, routes: list[Route]) -> None:
+    wanted = {
+        (route.patch.base or NO_BASE, route.sha256, route.patch.profile)
+        for route in routes
+        if route.patch and route.patch.id is None
+    }
+    # One order everywhere, so that two transactions never wait for each other's inserts.
+    for base, result, profile in sorted(wanted, key=repr):
+        request_delta(tx, base, result, profile)
+
+
+def package_with_id(tx: Transaction, update_id: str | None) -> Package | None:
+    row = tx.session.connection().execute(_BY_ID, {"update": update_id}).first()
+    return row and Package(*row)
+
+
+def package(tx: Transaction, route: Route, keep_number: bool) -> Package:
+    """Sign the route's release if it needs it, and join it to the patch."""
+    release, delta_id = route.release, route.patch and route.patch.id
+    parts = {"product": release.product, "partition": release.partition, "delta": delta_id}
+    parts |= {"key_id": release.key_id or UNSIGNED, "sequence": release.sequence}
+    if release.signature and (row := tx.session.connection().execute(_BY_PARTS, parts).first()):
+        return Package(*row)
+    signed = release_row(tx, release, exactly=keep_number and release.key_id is not None)
+    query = _PACKAGES.where(UpdateRow.release_id == signed.id, UpdateRow.delta_id == delta_id)
+    if row := tx.session.execute(query).first():
+        return Package(*row)
+    patch = tx.session.get_one(DeltaRow, delta_id).digest if delta_id else None
+    data = build_update(signed.data, tx.context.store.get(patch_key(patch)) if patch else b"")
+    digest = hashlib.sha256(data).hexdigest()
+    facts = {"release_id": signed.id, "delta_id": delta_id, "size": len(data), "digest": digest}
+    insert = tx.context.database.insert(UpdateRow).on_conflict_do_nothing()
+    tx.session.execute(insert.values(id=digest[:ID_DIGITS], **facts))
+    return Package(digest[:ID_DIGITS], len(data), digest, signed.sequence)
+
+
+def download_for(tx: Transaction, principal: Principal, update_id: str) -> tuple[Download, bool]:
+    """Only for a device that is offered it, or that device's gateway.
+
+    The flag says that the service needs to know when the device has all of it.
+    """
+    is_device = principal.role == "device"
+    values = {"update": update_id, "owner": principal.id if is_device else principal.name}
+    found = tx.session.connection().execute(_DOWNLOADS[principal.role], values).first()
     if found is None:
-        raise NotFound("this update was not offered to you. Poll again.")
-    patch, size, digest, release = found
-    return Download(patch_key(str(patch)), size, digest, update_prefix(release, str(patch)))
+        raise NotFound("this update is not on offer to you. Poll again.")
+    patch, size, digest, release, has_stale_failure = found
+    if patch is None:
+        return Download("", size, digest, release), False
+    download = Download(patch_key(patch), size, digest, update_prefix(release, patch))
+    return download, is_device and has_stale_failure

@@ -13,6 +13,7 @@ from blobtool.api.devices import (
     Device,
     DeviceDetail,
     Fleet,
+    Held,
     PartitionState,
     VersionInField,
 )
@@ -22,10 +23,13 @@ from service.core.errors import NotFound
 from service.core.paging import Paging, page_of, view
 from service.fleet.abilities import abilities_of
 from service.fleet.attempt_views import attempts_by_id, attempts_page
-from service.fleet.catalog import catalog_of, place_of
+from service.fleet.catalog import Lookups, catalog_of
 from service.fleet.labels import Matcher
-from service.fleet.steps import FAILED
-from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
+from service.fleet.rules.attempts import FAILED
+from service.fleet.rules.goals import why_blocked
+from service.fleet.rules.situation import ABSENT, Situation
+from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
+from service.fleet.uptime import moment
 from service.registry.lookup import version_with_hash
 
 MAX_VERSIONS_SHOWN = 200
@@ -45,10 +49,7 @@ def no_such_device(name: str) -> NotFound:
 
 
 def get_device(tx: Transaction, name: str) -> DeviceDetail:
-    return detail_of(tx, _named(tx, name))
-
-
-def detail_of(tx: Transaction, device: DeviceRow) -> DeviceDetail:
+    device = _named(tx, name)
     return view(DeviceDetail, _show(tx, [device])[0], abilities=abilities_of(tx, device))
 
 
@@ -85,12 +86,24 @@ def fleet_summary(tx: Transaction) -> Fleet:
         versions=_versions_in_field(tx),
         bytes_sent=sent or 0,
         bytes_full=full or 0,
+        held=what_is_held(tx),
+    )
+
+
+def what_is_held(tx: Transaction) -> Held:
+    query = select(RolloutRow.id, RolloutRow.state).where(RolloutRow.is_held).order_by("id")
+    rows = tx.session.execute(query).all()
+    pins = select(func.count()).where(PartitionRow.is_held, PartitionRow.pinned.is_not(None))
+    return Held(
+        rollouts=[row.id for row in rows if row.state != "rolled_back"],
+        roll_backs=[row.id for row in rows if row.state == "rolled_back"],
+        pins=tx.session.scalars(pins).one(),
     )
 
 
 def _versions_in_field(tx: Transaction) -> list[VersionInField]:
     query = select(PartitionRow.active, func.count()).join(DeviceRow)
-    query = query.where(~DeviceRow.revoked, DeviceRow.build_id.is_not(None))
+    query = query.where(~DeviceRow.revoked, PartitionRow.position != ABSENT)
     query = query.group_by(PartitionRow.active).order_by(func.count().desc(), PartitionRow.active)
     versions = []
     for sha256, devices in tx.session.execute(query.limit(MAX_VERSIONS_SHOWN)).all():
@@ -119,20 +132,29 @@ def _failing() -> Select[int]:
         AttemptRow, AttemptRow.partition_id == PartitionRow.id
     )
     is_last = AttemptRow.id == PartitionRow.attempt_id
-    return query.where(is_last, AttemptRow.state.in_(FAILED), AttemptRow.retry.is_(None))
+    return query.where(
+        is_last, AttemptRow.state.in_(FAILED), AttemptRow.retry.is_(None), AttemptRow.counts
+    )
 
 
 def _show(tx: Transaction, devices: Sequence[DeviceRow]) -> list[Device]:
-    catalog = catalog_of(tx)
+    lookups = Lookups(catalog_of(tx), tx, moment(tx).uptime)
     ids = [row.attempt_id for device in devices for row in device.partitions if row.attempt_id]
     attempts = attempts_by_id(tx, ids)
 
     def state_of(device: DeviceRow, row: PartitionRow) -> PartitionState:
-        goal = catalog.goal(tx, place_of(device, row), device.labels)
+        facts = (getattr(row, name) for name in Situation._fields[1:])
+        goals = lookups.goals(Situation(device.firmware_id, *facts), device.labels).all()
         last = attempts.get(row.attempt_id or 0)
-        return view(PartitionState, row, blocked=goal and goal.blocked, last_attempt=last)
+        return view(PartitionState, row, blocked=why_blocked(goals), last_attempt=last)
 
     return [
-        view(Device, device, partitions=[state_of(device, row) for row in device.partitions])
+        view(Device, device, partitions=[state_of(device, row) for row in _listed(device)])
         for device in devices
     ]
+
+
+def _listed(device: DeviceRow) -> list[PartitionRow]:
+    """A partition that the device no longer reports is shown only for the sake of its pin."""
+    present = [row for row in device.partitions if row.position != ABSENT]
+    return present + [row for row in device.partitions if row.position == ABSENT and row.pinned]

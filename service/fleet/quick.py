@@ -8,24 +8,27 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, bindparam, or_, select
+from sqlalchemy import Select, bindparam, literal_column, or_, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from blobtool.api.updates import Poll
 from service.core.context import Context
-from service.core.tables import InstanceRow
-from service.fleet import steps
-from service.fleet.catalog import PLACE_COLUMNS, Catalog, Catalogs
-from service.fleet.goals import Place
+from service.fleet.catalog import Catalogs, Lookups, NotRemembered
 from service.fleet.presence import Presence
+from service.fleet.rules import polls
+from service.fleet.rules.attempts import Attempt
+from service.fleet.rules.partitions import PartitionState
+from service.fleet.rules.situation import ABSENT, Situation
+from service.fleet.store import ATTEMPTS, GENERATION, SITUATION_COLUMNS
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
+from service.fleet.uptime import UPTIME
 from service.tokens.principal import DEVICE_PREFIX, digest_of
 from service.tokens.tables import TokenRow
 
 NO_MODEL = "none"
 _THREADS = 4
-_PLACE = slice(4, 4 + len(Place._fields))
-_LAST = slice(_PLACE.stop, None)
+_SITUATION = slice(5, 5 + len(Situation._fields))
+_LAST = "id", "cause", "rollout", "old", "new", "state", "action", "retry", "counts"
 
 
 class Idle(NamedTuple):
@@ -60,9 +63,9 @@ class QuickPolls:
             rows = await loop.run_in_executor(self._threads, self._fetch, role, values)
         if not rows or not _has_no_news(rows, query):
             return None
-        if not _all_rest(rows, self._catalogs.latest, now):
+        if not all(_is_at_rest(row, self._catalogs, now) for row in rows):
             return None
-        self._presence.saw(rows[0][1], now)
+        self._presence.saw(rows[0][2], now)
         return Idle(role, self._body)
 
     def close(self) -> None:
@@ -88,16 +91,13 @@ class QuickPolls:
 
 
 def _queries() -> dict[str, Select[*tuple[Any, ...]]]:
-    generation = select(InstanceRow.generation).scalar_subquery()
-    last = (getattr(AttemptRow, name) for name in steps.Last._fields)
+    facts = GENERATION, UPTIME.scalar_subquery(), DeviceRow.id, DeviceRow.labels, PartitionRow.trial
     partitions = (
-        select(
-            generation, DeviceRow.id, DeviceRow.labels, PartitionRow.trial, *PLACE_COLUMNS, *last
-        )
+        select(*facts, *SITUATION_COLUMNS, *(ATTEMPTS.c[name] for name in _LAST))
         .select_from(DeviceRow)
         .join(PartitionRow)
         .outerjoin(AttemptRow, AttemptRow.id == PartitionRow.attempt_id)
-        .where(~DeviceRow.revoked, DeviceRow.build_id.is_not(None))
+        .where(~DeviceRow.revoked, PartitionRow.position != literal_column(str(ABSENT)))
     )
     gateway = select(TokenRow.name).where(
         TokenRow.digest == bindparam("digest"),
@@ -118,23 +118,29 @@ def _has_no_news(rows: list[Any], query: dict[str, str]) -> bool:
         return "partition" not in query
     name = query.get("partition")
     return any(
-        (place.position == 0 if name is None else place.name == name)
-        and (place.active or NO_MODEL) == query["active"]
-        for place in (Place(*row[_PLACE]) for row in rows)
+        (at.position == 0 if name is None else at.name == name)
+        and (at.active or NO_MODEL) == query["active"]
+        for at in (Situation(*row[_SITUATION]) for row in rows)
     )
 
 
-def _all_rest(rows: list[Any], catalog: Catalog, now: float) -> bool:
-    for row in rows:
-        generation, _, labels, trial = row[: _PLACE.start]
-        place = Place(*row[_PLACE])
-        last = steps.Last(*row[_LAST]) if row[_LAST.start] else None
-        if generation != catalog.generation or (last and last.state in steps.OPEN and not trial):
-            return False
-        try:
-            goal = catalog.goal(None, place, labels)
-        except KeyError:
-            return False
-        if steps.next_step(goal, place.active, trial, last, now, catalog.full_until) != "rest":
-            return False
-    return True
+def _is_at_rest(row: Any, catalogs: Catalogs, wall: float) -> bool:
+    generation, uptime, _, labels, trial = row[: _SITUATION.start]
+    catalog, last = catalogs.latest, None
+    if row[_SITUATION.stop]:
+        last = Attempt(**dict(zip(_LAST, row[_SITUATION.stop :], strict=True)))
+    if generation != catalog.generation or (last and last.is_open):
+        return False
+    state = PartitionState(0, Situation(*row[_SITUATION]), trial, {}, 0, last)
+    try:
+        goals = Lookups(catalog, None, uptime, catalogs).goals(state.situation, labels).all()
+    except NotRemembered:
+        return False
+    if (step := polls.next_step(state, goals, False, wall)) != "look":
+        return step == "rest"
+    has_seat = last is not None and (last.is_owed_retry or last.is_restoring)
+    return all(
+        goal.cause == "rollout"
+        and catalog.full_until.get((goal.rollout_id or 0, has_seat), 0) > uptime
+        for goal in polls.candidates(state, goals, wall)
+    )

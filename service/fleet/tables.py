@@ -1,9 +1,21 @@
+"""The fleet's tables. Times that say "uptime" are on the clock of uptime.py; others are Unix."""
+
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from service.core.tables import NEVER_REUSE_IDS, RowId, Table
+from service.fleet.rules.situation import ABSENT
+
+
+class UptimeRow(Table):
+    """One row."""
+
+    __tablename__ = "uptime"
+
+    id: Mapped[RowId]
+    seconds: Mapped[float]
 
 
 class FirmwareRow(Table):
@@ -27,7 +39,9 @@ class DeviceRow(Table):
     gateway: Mapped[str | None] = mapped_column(index=True)
     revoked: Mapped[bool] = mapped_column(default=False)
     product: Mapped[str | None]
-    build_id: Mapped[int | None] = mapped_column(ForeignKey("builds.id"))
+    firmware_id: Mapped[int | None] = mapped_column(ForeignKey("builds.id"))
+    board: Mapped[str | None]
+    """The hardware's own id, which changes when a board is replaced under the same name."""
     tags: Mapped[list[str]] = mapped_column(default=list)
     attributes: Mapped[dict[str, Any]] = mapped_column(default=dict)
     reported: Mapped[dict[str, Any]] = mapped_column(default=dict)
@@ -38,8 +52,9 @@ class DeviceRow(Table):
     created_at: Mapped[float]
 
     partitions: Mapped[list["PartitionRow"]] = relationship(
-        order_by="PartitionRow.position", cascade="all, delete-orphan", passive_deletes=True
+        order_by="PartitionRow.position", viewonly=True
     )
+    """For showing. They are changed through `LockedDevice` alone."""
 
 
 class PartitionRow(Table):
@@ -50,20 +65,27 @@ class PartitionRow(Table):
     device_id: Mapped[int] = mapped_column(ForeignKey("devices.id", ondelete="CASCADE"))
     name: Mapped[str]
     """Empty on a device that was pinned before it first said what it has."""
-    position: Mapped[int]
+    position: Mapped[int] = mapped_column(default=ABSENT)
+    peers: Mapped[str] = mapped_column(default="")
+    """On a device with several partitions, what each of them runs, as JSON."""
     active: Mapped[str | None] = mapped_column(index=True)
     trial: Mapped[str | None]
     floors: Mapped[str] = mapped_column(default="{}")
     """JSON with sorted keys, so that equal floors group together."""
-    state: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    details: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """The rest of what it reports that changes from update to update."""
-    pinned: Mapped[str | None]
     installed_by: Mapped[int | None]
-    """The rollout that installed `active`."""
-    previous: Mapped[str | None]
-    """What it ran before that rollout."""
-    lost: Mapped[str | None]
-    """The model that a failed update overwrote in its one slot, until it has that again."""
+    """The rollout that brought `active`, or whose roll-back did. 0 for a pin."""
+    history: Mapped[str] = mapped_column(default="")
+    """What it ran before, newest first. See rules/situation.py."""
+    lost_below: Mapped[int | None]
+    """While a failed update has left its one slot empty: that update's sequence number."""
+    returns: Mapped[int] = mapped_column(default=0)
+    """How often it has left its confirmed version with no sign of why."""
+    pinned: Mapped[str | None]
+    is_pin_forced: Mapped[bool] = mapped_column(default=False)
+    is_held: Mapped[bool] = mapped_column(default=False)
+    """Its pin waits for an operator, as after a restore."""
     attempt_id: Mapped[int | None]
     """The latest."""
 
@@ -76,7 +98,8 @@ class ReadingRow(Table):
     )
     sha256: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
-    value: Mapped[float]
+    value: Mapped[float | None]
+    """None for a reading that is not a number."""
     at: Mapped[float | None]
 
 
@@ -88,7 +111,10 @@ class UpdateRow(Table):
     id: Mapped[str] = mapped_column(primary_key=True)
     """The start of `digest`, so that a URL can never come to mean other bytes."""
     release_id: Mapped[int] = mapped_column(ForeignKey("releases.id"))
-    delta_id: Mapped[int] = mapped_column(ForeignKey("deltas.id", ondelete="CASCADE"), index=True)
+    delta_id: Mapped[int | None] = mapped_column(
+        ForeignKey("deltas.id", ondelete="CASCADE"), index=True
+    )
+    """None for an order to clear a partition or retire a key."""
     size: Mapped[int]
     digest: Mapped[str]
 
@@ -98,7 +124,7 @@ class AttemptRow(Table):
     __table_args__ = (
         Index(None, "partition_id", "rollout"),
         Index(None, "state", "rollout", "due_at"),
-        Index(None, "rollout", "updated_at"),
+        Index(None, "rollout", "changed_at"),
         NEVER_REUSE_IDS,
     )
 
@@ -108,19 +134,34 @@ class AttemptRow(Table):
     rollout: Mapped[int | None]
     old: Mapped[str | None]
     new: Mapped[str]
+    state: Mapped[str]
+    action: Mapped[str]
     update_id: Mapped[str | None] = mapped_column(index=True)
     kind: Mapped[str | None]
-    size: Mapped[int] = mapped_column(default=0)
-    full_size: Mapped[int] = mapped_column(default=0)
-    state: Mapped[str]
+    size: Mapped[int]
+    full_size: Mapped[int]
+    key_id: Mapped[str | None]
+    sequence: Mapped[int]
+    """With `key_id`, the floor that the device has once it confirms."""
+    received: Mapped[int]
+    """The highest offset that the download has been reported at."""
     error: Mapped[str | None]
     retry: Mapped[str | None]
-    """If it failed and the device gets another offer, of which kind: `delta` or `full`."""
-    retries_left: Mapped[int] = mapped_column(default=0)
-    counts: Mapped[bool] = mapped_column(default=True)
+    """If it failed and the device gets another offer, of which kind."""
+    retries_left: Mapped[int]
+    is_renumbered: Mapped[bool]
+    """It follows a refusal of too low a sequence number."""
+    is_unable: Mapped[bool]
+    """The device refused it as beyond its firmware."""
+    has_stale_failure: Mapped[bool]
+    """The device's last failure named this version before the offer, so it proves nothing."""
+    counts: Mapped[bool]
     """Whether it stands for its device in the rollout's progress. A later one takes its place."""
+    patience: Mapped[float]
     due_at: Mapped[float]
-    """When it turns silent, if nothing more is heard."""
+    """In uptime: when it turns silent, which is `patience` after its last progress."""
+    changed_at: Mapped[float]
+    """In uptime."""
     started_at: Mapped[float]
     updated_at: Mapped[float]
 
@@ -133,21 +174,43 @@ class RolloutRow(Table):
 
     id: Mapped[RowId]
     sha256: Mapped[str]
+    builds: Mapped[dict[str, Any]]
+    """Each build's variant by its hash, best first. Later uploads do not add to them."""
     plan: Mapped[dict[str, Any]]
+    scope: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+    # Its position: see rules/phases.py.
     state: Mapped[str] = mapped_column(index=True)
     phase: Mapped[int]
     reason: Mapped[str]
     soak_until: Mapped[float | None]
     forgiven: Mapped[dict[str, Any]]
+    proven: Mapped[list[int]] = mapped_column(JSON)
+    has_completed: Mapped[bool]
+    is_overtaken: Mapped[bool]
+    lacks_readings: Mapped[bool]
+
+    is_held: Mapped[bool] = mapped_column(default=False)
+    """It was restored from a backup, and no operator has told it to go on."""
     back_to: Mapped[str | None]
+    """The builds of the version that it was rolled back to, with spaces between."""
+    rolled_back_at: Mapped[int] = mapped_column(default=0)
+    """The generation, which puts roll-backs in order whatever the clock does."""
     revision: Mapped[int] = mapped_column(default=0)
     """Rises with each decision. One that was reached from an earlier revision is dropped."""
     seats: Mapped[int] = mapped_column(default=0)
-    """How many devices may be offered it so far."""
+    """How high `seats_taken` may rise before the next count."""
     seats_taken: Mapped[int] = mapped_column(default=0)
+
     progress: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    findings: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    """What else the last count found, by the names of the API's `Rollout`."""
+    trend: Mapped[list[Any]] = mapped_column(JSON, default=list)
+    """The guarded metrics at earlier counts."""
     counted_at: Mapped[float | None]
+    counted_uptime: Mapped[float] = mapped_column(default=0)
     count_after: Mapped[float] = mapped_column(default=0)
-    """No worker counts it again before this time."""
+    """In uptime. No worker counts it again before this."""
+    needs_count: Mapped[bool] = mapped_column(default=True)
     created_at: Mapped[float]
     created_by: Mapped[str]

@@ -8,19 +8,20 @@ from blobtool.api.registry import Version
 from blobtool.training import import_checkpoint
 from service.core.context import Context, Transaction
 from service.core.errors import NotFound, OverQuota, ServiceError
-from service.fleet.tables import AttemptRow, DeviceRow
+from service.fleet.store import LockedDevice
+from service.fleet.tables import AttemptRow
 from service.registry.intake import Added, Description, add_version
 from service.registry.lookup import find_by_hash, load_blob
 from service.registry.tables import VersionRow
 
 
-def base_for(tx: Transaction, device: DeviceRow, sha256: str) -> VersionRow:
+def base_for(tx: Transaction, device: LockedDevice, sha256: str) -> VersionRow:
     """Trained weights outlive an update, so the base may be any version that it has had."""
     history = select(AttemptRow.id).where(
-        AttemptRow.partition_id.in_([partition.id for partition in device.partitions]),
+        AttemptRow.partition_id.in_([state.id for state in device.partitions.values()]),
         or_(AttemptRow.old == sha256, AttemptRow.new == sha256),
     )
-    has_it = any(sha256 in (partition.active, partition.trial) for partition in device.partitions)
+    has_it = any(sha256 in (s.situation.active, s.trial) for s in device.partitions.values())
     if not has_it and tx.session.scalar(history.limit(1)) is None:
         raise NotFound(f"{device.name} is not known to have run {sha256}. Send its status first.")
     return find_by_hash(tx, sha256)

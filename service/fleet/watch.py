@@ -1,31 +1,35 @@
 """Counting rollouts and letting the rules move them. Any number of processes may do it at once."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
-from sqlalchemy import func, or_, select, update
+from sqlalchemy import bindparam, func, or_, select, update
 
-from blobtool.api.rollouts import Progress
+from blobtool.api.rollouts import MetricSummary
 from service.audit.events import record
 from service.core.context import Context, Transaction
-from service.fleet import rules
-from service.fleet.catalog import catalog_of
-from service.fleet.census import count_progress, take_census
-from service.fleet.dry_run import request_patches
-from service.fleet.goals import Live
-from service.fleet.rules import Position
+from service.fleet.catalog import Lookups, catalog_of
+from service.fleet.census import Census, evidence_in, examples, reasons, take_census
+from service.fleet.packages import request_patches
+from service.fleet.rules import phases
+from service.fleet.rules.attempts import Moment
+from service.fleet.rules.phases import Evidence, Position
 from service.fleet.tables import AttemptRow, DeviceRow, RolloutRow
+from service.fleet.uptime import UPTIME, moment
 
-EVERY_DEVICE = 2**62
 SMALL_FLEET = 20_000
 _IDLE_SECONDS = 60
 _REST_PER_COUNT = 4
 """After a count, a rollout rests this many times as long as the count took."""
+_TREND_POINTS = 240
 _ACTIONS = {
     "advance": "advanced",
     "ask": "awaiting_approval",
     "finish": "completed",
     "halt": "halted",
+    "reopen": "reopened",
+    "yield": "overtaken",
+    "wake": "woke",
     "pause": "paused",
     "resume": "resumed",
     "approve": "approved",
@@ -34,101 +38,129 @@ _ACTIONS = {
     "roll-back": "rolled_back",
 }
 
+_UPTIME = UPTIME.scalar_subquery()
+_ANSWERED = select(AttemptRow.id).where(
+    AttemptRow.rollout == RolloutRow.id,
+    AttemptRow.changed_at > RolloutRow.counted_uptime - bindparam("margin"),
+)
+_NEWER = select(func.max(RolloutRow.id)).correlate(None).scalar_subquery() - RolloutRow.id
+# Those that may advance or have news. The rest are due at times, older ones less often.
+_DUE = (
+    select(RolloutRow.id)
+    .where(RolloutRow.count_after <= _UPTIME)
+    .where(
+        or_(
+            RolloutRow.state.in_(["running", "awaiting_approval"]),
+            RolloutRow.needs_count,
+            RolloutRow.counted_uptime < _UPTIME - _IDLE_SECONDS * (1 + _NEWER),
+            _ANSWERED.exists(),
+        )
+    )
+    .order_by(RolloutRow.id.desc())
+)
+_CLAIM = (
+    update(RolloutRow)
+    .where(RolloutRow.id == bindparam("rollout"), RolloutRow.count_after <= _UPTIME)
+    .values(count_after=_UPTIME + bindparam("lease"))
+)
+
 
 def watch_rollouts(context: Context) -> None:
     with context.reading() as tx:
-        due = _due(tx)
+        due = tx.session.scalars(_DUE, {"margin": 2 * context.settings.tick_seconds + 1}).all()
     for rollout_id in due:
-        if _claim(context, rollout_id):
+        # The claim spares other workers the same count. Correctness rests on the revision.
+        with context.writing() as tx:
+            values = {"rollout": rollout_id, "lease": context.settings.lease_seconds}
+            is_claimed = tx.session.connection().execute(_CLAIM, values).rowcount
+        if is_claimed:
             recount(context, rollout_id)
 
 
-def recount_if_quick(context: Context, rollout_id: int) -> None:
-    """Lets a small fleet's operator see the effect of a command in its answer."""
+def is_quick_to_count(context: Context) -> bool:
+    """A small fleet's operator can see the effect of a command in its answer."""
     with context.reading() as tx:
-        devices = tx.session.scalar(select(func.max(DeviceRow.id))) or 0
-    if devices <= SMALL_FLEET:
-        recount(context, rollout_id)
+        return (tx.session.scalar(select(func.max(DeviceRow.id))) or 0) <= SMALL_FLEET
 
 
 def recount(context: Context, rollout_id: int) -> None:
     """Count without any lock, then decide, unless another decision was made in the meantime."""
     started = time.perf_counter()
     with context.reading() as tx:
-        seen = tx.session.get(RolloutRow, rollout_id)
-        catalog = catalog_of(tx)
-        if seen is None or (rollout := catalog.rollouts.get(rollout_id)) is None:
+        seen, now = tx.session.get(RolloutRow, rollout_id), moment(tx)
+        lookups = Lookups(catalog_of(tx), tx, now.uptime)
+        if seen is None or (rollout := lookups.catalog.rollouts.get(rollout_id)) is None:
             return
-        counted_at, census = tx.now, take_census(tx, catalog, rollout)
-        progress = count_progress(tx, rollout, census)
+        census = take_census(tx, lookups, rollout, now.uptime)
+        evidence = evidence_in(tx, census, seen.builds)
     rest = _REST_PER_COUNT * (time.perf_counter() - started)
-    if seen.state in rules.UNFINISHED:
-        with context.writing() as tx:
-            request_patches(tx, catalog, rollout.sha256, census.waiting)
+    with context.writing() as tx:
+        due = census.tally.waiting if seen.state in phases.UNFINISHED else census.tally.returning
+        request_patches(tx, [route for _, route in due])
     with context.writing() as tx:
         tx.lock()
         row = tx.session.get_one(RolloutRow, rollout_id, with_for_update=True)
-        if row.revision == seen.revision and counted_at >= (row.counted_at or 0):
-            row.counted_at, row.count_after = counted_at, tx.now + rest
-            _decide(tx, row, rollout, progress, max(0, seen.seats_taken - progress.offered))
+        if row.revision == seen.revision:
+            _keep_count(row, census, evidence, now)
+            row.count_after = now.uptime + rest if rest > context.settings.tick_seconds else 0
+            _decide(tx, row, census, evidence, now, seen.seats_taken)
+    lookups.catalog.full_until.clear()
+
+
+def _keep_count(row: RolloutRow, census: Census, evidence: Evidence, now: Moment) -> None:
+    tally = census.tally
+    awaited = [group for group in tally.present if group.standing not in ("confirmed", "failed")]
+    awaited = [group for group in awaited if group.standing != "reverted"]
+    row.findings = {
+        "overtaken_by": list(evidence.overtaken_by),
+        "incompatible": [reason.model_dump() for reason in reasons(tally.incompatible)],
+        "stranded": [reason.model_dump() for reason in reasons(tally.stranded)],
+        "awaited": examples(awaited or [group for group, _ in tally.waiting]),
+    }
+    guarded = {guard.name for guard in census.rollout.plan.halt.metrics}
+    _extend_trend(row, [m for m in evidence.progress.metrics if m.name in guarded], now)
+    row.counted_at, row.counted_uptime, row.needs_count = now.wall, now.uptime, False
+    row.revision += 1
+
+
+def _extend_trend(row: RolloutRow, metrics: list[MetricSummary], now: Moment) -> None:
+    point = [metric.model_dump() for metric in metrics]
+    if point and (not row.trend or row.trend[-1]["metrics"] != point):
+        earlier = row.trend if len(row.trend) < _TREND_POINTS else row.trend[::2]
+        row.trend = [*earlier, {"at": now.wall, "metrics": point}]
 
 
 def _decide(
-    tx: Transaction, row: RolloutRow, rollout: Live, progress: Progress, vacated: int
+    tx: Transaction, row: RolloutRow, census: Census, evidence: Evidence, now: Moment, taken: int
 ) -> None:
-    plan = rollout.plan
-    progress.reached = rules.room(plan, row.phase, progress.eligible)
-    move(tx, row, *rules.judge(position_of(row), plan, progress, tx.now))
-    progress.reached = rules.room(plan, row.phase, progress.eligible)
-    row.progress = progress.model_dump()
-    takes_all = row.phase > 0 and plan.phases[row.phase - 1].percent == 100
-    seats = EVERY_DEVICE if takes_all else progress.reached + vacated
-    if seats != row.seats:
-        row.seats = seats
+    """`taken` is from before the count, so that an offer made during it is not missed."""
+    plan, progress = census.rollout.plan, evidence.progress
+    if row.scope != census.rollout.scope:
+        row.scope = census.rollout.scope
         tx.invalidate()
+    position, events = phases.judge(position_of(row), plan, evidence, now)
+    move(tx, row, position, events)
+    progress.reached = phases.room(plan, row.phase, progress.eligible)
+    row.progress = progress.model_dump()
+    row.seats = taken + phases.free_seats(position, plan, evidence)
 
 
 def position_of(row: RolloutRow) -> Position:
-    return Position(row.state, row.phase, row.reason, row.soak_until, row.forgiven)
+    return Position(**{field.name: getattr(row, field.name) for field in fields(Position)})
 
 
-def move(tx: Transaction, row: RolloutRow, position: Position, events: list[str]) -> None:
+def move(
+    tx: Transaction, row: RolloutRow, position: Position, events: list[str], **detail: object
+) -> None:
     """Store a locked rollout's new position, and announce the events that led to it."""
     for name, value in asdict(position).items():
         setattr(row, name, value)
     if events:
         row.revision += 1
-        row.count_after = 0
-        tx.invalidate()
+        row.count_after, row.needs_count = 0, True
+        generation = tx.invalidate()
+        if "roll-back" in events:
+            row.rolled_back_at = generation
+    detail |= {"model": row.plan["model"], "sha256": row.sha256, "phase": row.phase}
     for event in events:
-        detail = {"sha256": row.sha256, "phase": row.phase, "reason": row.reason}
-        record(tx, f"rollout.{_ACTIONS[event]}", str(row.id), model=row.plan["model"], **detail)
-
-
-def _due(tx: Transaction) -> list[int]:
-    """Those that may advance or have news. The rest are due at times, older ones less often."""
-    margin = 2 * tx.context.settings.tick_seconds + 1
-    answered = select(AttemptRow.id).where(
-        AttemptRow.rollout == RolloutRow.id, AttemptRow.updated_at > RolloutRow.counted_at - margin
-    )
-    newer = select(func.max(RolloutRow.id)).correlate(None).scalar_subquery() - RolloutRow.id
-    query = select(RolloutRow.id).where(
-        RolloutRow.count_after <= tx.now,
-        or_(
-            RolloutRow.state.in_(["running", "awaiting_approval"]),
-            RolloutRow.count_after == 0,
-            RolloutRow.count_after < tx.now - _IDLE_SECONDS * (1 + newer),
-            answered.exists(),
-        ),
-    )
-    return list(tx.session.scalars(query.order_by(RolloutRow.id.desc())))
-
-
-def _claim(context: Context, rollout_id: int) -> bool:
-    """Spares other workers the same count. Correctness rests on the revision, not on this."""
-    with context.writing() as tx:
-        claim = update(RolloutRow).where(
-            RolloutRow.id == rollout_id, RolloutRow.count_after <= tx.now
-        )
-        claim = claim.values(count_after=tx.now + context.settings.lease_seconds)
-        return tx.session.scalar(claim.returning(RolloutRow.id)) is not None
+        record(tx, f"rollout.{_ACTIONS[event]}", str(row.id), reason=row.reason, **detail)

@@ -1,12 +1,16 @@
 """Asking for patches. The table's unique key is what makes each one only once."""
 
+from dataclasses import asdict
+
 from sqlalchemy import select
 
 from blobtool.delta import Profile
+from blobtool.release import Needs
 from service.core.context import Transaction
 from service.core.jobs import new_job_id
-from service.registry.lookup import version_with_hash
-from service.registry.tables import NO_BASE, DeltaRow
+from service.registry.tables import DeltaRow
+
+_NPU_CODEC = 2
 
 
 def find_delta(tx: Transaction, base: str, result: str, profile: Profile) -> DeltaRow | None:
@@ -31,21 +35,13 @@ def request_delta(tx: Transaction, base: str, result: str, profile: Profile) -> 
     return tx.session.scalars(query).one()
 
 
-def request_best(tx: Transaction, base: str | None, result: str, profile: Profile) -> DeltaRow:
-    """The delta from `base`, or the full image if that version is unknown or its delta failed."""
-    if base and version_with_hash(tx, base):
-        row = request_delta(tx, base, result, profile)
-        if row.state != "failed":
-            return row
-    return request_delta(tx, NO_BASE, result, profile)
-
-
-def kind_of(row: DeltaRow) -> str:
-    return "full" if row.base == NO_BASE else "delta"
+def profile_for(device: Profile, needs: Needs) -> Profile:
+    """Devices that can do more than the encoder asks of them all share one patch."""
+    best = Profile()
+    has_npu_streams = (needs.accelerator or "").startswith("ethos-u")
+    codec = min(device.codec, _NPU_CODEC if has_npu_streams else best.codec)
+    return Profile(codec, min(device.memory, best.memory), device.window)
 
 
 def _key(base: str, result: str, profile: Profile) -> dict[str, object]:
-    """Devices that can do more than the encoder asks of them all share one patch."""
-    best = Profile()
-    shape = {"codec": min(profile.codec, best.codec), "memory": min(profile.memory, best.memory)}
-    return {"result": result, "base": base, "window": profile.window, **shape}
+    return {"result": result, "base": base, **asdict(profile)}

@@ -55,9 +55,12 @@ def latest_version(tx: Transaction, model: str) -> VersionRow | None:
     return tx.session.scalar(query.order_by(VersionRow.number.desc()).limit(1))
 
 
-def version_with_hash(tx: Transaction, sha256: str | None) -> VersionRow | None:
+def version_with_hash(
+    tx: Transaction, sha256: str | None, prefer_model: str | None = None
+) -> VersionRow | None:
     """The same blob may be a version of several models. This gives the first."""
-    query = select(VersionRow).where(VersionRow.sha256 == sha256).order_by(VersionRow.id)
+    query = select(VersionRow).where(VersionRow.sha256 == sha256)
+    query = query.order_by(VersionRow.model != (prefer_model or ""), VersionRow.id)
     return tx.session.scalar(query.limit(1))
 
 

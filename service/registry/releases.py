@@ -13,7 +13,7 @@ from service.core.context import Transaction
 from service.core.errors import Conflict, NotFound, ServiceError
 from service.core.paging import Paging, page_of, view
 from service.registry.lookup import find_by_hash
-from service.registry.tables import UNSIGNED, ReleaseRow
+from service.registry.tables import UNSIGNED, ReleaseRow, VersionRow
 
 
 def upload_release(tx: Transaction, data: bytes) -> ReleaseInfo:
@@ -22,10 +22,10 @@ def upload_release(tx: Transaction, data: bytes) -> ReleaseInfo:
         raise ServiceError("other bytes follow the release. Upload the release alone.")
     tx.invalidate()
     _check_upload(tx, release)
-    row = _with_sequence(tx, release)
+    row = release_numbered(tx, release)
     if row is None:
         row = _insert(tx, release, "publisher")
-    if row is None or row.sha256 != release.sha256:
+    if row is None or row.sha256 != subject_of(release):
         raise Conflict(
             f"sequence number {release.sequence} already belongs to another blob for this "
             "product and partition. Sign with a higher one."
@@ -34,15 +34,13 @@ def upload_release(tx: Transaction, data: bytes) -> ReleaseInfo:
 
 
 def _check_upload(tx: Transaction, release: Release) -> None:
-    if release.action != "install" or release.sha256 is None:
-        raise ServiceError("the service ships only installs. Send this one with `blob-agent`.")
     if release.key_id is None:
         raise ServiceError("the release is not signed. Sign it with `blobtool sign --key`.")
     if not (release.product + release.partition).isprintable():
         raise ServiceError("the release's product or partition is not text. Sign it again.")
     if tx.context.publisher_keys:
         verify(release, tx.context.publisher_keys)
-    if find_by_hash(tx, release.sha256).size != release.size:
+    if release.sha256 and find_by_hash(tx, release.sha256).size != release.size:
         raise ServiceError("the release gives another size than its blob has. Sign it again.")
 
 
@@ -60,31 +58,45 @@ def signing_key(tx: Transaction) -> SigningKey:
     return SigningKey(key_id=public.id, public_key=public.to_pem().decode())
 
 
-def published_releases(tx: Transaction, sha256: str) -> list[Release]:
-    """Lowest sequence number first, so that a way back that was signed ahead stays open."""
-    query = select(ReleaseRow.data).where(
-        ReleaseRow.sha256 == sha256, ReleaseRow.signed_by == "publisher"
-    )
+def order_subject(retired_key: str | None = None) -> str:
+    """An order is filed as in its bytes: under the retired key's id, or under zeros."""
+    return (retired_key or "").ljust(64, "0")
+
+
+def subject_of(release: Release) -> str:
+    return release.sha256 or order_subject(release.retired_key)
+
+
+def stored_releases(tx: Transaction, like: Release) -> list[Release]:
+    """All of this subject for this product and partition, lowest sequence number first."""
+    query = select(ReleaseRow.data).where(*_series(like)[:2], ReleaseRow.sha256 == subject_of(like))
     return list(map(Release.parse, tx.session.scalars(query.order_by(ReleaseRow.sequence))))
 
 
-def own_releases(tx: Transaction, release: Release) -> list[Release]:
-    """The newest, if any, that the service has made of this blob for this product and partition."""
-    query = select(ReleaseRow.data).where(*_series(release), ReleaseRow.sha256 == release.sha256)
-    newest = query.order_by(ReleaseRow.sequence.desc()).limit(1)
-    return list(map(Release.parse, tx.session.scalars(newest)))
+def shipped_to(tx: Transaction, model: str) -> set[tuple[str, str]]:
+    """The products and partitions that some version of the model has a release for."""
+    versions = select(VersionRow.sha256).where(VersionRow.model == model)
+    query = select(ReleaseRow.product, ReleaseRow.partition).where(ReleaseRow.sha256.in_(versions))
+    return {(product, partition) for product, partition in tx.session.execute(query.distinct())}
 
 
-def stored_release(tx: Transaction, wanted: Release) -> ReleaseRow:
+def release_row(tx: Transaction, wanted: Release, *, exactly: bool = False) -> ReleaseRow:
     """The row for a signed release. For any other, find or make one at its sequence or above."""
-    if wanted.signature and (row := _with_sequence(tx, wanted)):
+    if wanted.signature and (row := release_numbered(tx, wanted)):
         return row
     fitting = select(ReleaseRow).where(
-        *_series(wanted), ReleaseRow.sha256 == wanted.sha256, ReleaseRow.sequence >= wanted.sequence
+        *_series(wanted),
+        ReleaseRow.sha256 == subject_of(wanted),
+        ReleaseRow.sequence == wanted.sequence
+        if exactly
+        else ReleaseRow.sequence >= wanted.sequence,
     )
     # Whoever loses the race for a number looks again.
     while (row := tx.session.scalar(fitting.order_by(ReleaseRow.sequence).limit(1))) is None:
-        release = replace(wanted, sequence=max(wanted.sequence, last_sequence(tx, wanted) + 1))
+        if exactly and release_numbered(tx, wanted):
+            raise Conflict("another request took this sequence number. Try again.")
+        lowest = 0 if exactly else last_sequence(tx, wanted) + 1
+        release = replace(wanted, sequence=max(wanted.sequence, lowest))
         if release.key_id:
             assert tx.context.key, "only a process that holds the key answers polls"
             release = sign(release, tx.context.key)
@@ -105,13 +117,14 @@ def _series(release: Release) -> list[ColumnElement[bool]]:
     ]
 
 
-def _with_sequence(tx: Transaction, release: Release) -> ReleaseRow | None:
+def release_numbered(tx: Transaction, release: Release) -> ReleaseRow | None:
     query = select(ReleaseRow).where(*_series(release), ReleaseRow.sequence == release.sequence)
     return tx.session.scalar(query)
 
 
 def _insert(tx: Transaction, release: Release, signed_by: str) -> ReleaseRow | None:
-    facts = {key: getattr(release, key) for key in ("product", "partition", "sequence", "sha256")}
+    facts = {key: getattr(release, key) for key in ("product", "partition", "sequence")}
+    facts["sha256"] = subject_of(release)
     facts |= {"key_id": release.key_id or UNSIGNED, "signed_by": signed_by}
     insert = tx.context.database.insert(ReleaseRow).on_conflict_do_nothing()
     insert = insert.values(data=release.to_bytes(), created_at=tx.now, **facts)

@@ -10,8 +10,6 @@ from service.audit.events import record
 from service.core.context import Transaction
 from service.core.errors import Conflict, ServiceError
 from service.core.paging import Paging, page_of, shown_as, view
-from service.fleet.rules import UNFINISHED
-from service.fleet.tables import RolloutRow
 from service.registry.lookup import LATEST, NUMBER, find_model, find_version, latest_version
 from service.registry.tables import ModelRow, VersionRow
 
@@ -49,6 +47,7 @@ def get_version(tx: Transaction, model: str, ref: str) -> Version:
 
 
 def change_version(tx: Transaction, model: str, ref: str, change: VersionChange) -> Version:
+    """Callers go through service.fleet.versions, which knows what may be retired."""
     tx.lock()
     row = find_version(tx, model, ref)
     if "label" in change.model_fields_set and change.label != row.label:
@@ -76,11 +75,6 @@ def check_label(tx: Transaction, model: str, label: str | None) -> None:
 
 
 def _set_retired(tx: Transaction, row: VersionRow, retired: bool) -> None:
-    shipping = select(RolloutRow.id).where(
-        RolloutRow.sha256 == row.sha256, RolloutRow.state.in_(UNFINISHED)
-    )
-    if retired and (rollout := tx.session.scalar(shipping.limit(1))):
-        raise Conflict(f"rollout {rollout} is shipping this version. Abort it, or let it finish.")
     row.retired = retired
     tx.invalidate()
     record(tx, "version.retired" if retired else "version.restored", row.model, sha256=row.sha256)

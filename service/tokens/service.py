@@ -1,6 +1,6 @@
 """Issuing, checking and revoking tokens. Only their hashes are kept."""
 
-from sqlalchemy import or_, select, update
+from sqlalchemy import bindparam, or_, select, update
 
 from blobtool.api.access import IssuedToken, NewToken, TokenInfo
 from blobtool.api.common import Page
@@ -8,18 +8,14 @@ from service.audit.events import record
 from service.core.context import Transaction
 from service.core.errors import Conflict, Forbidden, NotFound, ServiceError, Unauthorized
 from service.core.paging import Paging, page_of, shown_as, view
-from service.fleet.tables import DeviceRow
-from service.tokens.principal import DEVICE_PREFIX, Principal, digest_of, new_token
+from service.tokens.principal import Principal, digest_of, new_token
 from service.tokens.tables import TokenRow
+
+_BY_DIGEST = select(TokenRow.__table__).where(TokenRow.digest == bindparam("digest"))
 
 
 def authenticate(tx: Transaction, token: str) -> Principal:
-    digest = digest_of(token)
-    if token.startswith(DEVICE_PREFIX):
-        query = select(DeviceRow.id, DeviceRow.name).where(DeviceRow.token_digest == digest)
-        if device := tx.session.execute(query).first():
-            return Principal(device.id, device.name, "device")
-    elif row := tx.session.scalar(select(TokenRow).where(TokenRow.digest == digest)):
+    if row := tx.session.connection().execute(_BY_DIGEST, {"digest": digest_of(token)}).first():
         if row.expires_at is not None and row.expires_at <= tx.now:
             raise Unauthorized("the token has expired. Ask an admin for a new one.")
         if not row.revoked:

@@ -1,17 +1,22 @@
 """Only retired versions go, and none that a device runs or may still be given."""
 
-from sqlalchemy import Select, delete, or_, select
+import re
+from itertools import chain
+from typing import Any
+
+from sqlalchemy import Select, Text, cast, delete, func, or_, select
 
 from blobtool.api.registry import Garbage
 from service.audit.events import record
 from service.core.context import Context, Transaction
 from service.core.store import StoredFile, blob_key, patch_key
-from service.fleet.rules import UNFINISHED
-from service.fleet.steps import OPEN
+from service.fleet.rules.attempts import OPEN
+from service.fleet.rules.phases import UNFINISHED
 from service.fleet.tables import AttemptRow, DeviceRow, FirmwareRow, PartitionRow, RolloutRow
 from service.registry.tables import DeltaRow, VersionRow
 
 _PART_FILE_SECONDS = 3600
+_HASH = re.compile("[0-9a-f]{64}")
 
 
 def collect_garbage(context: Context, actor: str, dry_run: bool = False) -> Garbage:
@@ -33,7 +38,7 @@ def collect_garbage(context: Context, actor: str, dry_run: bool = False) -> Garb
             tx.session.rollback()
             return garbage
         tx.invalidate()
-        used = select(DeviceRow.build_id).where(DeviceRow.build_id.is_not(None)).distinct()
+        used = select(DeviceRow.firmware_id).where(DeviceRow.firmware_id.is_not(None)).distinct()
         tx.session.execute(delete(FirmwareRow).where(FirmwareRow.id.not_in(used)))
         record(tx, "garbage.collected", "store", **garbage.model_dump(exclude={"kept", "dry_run"}))
     # Files go only once their rows are gone for good, and only if no upload has claimed them since.
@@ -48,26 +53,33 @@ def _unneeded_versions(tx: Transaction) -> tuple[list[VersionRow], dict[str, str
     retired = tx.session.scalars(select(VersionRow).where(VersionRow.retired)).all()
     hashes, kept = {row.sha256 for row in retired}, dict[str, str]()
     for reason, query in _uses().items():
-        for sha256 in hashes.intersection(tx.session.scalars(query.distinct())):
+        named = (_HASH.findall(str(text)) for text in tx.session.scalars(query.distinct()))
+        for sha256 in hashes.intersection(chain.from_iterable(named)):
             kept.setdefault(sha256, reason)
     return [row for row in retired if row.sha256 not in kept], kept
 
 
-def _uses() -> dict[str, Select[str | None] | Select[str]]:
+def _uses() -> dict[str, Select[Any]]:
+    """Each query gives texts that hold hashes."""
     is_open = or_(AttemptRow.state.in_(OPEN), AttemptRow.retry.is_not(None) & AttemptRow.counts)
     under_way = select(AttemptRow).join(PartitionRow, PartitionRow.attempt_id == AttemptRow.id)
     under_way = under_way.where(is_open)
     installed = select(PartitionRow).join(RolloutRow, RolloutRow.id == PartitionRow.installed_by)
     may_go_back = installed.where(RolloutRow.state != "completed")
+    previous = func.substr(PartitionRow.history, 1, 64)
     return {
         "a device runs it": select(PartitionRow.active).join(DeviceRow),
         "a device has it on trial": select(PartitionRow.trial),
-        "a device is being given it back": select(PartitionRow.lost),
+        "a device is being given it back": select(previous).where(
+            PartitionRow.lost_below.is_not(None)
+        ),
         "a device is pinned to it": select(PartitionRow.pinned),
         "a device is updating to it": under_way.with_only_columns(AttemptRow.new),
         "a device is updating from it": under_way.with_only_columns(AttemptRow.old),
-        "a rollout ships it": select(RolloutRow.sha256).where(RolloutRow.state.in_(UNFINISHED)),
-        "it is a rollout's way back": may_go_back.with_only_columns(PartitionRow.previous),
+        "a rollout ships it": select(cast(RolloutRow.builds, Text)).where(
+            RolloutRow.state.in_(UNFINISHED)
+        ),
+        "it is a rollout's way back": may_go_back.with_only_columns(previous),
         "a rollout is rolling back to it": may_go_back.with_only_columns(RolloutRow.back_to),
     }
 

@@ -10,11 +10,13 @@ from zipfile import BadZipFile, ZipFile
 from sqlalchemy import Connection, Table, func, insert, select
 from sqlalchemy.exc import StatementError
 
+from blobtool.api.devices import Held
 from blobtool.errors import BlobtoolError
 from blobtool.files import write_file
 from service.core.context import Context
 from service.core.schema import migrate, revision_of
 from service.core.store import FOLDERS
+from service.fleet.holds import hold_fleet
 from service.upkeep.backup_layout import (
     FORMAT,
     INDEX,
@@ -29,7 +31,7 @@ _BATCH = 2000
 _DAMAGE = BadZipFile, KeyError, ValueError, TypeError, EOFError, zlib.error, StatementError
 
 
-def restore_backup(context: Context, path: Path) -> Index:
+def restore_backup(context: Context, path: Path) -> tuple[Index, Held]:
     """The tables are filled in one transaction, so a restore that fails can be run again."""
     try:
         with ZipFile(path) as archive:
@@ -49,10 +51,10 @@ def _read_index(archive: ZipFile) -> Index:
     return Index.model_validate(fields)
 
 
-def _restore(context: Context, archive: ZipFile, index: Index) -> Index:
+def _restore(context: Context, archive: ZipFile, index: Index) -> tuple[Index, Held]:
     key_file = context.settings.key_file
     key = archive.read(KEY) if KEY in archive.namelist() else None
-    with context.writing() as tx:
+    with context.writing("console") as tx:
         connection = tx.session.connection()
         if revision_of(connection) or (key and key_file.exists() and key_file.read_bytes() != key):
             raise BlobtoolError(
@@ -63,11 +65,12 @@ def _restore(context: Context, archive: ZipFile, index: Index) -> Index:
             if _fill(connection, table, archive) != index.rows[table.name]:
                 raise ValueError(table.name)
         migrate(connection)
+        held = hold_fleet(tx)
         for name in index.files:
             context.store.put(name, _checked_file(archive, name))
         if key:
             write_file(key_file, key, private=True)
-    return index
+    return index, held
 
 
 def _fill(connection: Connection, table: Table, archive: ZipFile) -> int:

@@ -48,7 +48,9 @@ class Live:
         self.folder, self.requests = folder, []
         self.intercept = lambda request: None
         self._running = running = ExitStack()
-        self.service = running.enter_context(Service({"data": folder / "data"} | settings))
+        self.service = running.enter_context(
+            Service({"data": folder / "data", "tick_seconds": 0.2} | settings)
+        )
         self.service.context.clock = time.time
         self.url = running.enter_context(serving(self._answer))
         self.stop_worker = Loop(self._work, 0.2, self.service.context.jobs_waiting).stop

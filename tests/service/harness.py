@@ -5,14 +5,16 @@ from functools import cache
 
 import numpy as np
 from fastapi.testclient import TestClient
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from blobtool.blob import as_blob, derive
 from blobtool.delta import apply
-from blobtool.release import Abilities, PublicKey, Release, refusals, verify
+from blobtool.gate import check_release
+from blobtool.release import Abilities, PublicKey, Release, verify
 from blobtool.update import split_update
 from service.app import create_app
 from service.core.settings import Settings
+from service.fleet.tables import UptimeRow
 from service.fleet.watch import watch_rollouts
 from service.jobs.dispatch import KINDS
 from service.startup import open_service
@@ -72,7 +74,7 @@ class Service(Caller):
 
     def __init__(self, settings):
         self.settings, self.now = settings, MONDAY_NOON
-        self.context = open_service(Settings(**settings))
+        self.context = open_service(Settings(**{"tick_seconds": 10**6} | settings))
         self.context.clock = lambda: self.now
         self.app = create_app(self.context)
         token_file = settings["data"] / "admin.token"
@@ -107,6 +109,8 @@ class Service(Caller):
 
     def tick(self, seconds=30):
         self.now += seconds
+        with self.context.writing() as tx:
+            tx.session.execute(update(UptimeRow).values(seconds=UptimeRow.seconds + seconds))
         watch_rollouts(self.context)
         self.run_jobs()
 
@@ -165,7 +169,7 @@ class Device:
         """The offer, if there is one, after waiting for its patch."""
         answer = self.api.get("/v1/d/poll")
         if answer["preparing"]:
-            self.service.run_jobs()
+            self.service.tick(0)
             answer = self.api.get("/v1/d/poll")
         return answer["update"]
 
@@ -177,8 +181,8 @@ class Device:
         assert (len(data), hashlib.sha256(data).hexdigest()) == (offer["size"], offer["digest"])
         release, patch = Release.parse(data), split_update(data)[1]
         verify(release, [self.key])
-        assert not refusals(release, Abilities(**self.abilities()))
-        assert release.sequence > self.floor or release.sha256 == self.confirmed
+        assert not check_release(release, Abilities(**self.abilities()))
+        assert release.sequence > self.floor or self.confirmed in (None, release.sha256)
         self.model = apply(self.model if offer["kind"] == "delta" else None, patch)
         self.floor, self.confirmed = release.sequence, release.sha256
         assert self.active == release.sha256 == offer["sha256"]

@@ -29,6 +29,7 @@ def restored(settings):
 
 def carries_on(service):
     service.token, service.now = FACTS["tokens"]["admin"], FACTS["now"]
+    service.post("/v1/fleet/resume")
     for path, answer in FACTS["answers"].items():
         assert missing(answer, service.get(path)) == [], path
     device = Caller(service.http, FACTS["tokens"]["device"])

@@ -1,12 +1,14 @@
 """`blobtool rollouts start`: from options to a plan."""
 
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from blobtool import values
-from blobtool.cli.commands._rollout_views import dry_run_lines, rollout_lines
-from blobtool.cli.commands.versions import Model, Ref
+from blobtool.cli.commands._rollout_views import dry_run_lines, follow, rollout_lines
+from blobtool.cli.commands.versions import Ref
 from blobtool.cli.output import warn
 from blobtool.cli.remote import Answer
 
@@ -26,13 +28,15 @@ def _halt_option(what: str, default: int) -> Any:
 
 def start(
     client: "Client",
-    model: Model,
+    model: Annotated[str | None, typer.Argument(metavar="MODEL", help="The model's name.")] = None,
     version: Ref = "latest",
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say who would get what, and start nothing.")
     ] = False,
     name: Annotated[str, _option("TEXT", "What to call it.")] = "",
-    partition: Annotated[str | None, _option("NAME", "By default each device's first.")] = None,
+    partition: Annotated[
+        str | None, _option("NAME", "By default the one that runs this model or has its name.")
+    ] = None,
     tag: Annotated[Texts, _option("NAME", "Devices that have all of these. Repeatable.")] = None,
     any_tag: Annotated[Texts, _option("NAME", "Devices that have one of these.")] = None,
     exclude_tag: Annotated[Texts, _option("NAME", "Devices that have none of these.")] = None,
@@ -55,6 +59,25 @@ def start(
     roll_back: Annotated[
         bool, typer.Option("--roll-back", help="On a halt, take updated devices back at once.")
     ] = False,
+    product: Annotated[
+        Texts, _option("NAME", "What it may be signed for. By default the target's commonest.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also send it where it is known to answer wrongly.")
+    ] = False,
+    allow_unknown_tags: Annotated[
+        bool, typer.Option("--allow-unknown-tags", help="Exclude tags that no device has yet.")
+    ] = False,
+    clear: Annotated[
+        bool, typer.Option("--clear", help="In place of a model: drop the partition's models.")
+    ] = False,
+    retire_key: Annotated[
+        str | None, _option("KEY", "In place of a model: retire this key, by id or .pub file.")
+    ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Then follow it, as `watch` does.")
+    ] = False,
+    timeout: Annotated[str | None, _option("TIME", "With --watch. Such as 30m.")] = None,
 ) -> Answer:
     """Roll a version out in phases. It halts by itself if devices fail, revert or go silent.
 
@@ -73,7 +96,10 @@ def start(
         halt["silence_seconds"] = values.seconds(silence)
     plan = RolloutPlan.model_validate(
         {
-            "model": model,
+            **_subject(model, clear, retire_key),
+            "products": product or [],
+            "force": force,
+            "allow_unknown_tags": allow_unknown_tags,
             "version": version,
             "name": name,
             "partition": partition,
@@ -87,12 +113,25 @@ def start(
         }
     )
     if not dry_run:
+        limit = None if timeout is None else values.seconds(timeout)
         started = client.rollouts.start(plan)
-        return Answer(started, rollout_lines(started))
+        return follow(client, started, limit) if watch else Answer(started, rollout_lines(started))
     found = client.rollouts.dry_run(plan)
     for warning in found.warnings:
         warn(warning)
     return Answer(found, dry_run_lines(found))
+
+
+def _subject(model: str | None, clear: bool, retire_key: str | None) -> dict[str, object]:
+    if (model is not None) + clear + (retire_key is not None) != 1:
+        raise typer.BadParameter("give a MODEL, or --clear, or --retire-key: one of the three.")
+    if retire_key is None:
+        return {"action": "clear"} if clear else {"model": model}
+    if not re.fullmatch("[0-9a-fA-F]{16}", retire_key):
+        from blobtool.release import load_public_key
+
+        retire_key = load_public_key(Path(retire_key)).id
+    return {"action": "retire-key", "key": retire_key.lower()}
 
 
 def _tags(texts: Texts) -> list[str]:

@@ -1,21 +1,50 @@
 """Rollouts and dry runs as lines for a terminal."""
 
+import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from blobtool.cli.output import note
 from blobtool.cli.remote import Answer
 from blobtool.cli.tables import facts, listing, share_of_full, short, table
 from blobtool.text import counted
 
 if TYPE_CHECKING:
-    from blobtool.api.rollouts import DryRun, MetricSummary, Progress, Rollout
+    from blobtool.api.rollouts import DryRun, Incompatible, MetricSummary, Progress, Rollout
+    from blobtool.client import Client
+
+
+_WATCH_PAUSE = 1.0
+
+
+def follow(client: "Client", rollout: "Rollout", seconds: float | None) -> Answer:
+    """Report on it for as long as it can complete without an operator."""
+    from blobtool.client import Unavailable
+
+    deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+    line, said = _progress(rollout), ""
+    while rollout.state == "running" and not rollout.is_overtaken and time.monotonic() < deadline:
+        if line != said:
+            note(said := line)
+        time.sleep(_WATCH_PAUSE)
+        try:
+            line = _progress(rollout := client.rollouts.get(rollout.id))
+        except Unavailable as outage:
+            line = f"Still watching: {outage}"
+    failure = None if rollout.state == "completed" else f"it has not completed. {headline(rollout)}"
+    return Answer(rollout, rollout_lines(rollout), failure)
 
 
 def rollout_listing(rollouts: Iterable["Rollout"], limit: int) -> Answer:
     def row(r: "Rollout") -> list[object]:
         phase, seen = f"{r.phase}/{len(r.plan.phases)}", r.progress
         what = [str(r.id), r.plan.name, r.plan.model, short(r.sha256), _state(r), phase]
-        return [*what, seen.eligible, seen.confirmed, seen.failed + seen.reverted + seen.silent]
+        return [
+            *what,
+            seen.eligible + seen.overtaken,
+            seen.confirmed,
+            seen.failed + seen.reverted + seen.silent,
+        ]
 
     headings = "id, name, model, version, state, phase, devices, confirmed, in trouble"
     return listing(rollouts, headings, row, "There is no such rollout.", limit)
@@ -28,8 +57,10 @@ def headline(rollout: "Rollout") -> str:
 
 
 def counts(seen: "Progress") -> str:
-    others = _given(seen, "in_progress", "failed", "reverted", "silent", "rolled_back")
-    return ", ".join([f"{seen.confirmed:,} of {seen.eligible:,} confirmed", *others])
+    others = _given(seen, "in_progress", "failed", "reverted", "silent", "overtaken", "rolled_back")
+    return ", ".join(
+        [f"{seen.confirmed:,} of {seen.eligible + seen.overtaken:,} confirmed", *others]
+    )
 
 
 def rollout_lines(rollout: "Rollout") -> Iterator[str]:
@@ -38,15 +69,23 @@ def rollout_lines(rollout: "Rollout") -> Iterator[str]:
     yield from facts(
         {
             "name": plan.name,
-            "version": f"{short(rollout.sha256)} of {plan.model}",
+            "version": _subject(rollout),
             "target": plan.target.model_dump(exclude_defaults=True) or "every device",
+            "products": list(rollout.scope),
+            "builds": [variant or "main" for variant in rollout.builds.values()]
+            if len(rollout.builds) > 1
+            else None,
+            "overtaken by": [f"rollout {number}" for number in rollout.overtaken_by],
+            "waiting for": rollout.awaited if rollout.state == "running" else None,
             "phases": [f"{phase.percent:g}%" for phase in plan.phases],
             "devices": counts(seen) if rollout.counted_at else "not counted yet",
             "left out": _given(seen, "current", "excluded", "incompatible"),
             "sent": share_of_full(seen.bytes_sent, seen.bytes_full) if seen.bytes_sent else None,
         }
-        | {f"metric {metric.name}": _sides(metric) for metric in seen.metrics}
+        | {f"metric {m.name} {m.variant or ''}".strip(): _sides(m) for m in seen.metrics}
     )
+    yield from _reasons(rollout.incompatible, "cannot take it")
+    yield from _reasons(rollout.stranded, "cannot go back")
 
 
 def dry_run_lines(found: "DryRun") -> Iterator[str]:
@@ -56,13 +95,20 @@ def dry_run_lines(found: "DryRun") -> Iterator[str]:
         f"{short(found.sha256)}, {found.current:,} have it, {found.pinned:,} pinned, "
         f"{unable:,} cannot run it."
     )
+    if found.unreached:
+        yield f"The last phase leaves out {counted(found.unreached, 'device')}."
+    if found.partitions:
+        partitions = ", ".join(
+            f"{name} ({devices:,})" for name, devices in found.partitions.items()
+        )
+        yield f"Product: {', '.join(found.products)}. Partition: {partitions}."
     if found.sources:
         rows = (
             [
                 source.devices,
                 short(source.sha256) or "empty",
                 source.label,
-                source.kind,
+                f"{source.kind} to {source.variant}" if source.variant else source.kind,
                 source.bytes,
             ]
             for source in found.sources
@@ -71,16 +117,36 @@ def dry_run_lines(found: "DryRun") -> Iterator[str]:
         bound = "At most" if found.pending else "In all"
         yield f"{bound} {share_of_full(found.bytes, found.bytes_full)}."
         yield f"Devices by the end of each phase: {' / '.join(f'{n:,}' for n in found.phases)}."
-    for group in found.incompatible:
-        examples = ", ".join(group.examples)
-        yield f"{counted(group.devices, 'device')} cannot ({examples}): {group.reason}"
+    yield from _reasons(found.incompatible, "cannot")
+    yield from _reasons(found.no_way_back, "would have no way back")
+    yield from (f"Forced, although {finding}." for finding in found.forced)
     if found.overlaps:
         yield f"It takes devices from older rollouts: {', '.join(map(str, found.overlaps))}."
     yield "Nothing was started."
 
 
+def _reasons(groups: list["Incompatible"], verb: str) -> Iterator[str]:
+    for group in groups:
+        who = f"{counted(group.devices, 'device')} {verb} ({', '.join(group.examples)})"
+        yield f"{who}: {group.reason}" + ". --force overrides this." * group.can_be_forced
+
+
+def _subject(rollout: "Rollout") -> str:
+    plan = rollout.plan
+    orders = {
+        "clear": "none: it clears the partition",
+        "retire-key": f"none: it retires {plan.key}",
+    }
+    return orders.get(plan.action, f"{short(rollout.sha256)} of {plan.model}")
+
+
+def _progress(rollout: "Rollout") -> str:
+    return f"{headline(rollout)} {counts(rollout.progress)}."
+
+
 def _state(rollout: "Rollout") -> str:
-    return rollout.state.replace("_", " ")
+    is_still = rollout.is_overtaken and rollout.state == "running"
+    return "standing still" if is_still else rollout.state.replace("_", " ")
 
 
 def _given(seen: "Progress", *names: str) -> list[str]:
@@ -94,4 +160,5 @@ def _sides(metric: "MetricSummary") -> str:
         return "no reading" if mean is None else f"{mean:.4g} ({counted(devices, 'device')})"
 
     new = side(metric.new_mean, metric.new_devices)
+    new += f", and NaN on {metric.new_nans:,}" * bool(metric.new_nans)
     return f"{new} on the new version, {side(metric.rest_mean, metric.rest_devices)} on the rest"

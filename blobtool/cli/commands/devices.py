@@ -127,6 +127,9 @@ def pin(
     model: Annotated[str, typer.Option("--model", "-m", metavar="NAME", help="The model.")],
     version: Annotated[str, typer.Option("--version", metavar="VERSION", help=REF)] = "latest",
     partition: Partition = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Send it although it is known to answer wrongly.")
+    ] = False,
 ) -> Answer:
     """Assign a version to devices, above any rollout. They stay on it until `unpin`.
 
@@ -135,7 +138,7 @@ def pin(
     from blobtool.api.devices import Pin
 
     found = client.versions.get(model, version)
-    wanted = Pin(model=model, version=found.sha256, partition=partition)
+    wanted = Pin(model=model, version=version, partition=partition, force=force)
     said = f"is pinned to version {found.number} of {model} ({short(found.sha256)})"
     return _each(client, names, lambda d: client.devices.pin(d.name, wanted), lambda _: said)
 

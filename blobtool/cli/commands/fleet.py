@@ -1,5 +1,7 @@
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from blobtool.cli.remote import Answer, remote
 from blobtool.cli.tables import share_of_full, short, table
@@ -11,11 +13,18 @@ if TYPE_CHECKING:
 
 
 @remote
-def command(client: "Client") -> Answer:
+def command(
+    client: "Client",
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with all that a restore has paused.")
+    ] = False,
+) -> Answer:
     """Show which versions are in the field, and how many devices are in trouble.
 
     Example: blobtool fleet
     """
+    if resume:
+        client.resume_fleet()
     fleet = client.fleet()
     return Answer(fleet, _lines(fleet))
 
@@ -30,3 +39,5 @@ def _lines(fleet: "Fleet") -> Iterator[str]:
         yield from table("devices, model, version, label, hash", rows)
     if fleet.bytes_full:
         yield f"Updates took {share_of_full(fleet.bytes_sent, fleet.bytes_full)}."
+    if fleet.held:
+        yield fleet.held.in_words()

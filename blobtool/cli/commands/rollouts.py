@@ -6,9 +6,9 @@ import typer
 from blobtool import values
 from blobtool.cli.commands import _rollout_start
 from blobtool.cli.commands._device_views import attempt_listing
-from blobtool.cli.commands._rollout_views import counts, headline, rollout_lines, rollout_listing
-from blobtool.cli.output import note
+from blobtool.cli.commands._rollout_views import follow, rollout_lines, rollout_listing
 from blobtool.cli.remote import Answer, Limit, group, remote
+from blobtool.text import counted
 
 if TYPE_CHECKING:
     from blobtool.api.rollouts import Rollout, RolloutAction
@@ -22,11 +22,11 @@ app.command()(remote(_rollout_start.start))
 
 Id = Annotated[int, typer.Argument(metavar="ID", min=1, help="As `rollouts list` shows it.")]
 
-_WATCH_PAUSE = 1.0
+_COUNT_SECONDS = 120
 _ACTIONS: dict["RolloutAction", str] = {
     "pause": "Offer it to no more devices for now. Downloads under way finish.",
     "resume": "Go on after a pause or a halt. The trouble so far is forgiven.",
-    "approve": "Start the phase that waits for approval.",
+    "approve": "Start the phase that waits for approval, or pass one whose guard lacks readings.",
     "retry": "Offer it again to the devices that failed, reverted or went silent.",
     "abort": "End it for good. Updated devices keep the version.",
 }
@@ -67,21 +67,8 @@ def watch(
 
     Example: blobtool rollouts watch 1 --timeout 2h
     """
-    from blobtool.client import Unavailable
-
-    deadline = time.monotonic() + (float("inf") if timeout is None else values.seconds(timeout))
-    rollout, said = client.rollouts.get(id), ""
-    line = _progress(rollout)
-    while rollout.state == "running" and time.monotonic() < deadline:
-        if line != said:
-            note(said := line)
-        time.sleep(_WATCH_PAUSE)
-        try:
-            line = _progress(rollout := client.rollouts.get(id))
-        except Unavailable as outage:
-            line = f"Still watching: {outage}"
-    failure = f"it has not completed. {headline(rollout)}"
-    return _shown(rollout)._replace(failure=None if rollout.state == "completed" else failure)
+    limit = None if timeout is None else values.seconds(timeout)
+    return follow(client, client.rollouts.get(id), limit)
 
 
 @app.command()
@@ -121,14 +108,22 @@ def roll_back(
 ) -> Answer:
     """End a rollout and take its devices back, by delta under a new sequence number.
 
+    It exits with 1 if a device has no way back, and says what to sign or push.
+
     Example: blobtool rollouts roll-back 1
     """
-    return _shown(client.rollouts.roll_back(id, to))
+    rollout = client.rollouts.roll_back(id, to)
+    deadline = time.monotonic() + _COUNT_SECONDS
+    while rollout.counted_at is None and time.monotonic() < deadline:
+        time.sleep(1)
+        rollout = client.rollouts.get(id)
+    failure = None
+    if rollout.counted_at is None:
+        failure = "it is not known yet whether every device can go back. Is a worker running?"
+    elif stranded := rollout.progress.stranded:
+        failure = f"{counted(stranded, 'device')} cannot go back: {rollout.stranded[0].reason}."
+    return _shown(rollout)._replace(failure=failure)
 
 
 def _shown(rollout: "Rollout") -> Answer:
     return Answer(rollout, rollout_lines(rollout))
-
-
-def _progress(rollout: "Rollout") -> str:
-    return f"{headline(rollout)} {counts(rollout.progress)}."

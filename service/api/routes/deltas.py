@@ -6,8 +6,9 @@ from fastapi.responses import JSONResponse
 from blobtool.api.common import Sha256
 from blobtool.api.registry import DeltaPending
 from blobtool.delta import Profile
-from service.api.downloads import Download, download_route, serve
+from service.api.downloads import download_route, serve
 from service.api.routing import Call, allow, new_router
+from service.core.downloads import Download
 from service.core.errors import ServiceError
 from service.core.store import patch_key
 from service.registry.deltas import find_delta, request_delta

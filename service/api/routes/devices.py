@@ -12,13 +12,14 @@ from blobtool.api.devices import (
     DeviceDetail,
     DeviceToken,
     Fleet,
+    Held,
     Imported,
     NewDevice,
     Pin,
 )
 from service.api.routing import Call, Paged, allow, gives, new_router
 from service.api.uploads import with_upload
-from service.fleet import bulk, queries
+from service.fleet import bulk, holds, queries
 from service.fleet import devices as service
 
 router = new_router("devices")
@@ -29,6 +30,13 @@ _CSV = "text/csv"
 def get_fleet(call: Call) -> Fleet:
     with call.reading() as tx:
         return queries.fleet_summary(tx)
+
+
+@router.post("/v1/fleet/resume", openapi_extra=allow("operator"))
+def resume_fleet(call: Call) -> Held:
+    """Let go of all that a restore has paused. The answer says what that was."""
+    with call.writing() as tx:
+        return holds.resume_fleet(tx)
 
 
 @router.get("/v1/devices", openapi_extra=allow("viewer"))

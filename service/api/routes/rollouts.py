@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 from blobtool.api.common import Id, Page
 from blobtool.api.devices import Attempt, AttemptState
-from blobtool.api.rollouts import DryRun, RollBack, Rollout, RolloutPlan, RolloutState
+from blobtool.api.rollouts import DryRun, RollBack, Rollout, RolloutPlan, RolloutState, TrendPoint
 from service.api.routing import Call, Paged, allow, new_router
 from service.fleet import rollouts as service
 from service.fleet.dry_run import dry_run
@@ -38,6 +38,12 @@ def list_attempts(
 ) -> Page[Attempt]:
     with call.reading() as tx:
         return service.list_attempts(tx, id, paging, state)
+
+
+@router.get("/v1/rollouts/{id}/trend", openapi_extra=allow("viewer"))
+def get_trend(call: Call, id: Id) -> list[TrendPoint]:
+    with call.reading() as tx:
+        return service.get_trend(tx, id)
 
 
 @router.post("/v1/rollouts/{id}/roll-back", openapi_extra=allow("operator"))

@@ -7,7 +7,7 @@ from service.api.routes.versions import ALREADY_THERE, answer_with
 from service.api.routing import BINARY, Call, allow, new_router
 from service.api.uploads import with_upload
 from service.fleet import trained as uploads
-from service.fleet.enrolment import device_for
+from service.fleet.visits import Visit
 from service.registry import merges
 from service.registry.intake import Added, Description
 
@@ -31,7 +31,7 @@ async def upload_trained(
 ) -> Version:
     def keep(data: bytes) -> Added:
         with call.reading() as tx:
-            row = device_for(tx, call.principal, device)
+            row = Visit.by(tx, call.principal, device).device
             model = uploads.base_for(tx, row, base).model
         about = Description(model, origin="device", device=row.name, steps=steps, samples=samples)
         return uploads.upload_trained(call.context, call.principal.actor, data, base, about)

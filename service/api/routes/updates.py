@@ -5,13 +5,12 @@ from fastapi import Path, Query, Request, Response
 from blobtool.api.common import DeviceName, Line
 from blobtool.api.devices import DeviceToken
 from blobtool.api.updates import Enrolment, Poll, Readings, Registration, Report, Status
-from service.api.downloads import download_route, serve
+from service.api.downloads import download_route, gives_last_byte, serve
 from service.api.routing import Call, allow, new_router
-from service.fleet import enrolment, reports
-from service.fleet.enrolment import device_for
-from service.fleet.offers import answer_poll
+from service.fleet import enrolment
 from service.fleet.packages import ID_DIGITS, download_for
 from service.fleet.quick import NO_MODEL
+from service.fleet.visits import Visit
 
 router = new_router("device API")
 Behind = Annotated[DeviceName | None, Query(description="For a gateway: which of its devices.")]
@@ -34,7 +33,7 @@ def register_device(call: Call, registration: Registration) -> None:
 @router.put("/v1/d/status", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
 def send_status(call: Call, status: Status, device: Behind = None) -> None:
     with call.writing() as tx:
-        reports.take_status(tx, device_for(tx, call.principal, device), status)
+        Visit.by(tx, call.principal, device).take_status(status)
 
 
 @router.get("/v1/d/poll", openapi_extra=allow(*IN_THE_FIELD))
@@ -47,11 +46,10 @@ def poll(
 ) -> Poll:
     response.headers["Cache-Control"] = "no-store"
     with call.writing() as tx:
-        row = device_for(tx, call.principal, device)
-        place = reports.partition_of(row, partition)
+        visit = Visit.by(tx, call.principal, device)
         if active:
-            reports.take_active(tx, row, place, None if active == NO_MODEL else active)
-        return answer_poll(tx, row)
+            visit.take_active(None if active == NO_MODEL else active, partition)
+        return visit.poll(partition)
 
 
 @download_route(router, "/v1/d/u/{id}", allow(*IN_THE_FIELD))
@@ -59,17 +57,21 @@ def download_update(
     call: Call, request: Request, id: Annotated[str, Path(pattern=rf"^[0-9a-f]{{{ID_DIGITS}}}$")]
 ) -> Response:
     with call.reading() as tx:
-        download = download_for(tx, call.principal, id)
-    return serve(request, download)
+        download, is_watched = download_for(tx, call.principal, id)
+    response = serve(request, download)
+    if is_watched and gives_last_byte(request, response, download):
+        with call.writing() as tx:
+            Visit.by(tx, call.principal).note_fetched(id)
+    return response
 
 
 @router.post("/v1/d/report", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
 def send_report(call: Call, report: Report, device: Behind = None) -> None:
     with call.writing() as tx:
-        reports.take_report(tx, device_for(tx, call.principal, device), report)
+        Visit.by(tx, call.principal, device).take_report(report)
 
 
 @router.post("/v1/d/readings", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
 def send_readings(call: Call, readings: Readings, device: Behind = None) -> None:
     with call.writing() as tx:
-        reports.take_readings(tx, device_for(tx, call.principal, device), readings)
+        Visit.by(tx, call.principal, device).take_readings(readings)

@@ -6,11 +6,13 @@ from pydantic import Field, TypeAdapter, ValidationError
 from blobtool.api.common import Line, Metrics, Name, Page, Sha256, Text, VersionRef
 from blobtool.api.registry import ModelInfo, Version, VersionChange, VersionComparison
 from blobtool.blob import manifest_of
-from service.api.downloads import Download, download_route, serve
+from service.api.downloads import download_route, serve
 from service.api.routing import BINARY, Call, Paged, allow, new_router
 from service.api.uploads import with_upload
+from service.core.downloads import Download
 from service.core.errors import ServiceError
 from service.core.store import blob_key
+from service.fleet.versions import change_version
 from service.registry import comparison, intake
 from service.registry import versions as service
 from service.registry.lookup import find_by_hash, find_version, load_blob
@@ -90,10 +92,12 @@ def get_version(call: Call, name: Name, ref: VersionRef) -> Version:
         return service.get_version(tx, name, ref)
 
 
-@router.patch("/v1/models/{name}/versions/{ref}", openapi_extra=allow("publisher"))
-def change_version(call: Call, name: Name, ref: VersionRef, change: VersionChange) -> Version:
+@router.patch(
+    "/v1/models/{name}/versions/{ref}", name="change_version", openapi_extra=allow("publisher")
+)
+def edit_version(call: Call, name: Name, ref: VersionRef, change: VersionChange) -> Version:
     with call.writing() as tx:
-        return service.change_version(tx, name, ref, change)
+        return change_version(tx, name, ref, change)
 
 
 @router.get("/v1/models/{name}/versions/{ref}/manifest", openapi_extra=allow("viewer"))

@@ -16,7 +16,8 @@ def command(
 ) -> None:
     """Fill a new service from a backup. Its tokens work as before, and DIR/admin.token is new.
 
-    The database and the store may be of other kinds than those that were saved.
+    It offers nothing until an operator resumes what it lists as paused. The database and the
+    store may be of other kinds than those that were saved.
 
     Example: blob-service restore fleet.zip --data restored
     """
@@ -25,7 +26,7 @@ def command(
     from service.upkeep.restoring import restore_backup
 
     with closing(connect(load_settings(data=data))) as context:
-        index = restore_backup(context, backup)
+        index, held = restore_backup(context, backup)
         with context.writing("console") as tx:
             write_admin_token(tx)
-    report_backup("Restored", backup, index, as_json)
+    report_backup("Restored", backup, index, as_json, held)

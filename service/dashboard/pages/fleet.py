@@ -10,7 +10,7 @@ from service.dashboard.health import health_of
 from service.dashboard.visit import Visit
 from service.fleet.queries import DeviceFilter, fleet_summary, list_devices
 from service.fleet.rollouts import list_rollouts
-from service.fleet.rules import UNFINISHED
+from service.fleet.rules.phases import UNFINISHED
 from service.registry.versions import list_models
 
 _LONGEST_SEARCH = 200

@@ -13,8 +13,7 @@ from service.dashboard.choices import usable_versions
 from service.dashboard.pictures.phases import stages_of
 from service.dashboard.visit import Visit
 from service.fleet import rollouts as service
-from service.fleet.rules import TRANSITIONS
-from service.fleet.steps import FAILED
+from service.fleet.rules.attempts import FAILED
 from service.fleet.tables import AttemptRow
 
 _ACTIONS = "approve", "resume", "pause", "retry", "roll-back", "abort"
@@ -75,7 +74,7 @@ def _sensible_actions(rollout: Rollout) -> list[str]:
         else not progress.on_version,
         "roll-back": rollout.state == "rolled_back" and not progress.on_version,
     }
-    return [a for a in _ACTIONS if a in TRANSITIONS[rollout.state] and not pointless.get(a)]
+    return [a for a in _ACTIONS if a in rollout.actions and not pointless.get(a)]
 
 
 def _causes(tx: Transaction, rollout: Rollout) -> Sequence[Row[str | None, int]]:

@@ -3,14 +3,16 @@
 from starlette.responses import Response
 
 from blobtool.api.registry import VersionChange
-from service.api.downloads import Download, serve
+from service.api.downloads import serve
+from service.core.downloads import Download
 from service.core.errors import ServiceError
 from service.core.store import blob_key
 from service.dashboard.pages.models import devices_running, typed_metrics
 from service.dashboard.pictures.flash_map import flash_map
 from service.dashboard.visit import Visit
+from service.fleet.versions import change_version
 from service.registry.lookup import load_blob
-from service.registry.versions import change_version, get_version
+from service.registry.versions import get_version
 
 
 def show(visit: Visit) -> Response:

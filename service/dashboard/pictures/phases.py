@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from blobtool.api.rollouts import Phase, Rollout
-from service.fleet.rules import room
+from service.fleet.rules.phases import room
 
 
 class Stage(NamedTuple):

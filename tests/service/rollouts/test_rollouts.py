@@ -184,9 +184,10 @@ def test_roll_backs_chain_and_never_circle(service):
     for version in 2, 3, 2:
         rollouts.append(service.roll_out(version))
         device.update()
-    for rollout, version in zip(reversed(rollouts), (3, 2, 1), strict=True):
+    for rollout, version in zip(reversed(rollouts), (3, 1, 1), strict=True):
         service.post(f"{rollout}/roll-back")
-        assert device.update()["sha256"] == sha(version) and device.poll() is None
+        device.update()
+        assert device.active == sha(version) and device.poll() is None
 
 
 def test_a_device_that_had_no_model_needs_a_version_to_go_back_to(service):
@@ -225,8 +226,8 @@ def test_two_processes_never_advance_a_phase_twice(service, start, monkeypatch):
     devices, twin = service.fleet(4), start(**service.settings)
     rollout = service.roll_out(phases=[25, 26, 27, 100])
     update_all(devices)
-    both_counted, count = threading.Barrier(2), watch.count_progress
-    monkeypatch.setattr(watch, "count_progress", lambda *a: (count(*a), both_counted.wait(60))[0])
+    both_counted, count = threading.Barrier(2), watch.evidence_in
+    monkeypatch.setattr(watch, "evidence_in", lambda *a: (count(*a), both_counted.wait(60))[0])
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(watch.recount, [service.context, twin.context], [1, 1]))
     assert service.get(rollout)["phase"] == 2

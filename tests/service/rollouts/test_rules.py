@@ -14,15 +14,18 @@ from blobtool.api.rollouts import (
     Window,
 )
 from service.core.errors import Conflict
-from service.fleet.rules import (
+from service.fleet.rules import phases
+from service.fleet.rules.attempts import Moment
+from service.fleet.rules.phases import (
     TRANSITIONS,
+    Evidence,
     Position,
     command,
-    judge,
+    possible_commands,
     room,
     start,
-    window_is_open,
 )
+from service.fleet.rules.windows import next_opening, window_is_open
 from tests.support import ROOT
 
 FIRST = Position(phase=1)
@@ -35,6 +38,13 @@ def plan(**more):
 def counted(eligible=1000, reached=100, metrics=(), **states):
     offered = sum(states.values())
     return Progress(eligible=eligible, reached=reached, offered=offered, metrics=metrics, **states)
+
+
+def judge(position, plan, progress, now):
+    answered = progress.offered - progress.in_progress
+    present = progress.eligible, progress.offered, answered, {None: progress.confirmed}
+    evidence = Evidence(progress, *present, soaked=(answered,) * len(plan.phases))
+    return phases.judge(position, plan, evidence, Moment(now, now))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +123,11 @@ def test_shares_round_up_without_float_error():
 )
 def test_a_friday_night_window_in_berlin(utc, is_open):
     window = Window(start="22:00", end="04:00", days=["fri"], timezone="Europe/Berlin")
-    assert window_is_open([window], datetime.fromisoformat(f"{utc}Z").timestamp()) == is_open
+    wall = datetime.fromisoformat(f"{utc}Z").timestamp()
+    assert window_is_open([window], wall) == is_open
+    if (opens := next_opening([window], wall)) is not None:
+        assert wall < opens <= wall + 7 * 86400
+        assert window_is_open([window], opens) and not window_is_open([window], opens - 1)
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -124,13 +138,13 @@ def test_no_sequence_skips_an_approval_or_leaves_the_table(steps):
     for step in steps:
         if isinstance(step, int):
             position, _ = judge(position, gated, counted(100, confirmed=100 - step, failed=step), 0)
-        elif step in TRANSITIONS[position.state]:
+        elif step in possible_commands(position, gated):
             position = command(position, step, gated, counted())
             approvals += step == "approve"
         else:
             with pytest.raises(Conflict):
                 command(position, step, gated, counted())
-        assert position.phase == approvals <= 2 and position.state in get_args(RolloutState)
+        assert position.phase <= min(approvals, 2) and position.state in get_args(RolloutState)
 
 
 def test_the_manual_shows_the_table():

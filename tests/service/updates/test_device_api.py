@@ -166,10 +166,7 @@ def test_one_slot_gets_its_own_profile_and_nothing_that_it_cannot_stage(service)
     for device in roomy, tight, brave:
         service.pin(device, 2)
     assert roomy.update()["kind"] == "delta"
-    assert (
-        tight.update() is None
-        and "stage 16" in partition(service, "tight")["last_attempt"]["error"]
-    )
+    assert tight.update() is None and "stage 16" in partition(service, "tight")["blocked"]
     offer = brave.poll()
     service.delete("/v1/devices/brave/pin")
     brave.send_status(active=None, updating=True)

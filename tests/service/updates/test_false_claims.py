@@ -83,8 +83,12 @@ def test_only_an_operator_changes_its_product(service):
     refused(device.api.send("PUT", "/v1/d/status", {"abilities": device.abilities()}), 403)
     device.api.put("/v1/d/status", as_lock)
     service.device("other")
-    (warning,) = service.post("/v1/rollouts/dry-run", plan())["warnings"]
-    assert "lock and meter" in warning
+    service.device("liar", product="safe")
+    dry = service.post("/v1/rollouts/dry-run", plan(products=["lock", "meter"]))
+    assert dry["products"] == ["lock", "meter"] and dry["eligible"] == 2
+    assert [(group["code"], *group["examples"]) for group in dry["incompatible"]] == [
+        ("product", "liar")
+    ]
 
 
 def test_a_high_floor_uses_up_no_numbers_until_an_operator_believes_it(service, start):
@@ -134,4 +138,4 @@ def test_one_reading_neither_halts_a_rollout_nor_hides_a_worse_model(service, tr
     service.tick()
     seen = service.get(rollout)
     (metric,) = seen["progress"]["metrics"]
-    assert (seen["state"], *metric.values()) == (state, "confidence", true, 3, 0.9, 3)
+    assert (seen["state"], *list(metric.values())[:5]) == (state, "confidence", true, 3, 0.9, 3)

@@ -1,0 +1,74 @@
+"""Reading a rollout's plan against the registry and the fleet: what it ships, and what is odd."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import select
+
+from blobtool.api.rollouts import DryRun, MetricSummary, RolloutPlan, Target
+from service.core.context import Transaction
+from service.fleet.labels import Matcher
+from service.fleet.rules.scope import Scope
+from service.fleet.tables import DeviceRow
+from service.fleet.versions import builds_to_ship, find_to_ship, withdrawn_by
+from service.registry.lookup import find_version
+from service.registry.releases import order_subject
+from service.tokens.tables import TokenRow
+
+
+def builds_of_plan(tx: Transaction, plan: RolloutPlan) -> tuple[str, dict[str, str | None]]:
+    """The version's hash and its builds. An order goes by its subject."""
+    if plan.action != "install":
+        return (subject := order_subject(plan.key)), {subject: None}
+    version = find_to_ship(tx, plan.model, plan.version)
+    return version.sha256, builds_to_ship(tx, version)
+
+
+def unknown_tags(tx: Transaction, tags: list[str]) -> list[str]:
+    """Those that no device has, and that no token would give to a new one."""
+    if not tags:
+        return []
+    given = {tag for own in tx.session.scalars(select(TokenRow.tags)) for tag in own}
+
+    def is_in_use(tag: str) -> bool:
+        has_it = Matcher.of(Target(tags=[tag])).condition(tx.context.database.is_sqlite)
+        return tx.session.scalar(select(DeviceRow.id).where(has_it).limit(1)) is not None
+
+    return [tag for tag in tags if tag not in given and not is_in_use(tag)]
+
+
+def warnings_about(
+    tx: Transaction, plan: RolloutPlan, found: DryRun, metrics: list[MetricSummary], scope: Scope
+) -> Iterator[str]:
+    if plan.action == "install":
+        yield from _about_version(tx, plan, found.sha256)
+    target = plan.target
+    for tag in unknown_tags(tx, [*target.tags, *target.any_tags, *target.exclude_tags]):
+        yield f"no device has the tag {tag}"
+    if not found.target:
+        yield "no device matches the target yet"
+    if not scope:
+        yield "it will be for the product of the first device to report: name one to be sure"
+    if plan.phases[-1].percent < 100:
+        yield f"the last phase stops at {plan.phases[-1].percent:g}% of the devices"
+    for guard in plan.halt.metrics:
+        readings = sum(m.rest_devices + m.new_devices for m in metrics if m.name == guard.name)
+        if readings < guard.min_devices:
+            known = ", ".join(sorted({metric.name for metric in metrics})) or "none"
+            yield (
+                f"{f'only {readings}' if readings else 'none'} of the devices report {guard.name}, "
+                f"so the first phase would wait for it. They report: {known}"
+            )
+        if found.eligible and found.phases[0] < guard.min_devices:
+            yield (
+                f"the first phase is too small to judge {guard.name}: it reaches "
+                f"{found.phases[0]} of the {guard.min_devices} devices that the guard needs"
+            )
+
+
+def _about_version(tx: Transaction, plan: RolloutPlan, sha256: str) -> Iterator[str]:
+    version = find_version(tx, plan.model, sha256)
+    yield from version.warnings
+    if version.origin == "device":
+        yield f"this version was trained on the device {version.device}, not by a publisher"
+    if rollout := withdrawn_by(tx, sha256):
+        yield f"this version was rolled back in rollout {rollout}"

@@ -1,0 +1,86 @@
+"""The two sides of each metric: devices on a rollout's version, and those that it is compared with.
+
+The rest are the target's other devices, and the updated ones as they were before. Devices that a
+newer rollout or a pin has moved are on neither side. Each build is compared only with devices that
+would get the same build.
+"""
+
+from collections.abc import Mapping
+
+from sqlalchemy import Integer, Select, and_, case, func, or_, select, tuple_
+
+from blobtool.api.rollouts import MetricSummary
+from service.core.context import Transaction
+from service.fleet.labels import Matcher
+from service.fleet.rules.goals import Rollout
+from service.fleet.tables import DeviceRow, PartitionRow, ReadingRow
+
+_MAX_METRICS = 50
+_FEWEST_TO_TRIM = 3
+_HASH_DIGITS = 64
+_FIELDS = "name", "new_mean", "new_devices", "new_nans", "rest_mean", "rest_devices", "rest_nans"
+
+Kinds = set[tuple[int | None, str]]
+"""Firmwares and partitions."""
+
+
+def summarize_readings(
+    tx: Transaction,
+    rollout: Rollout,
+    rollouts: Mapping[int, Rollout],
+    kinds: Mapping[str, Kinds],
+    variants: Mapping[str, str | None],
+) -> list[MetricSummary]:
+    """Means leave out the highest and lowest hundredth, so that one device cannot decide them."""
+    if tx.session.scalar(select(ReadingRow.partition_id).limit(1)) is None:
+        return []
+    newer = {b for other in rollouts.values() if other.id > rollout.id for b in other.builds}
+    return [
+        MetricSummary.model_validate(dict(zip(_FIELDS, row, strict=True)) | {"variant": variant})
+        for build, variant in variants.items()
+        if kinds.get(build)
+        for row in tx.session.execute(_summaries(tx, rollout, build, kinds[build], newer))
+    ]
+
+
+def _summaries(
+    tx: Transaction, rollout: Rollout, build: str, kinds: Kinds, newer: set[str]
+) -> Select[*tuple[object, ...]]:
+    name, is_new, value = _readings(tx, rollout, build, kinds, newer).subquery().c
+    sides = name, is_new, value.is_(None)
+    rank = func.row_number(type_=Integer).over(partition_by=sides, order_by=value)
+    ranked = select(name, is_new, value, rank, func.count().over(partition_by=sides)).subquery()
+    name, is_new, value, place, size = ranked.c
+    dropped = case((size >= _FEWEST_TO_TRIM, (size + 99) // 100), else_=0)
+    totals = [
+        total
+        for side in (is_new, ~is_new)
+        for total in (
+            func.avg(value).filter(side, place > dropped, place <= size - dropped),
+            func.count(value).filter(side),
+            func.count().filter(side, value.is_(None)),
+        )
+    ]
+    guarded = name.in_([guard.name for guard in rollout.plan.halt.metrics])
+    return select(name, *totals).group_by(name).order_by(guarded.desc(), name).limit(_MAX_METRICS)
+
+
+def _readings(
+    tx: Transaction, rollout: Rollout, build: str, kinds: Kinds, newer: set[str]
+) -> Select[str, bool, float | None]:
+    active, previous = PartitionRow.active, func.substr(PartitionRow.history, 1, _HASH_DIGITS)
+    is_new = ReadingRow.sha256 == build
+    is_before = case(
+        (active.in_(rollout.builds), ReadingRow.sha256 == previous),
+        else_=ReadingRow.sha256 == active,
+    )
+    return (
+        select(ReadingRow.name, is_new.label("is_new"), ReadingRow.value)
+        .join(PartitionRow, PartitionRow.id == ReadingRow.partition_id)
+        .join(DeviceRow)
+        .where(Matcher.of(rollout.plan.target).condition(tx.context.database.is_sqlite))
+        .where(~DeviceRow.revoked, PartitionRow.pinned.is_(None))
+        .where(tuple_(DeviceRow.firmware_id, PartitionRow.name).in_(sorted(kinds)))
+        .where(func.coalesce(active, "").not_in(sorted(newer - {*rollout.builds})))
+        .where(or_(is_new, and_(is_before, ReadingRow.sha256.not_in(newer | {*rollout.builds}))))
+    )
