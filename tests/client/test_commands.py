@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from blobtool.delta import apply
+from service.fleet.watch import recount
 from tests.client.live import as_json, as_operator, refused, typed
 from tests.service.harness import MODEL, blob, sha, update_all
 from tests.support import assert_refused, run
@@ -103,6 +104,12 @@ def test_devices(live):
     assert len(as_json("blobtool devices list")) == 1
 
 
+def pass_without_readings(live):
+    recount(live.service.context, 1)
+    refused("blobtool rollouts watch 1 --timeout 0", "waiting for readings of confidence")
+    typed("blobtool rollouts approve 1")
+
+
 def test_a_rollout_from_its_dry_run_to_its_roll_back(live):
     push(1, 2)
     fleet = live.service.fleet(4, tags=["lab"])
@@ -119,6 +126,7 @@ def test_a_rollout_from_its_dry_run_to_its_roll_back(live):
     refused("blobtool rollouts approve 1", "paused")
     typed("blobtool rollouts resume 1")
     assert len(update_all(fleet)) == 1
+    pass_without_readings(live)
     refused("blobtool rollouts watch 1", "awaiting approval")
     typed("blobtool rollouts approve 1")
     fleet[1].update("reverted")
@@ -126,6 +134,7 @@ def test_a_rollout_from_its_dry_run_to_its_roll_back(live):
     assert "d1" in typed("blobtool rollouts attempts 1 --state reverted").stdout
     typed("blobtool rollouts retry 1")
     assert len(update_all(fleet)) == 3
+    pass_without_readings(live)
     assert "4 of 4 confirmed" in typed("blobtool rollouts watch 1").stdout
 
     typed("blobtool rollouts abort 1")
