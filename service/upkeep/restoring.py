@@ -75,6 +75,7 @@ def _restore(context: Context, archive: ZipFile, index: Index) -> tuple[Index, H
 
 def _fill(connection: Connection, table: Table, archive: ZipFile) -> int:
     count = 0
+    connection.execute(table.delete())  # A migration may have put a first row there.
     with archive.open(table_entry(table.name)) as entry:
         while rows := [decode_row(table, line) for line in islice(entry, _BATCH)]:
             connection.execute(insert(table), rows)

@@ -27,11 +27,15 @@ def restored(settings):
     return settings
 
 
-def carries_on(service):
+def carries_on(service, is_restored=False):
     service.token, service.now = FACTS["tokens"]["admin"], FACTS["now"]
-    service.post("/v1/fleet/resume")
+    paused = {"/v1/rollouts": ["/items/0/state", "/items/0/reason"]} if is_restored else {}
     for path, answer in FACTS["answers"].items():
-        assert missing(answer, service.get(path)) == [], path
+        found = service.get(path)
+        if path == "/v1/audit" and is_restored:
+            del found["items"][:2]  # The restore, and its pause.
+        assert missing(answer, found) == paused.get(path, []), path
+    service.post("/v1/fleet/resume")
     device = Caller(service.http, FACTS["tokens"]["device"])
     offer = device.get("/v1/d/poll")["update"]
     assert missing(FACTS["offer"], offer) == []
@@ -40,11 +44,12 @@ def carries_on(service):
     assert new == service.send("GET", f"/v1/blobs/{offer['sha256']}").content
     device.post("/v1/d/report", {"attempt": offer["attempt"], "state": "confirmed"})
     service.tick()
-    assert service.get("/v1/rollouts/1")["state"] == "completed"
+    assert "waiting for readings of confidence" in service.get("/v1/rollouts/1")["reason"]
+    assert service.post("/v1/rollouts/1/approve")["state"] == "completed"
 
 
 def test_the_golden_backup_restores(start, new_backend, tmp_path):
-    carries_on(start(**restored({"data": tmp_path / "data"} | new_backend())))
+    carries_on(start(**restored({"data": tmp_path / "data"} | new_backend())), is_restored=True)
 
 
 def test_the_golden_database_opens(start, tmp_path):

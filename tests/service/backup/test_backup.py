@@ -1,3 +1,4 @@
+import re
 import zipfile
 from contextlib import closing
 
@@ -26,6 +27,15 @@ def restore(path, settings):
         restore_backup(context, path)
 
 
+def pages(service):
+    """Less the events of restoring and resuming."""
+    service.tick(0)
+    found = {page: service.get(f"/v1/{page}") for page in PAGES}
+    holding = "fleet.restored", "fleet.resumed", "rollout.paused", "rollout.resumed"
+    found["audit"] = [e for e in service.get("/v1/audit")["items"] if e["action"] not in holding]
+    return found
+
+
 def test_a_rollout_goes_on_after_moving_to_another_set_up_and_back(start, new_backend, tmp_path):
     service = start()
     service.push(1, 2)
@@ -33,19 +43,20 @@ def test_a_rollout_goes_on_after_moving_to_another_set_up_and_back(start, new_ba
     service.roll_out()
     done.update()
     offer = busy.poll()
-    before = [service.get(f"/v1/{page}") for page in PAGES]
+    before = pages(service)
     for name, backend in ("there", new_backend()), ("back", {}):
         save_backup(service.context, tmp_path / "backup.zip")
         restore(tmp_path / "backup.zip", {"data": tmp_path / name} | backend)
         token, service = service.token, start(data=tmp_path / name, **backend)
         service.token = token
-        assert [service.get(f"/v1/{page}") for page in PAGES] == before
         for device in busy, waiting:
             device.service, device.api.http = service, service.http
+        assert busy.poll() is None and service.post("/v1/fleet/resume")["rollouts"] == [1]
+        assert pages(service) == before
         assert busy.poll() == offer
         if name == "there":
             assert waiting.update()["sha256"] == sha(2) and service.device("new").update()
-            before = [service.get(f"/v1/{page}") for page in PAGES]
+            before = pages(service)
     assert busy.update() and busy.model == blob(2).data
 
 
@@ -58,7 +69,7 @@ def test_bad_backups_are_refused_and_a_good_one_then_restores(start, tmp_path):
     target = {"data": tmp_path / "new"}
     for name, data, words in [
         ("backup.json", b'{"format": 2}', "format 2"),
-        ("backup.json", entries["backup.json"].replace(b'"0001"', b'"0999"'), "schema 0999"),
+        ("backup.json", re.sub(rb'"0\d{3}"', b'"0999"', entries["backup.json"]), "schema 0999"),
         (f"blobs/{sha(1)}", blob(2).data, "damaged"),
         ("tables/tokens.jsonl", b"", "damaged"),
     ]:

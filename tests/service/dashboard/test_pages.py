@@ -217,7 +217,7 @@ def test_the_form_reaches_every_part_of_a_plan():
     halt = {"failed_percent": 1, "reverted_percent": 2, "silent_percent": 3, "min_devices": 4}
     guard = {"name": "ms", "better": "lower", "tolerance_percent": 20}
     found = plan_from(chosen | typed | {"advance_percent": "70"})
-    assert found.model_fields_set == set(RolloutPlan.model_fields)
+    assert found.model_fields_set == set(RolloutPlan.model_fields) - {"action", "key"}
     assert found == RolloutPlan(
         model="digits",
         name="N",

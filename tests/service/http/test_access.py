@@ -20,7 +20,7 @@ POLICY = [
     (r"\w+ /v1/(tokens|audit|webhooks|gc).*", ADMIN),
     (r"(GET|HEAD) .*", VIEWER),
     (r"\w+ /v1/(models|releases).*", PUBLISHER),
-    (r"\w+ /v1/(devices|rollouts).*", OPERATOR),
+    (r"\w+ /v1/(devices|rollouts|fleet).*", OPERATOR),
 ]
 
 
