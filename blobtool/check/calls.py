@@ -65,7 +65,7 @@ class Call:
             return None
         if self.is_computed(tensor):
             return None
-        count = min(elements(tensor), _MOST_INDICES)
+        count = min(tensor.dense_size // np.dtype(tensor.dtype).itemsize, _MOST_INDICES)
         return list(map(int, np.frombuffer(tensor.data.of(self.model.data), tensor.dtype, count)))
 
     def is_computed(self, tensor: Tensor) -> bool:

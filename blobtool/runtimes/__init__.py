@@ -1,7 +1,6 @@
 """Runs a model in a stock runtime: LiteRT, TFLite Micro, onert or ONNX Runtime, each an extra."""
 
-from blobtool.runtimes.errors import RuntimeFailed, RuntimeMissing
-from blobtool.runtimes.process import RUNTIMES, installed
+from blobtool.runtimes.process import RUNTIMES, RuntimeFailed, RuntimeMissing, installed
 from blobtool.runtimes.runner import Runner, predict, random_samples, run_model
 
 __all__ = [

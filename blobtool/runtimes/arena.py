@@ -5,8 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from blobtool.runtimes.errors import RuntimeFailed
-from blobtool.runtimes.process import Worker
+from blobtool.runtimes.process import RuntimeFailed, Worker
 
 _TIMEOUT = 60
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blobtool.runtimes.errors import RuntimeFailed
+from blobtool.errors import BlobtoolError
 from blobtool.runtimes.ports import Array
 from blobtool.runtimes.signature import Signature
 
@@ -27,6 +27,14 @@ MODULES = {
 """Each runtime's name is also that of the extra that installs it."""
 RUNTIMES = ("litert", "tflite-micro", "onert")
 """Those that run .tflite and .circle models."""
+
+
+class RuntimeMissing(BlobtoolError):
+    """The runtime is not installed."""
+
+
+class RuntimeFailed(BlobtoolError):
+    """The runtime refused the model, crashed on it or ran out of time."""
 
 
 def installed() -> list[str]:

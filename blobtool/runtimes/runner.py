@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from blobtool.errors import BlobtoolError
-from blobtool.runtimes.errors import RuntimeFailed, RuntimeMissing
 from blobtool.runtimes.ports import Array, Samples, fit_samples, noise
-from blobtool.runtimes.process import MODULES, Worker, installed
+from blobtool.runtimes.process import MODULES, RuntimeFailed, RuntimeMissing, Worker, installed
 from blobtool.runtimes.signature import Signature, signature_of
 
 if TYPE_CHECKING:

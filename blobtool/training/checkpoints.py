@@ -9,10 +9,9 @@ from blobtool.blob.packing import repack
 from blobtool.blob.wof import MAGIC
 from blobtool.errors import BlobtoolError
 from blobtool.model import model_format
-from blobtool.training.errors import DamagedCheckpoint, OtherModel
-from blobtool.training.frame import Trained, read_frame
+from blobtool.training.frame import DamagedCheckpoint, OtherModel, Trained, read_frame
 from blobtool.training.indexed import read_micro, read_wof
-from blobtool.training.unordered import read_onert
+from blobtool.training.onert_checkpoints import read_onert
 from blobtool.training.weights import (
     differing,
     is_numeric,

@@ -6,12 +6,24 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from blobtool.blob.wof import MAGIC
+from blobtool.errors import BlobtoolError
 from blobtool.model import Tensor
 from blobtool.model.flatbuffer import Bytes
-from blobtool.training.errors import DamagedCheckpoint
 
 _HEADER = struct.Struct("<4s4I")
 _FOOTER = struct.Struct("<2I")
+
+
+class OtherModel(BlobtoolError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"these weights are of another model: {cause}. Give the base that was trained."
+        )
+
+
+class DamagedCheckpoint(BlobtoolError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"the checkpoint is cut off or damaged: {cause}. Save or copy it again.")
 
 
 @dataclass(frozen=True)

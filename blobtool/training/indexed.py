@@ -9,8 +9,14 @@ from blobtool.blob.wof import read_wof_table, table_size
 from blobtool.errors import BlobtoolError
 from blobtool.model import Model, Span, Tensor
 from blobtool.model.flatbuffer import Bytes
-from blobtool.training.errors import DamagedCheckpoint, OtherModel
-from blobtool.training.frame import Frame, Section, Trained, write_frame
+from blobtool.training.frame import (
+    DamagedCheckpoint,
+    Frame,
+    OtherModel,
+    Section,
+    Trained,
+    write_frame,
+)
 from blobtool.training.weights import label
 
 MICRO_WEIGHTS = frozenset({"FULLY_CONNECTED", "CONV_2D", "GRU"})

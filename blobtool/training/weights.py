@@ -14,7 +14,7 @@ from blobtool.model import Table, Tensor, read_model, structural, with_buffers
 from blobtool.model.flatbuffer import Bytes
 from blobtool.model.parts import Place
 from blobtool.runtimes.ports import Array
-from blobtool.training.errors import OtherModel
+from blobtool.training.frame import OtherModel
 
 Values = Mapping[Tensor, Bytes]
 

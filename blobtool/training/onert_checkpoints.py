@@ -10,8 +10,7 @@ from typing import NamedTuple
 from blobtool.blob import Blob
 from blobtool.errors import BlobtoolError
 from blobtool.model import Tensor
-from blobtool.training.errors import DamagedCheckpoint, OtherModel
-from blobtool.training.frame import Frame, Trained
+from blobtool.training.frame import DamagedCheckpoint, Frame, OtherModel, Trained
 from blobtool.training.weights import label, labels
 
 
