@@ -1,6 +1,5 @@
 """The host's side of the serial link: a session with one device, over any transport."""
 
-from blobtool.update import DeviceReport as Status
 from device_agent.link.errors import LinkError, NoAnswer, Refused
 from device_agent.link.messages import LocalInfo
 from device_agent.link.outcome import Outcome
@@ -17,7 +16,6 @@ __all__ = [
     "Outcome",
     "Refused",
     "Session",
-    "Status",
     "Transfer",
     "open_session",
 ]

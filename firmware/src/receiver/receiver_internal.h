@@ -63,8 +63,9 @@ enum {
 /* journal.has_decoder. The last is never in flash. */
 enum { DECODER_NONE, DECODER_IN_PAGE, DECODER_IN_RAM };
 
-#define STAGED 1 /* with one slot, what is kept about the second slot describes the staged update \
-                  */
+#define STAGED                                                                         \
+    1 /* with one slot, what is kept about the second slot describes the staged update \
+       */
 
 static inline uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
