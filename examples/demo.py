@@ -1,4 +1,6 @@
-"""The whole job in one go: two versions go through the service into two simulated devices.
+"""The whole job in one go: two versions go through the service into three simulated devices.
+
+Two sit behind a gateway. The third runs the firmware's fleet client, and needs none.
 
 usage: python examples/demo.py [--old MODEL --new MODEL] [--folder DIR]
 
@@ -13,8 +15,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +31,8 @@ MARK = "made-by-the-demo"
 """A file that says that the folder is safe to empty."""
 SHOWN = 20
 MIB = 1 << 20
+NETWORKED = "wifi"
+PATIENCE_SECONDS = 240
 
 Json = dict[str, Any]
 
@@ -72,16 +77,15 @@ class Shell:
         print(f"  $ export {name}={shlex.quote(str(value))}")
         self.environment[name] = str(value)
 
-    def ask(self, *words: object) -> Json:
+    def ask(self, *words: object) -> Any:
         """Without a word on the screen."""
         with self._started((*words, "--json"), subprocess.PIPE) as process:
             output, errors = process.communicate()
         if process.returncode:
             raise BlobtoolError(errors.strip().removeprefix("error: ") or output)
-        answer: Json = json.loads(output)
-        return answer
+        return json.loads(output)
 
-    def run(self, *words: object) -> Json:
+    def run(self, *words: object) -> Any:
         print("  $", shlex.join(map(str, words)), flush=True)
         return self.ask(*words)
 
@@ -121,36 +125,54 @@ def empty(folder: Path, models: list[Path]) -> None:
 
 def start_fleet(shell: Shell, running: ExitStack, blob_size: int) -> list[Device]:
     data = shell.folder / "service"
+    shell.export("BLOB_SERVICE_POLL_SECONDS", 1)
     serve = shell.background("blob-service", "serve", "--data", data, "--port", 0)
-    shell.export("BLOBTOOL_SERVER", running.enter_context(serve))
+    shell.export("BLOBTOOL_SERVER", server := running.enter_context(serve))
     shell.export("BLOBTOOL_TOKEN_FILE", data / "admin.token")
-    shell.run("blobtool", "tokens", "create", "demo", "--role", "gateway", "-o", _token(shell))
+    for role in "gateway", "enrolment":
+        shell.run("blobtool", "tokens", "create", role, "--role", role, "-o", _token(shell, role))
+    joining = "--server", server, "--token-file", _token(shell, "enrolment")
     slots = ["--slot-size", f"{blob_size // MIB + 2}M"] if blob_size > MIB // 2 else []
     devices = []
-    for name, listen in ("serial", "pty"), ("tcp", "tcp://127.0.0.1:0"):
+    tcp = "--listen", "tcp://127.0.0.1:0"
+    for name, own in ("serial", ("--listen", "pty")), ("tcp", tcp), (NETWORKED, joining):
         flash = shell.folder / f"{name}.flash"
-        options = "--flash", flash, "--listen", listen, "--trust", data / "signing.pub", *slots
+        options = "--flash", flash, *own, "--trust", data / "signing.pub", *slots
         port = running.enter_context(shell.background("blob-agent", "sim", *options))
         devices.append(Device(name, port, flash))
     return devices
 
 
-def _token(shell: Shell) -> Path:
-    return shell.folder / "gateway.token"
+def _token(shell: Shell, role: str) -> Path:
+    return shell.folder / f"{role}.token"
 
 
 def roll_out(shell: Shell, devices: list[Device], blob: Path, number: int) -> list[Json]:
     """Gives each device's update."""
     version = shell.run("blobtool", "push", blob, "--model", "demo", "--label", f"v{number}")
     shell.run("blobtool", "rollouts", "start", "demo", f"v{number}", "--phases", 100, "--soak", 0)
-    ports = [f"--port={device.name}={device.port}" for device in devices]
-    options = "--token-file", _token(shell), "--state", shell.folder / "gateway", "--once"
+    ports = [f"--port={device.name}={device.port}" for device in devices if device.name != NETWORKED]
+    options = "--token-file", _token(shell, "gateway"), "--state", shell.folder / "gateway", "--once"
     visits = shell.run("blob-agent", "gateway", *options, *ports)["devices"]
     by_name = {visit["name"]: visit for visit in visits}
     for name, visit in by_name.items():
         if version["sha256"] not in visit["active"].values():
             raise BlobtoolError(f"the device {name} did not take version {number}.")
-    return [by_name[device.name]["updates"][-1] for device in devices]
+    updates = {name: visit["updates"][-1] for name, visit in by_name.items()}
+    updates[NETWORKED] = await_update(shell, NETWORKED, version["sha256"])
+    return [updates[device.name] for device in devices]
+
+
+def await_update(shell: Shell, name: str, sha256: str) -> Json:
+    """A device with its own network takes an update at its next poll."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlobtoolError):  # It may not have enrolled yet.
+            for attempt in shell.ask("blobtool", "devices", "history", name):
+                if (attempt["new"], attempt["state"]) == (sha256, "confirmed"):
+                    return {"kind": attempt["kind"], "bytes_sent": attempt["size"]}
+        time.sleep(0.5)
+    raise BlobtoolError(f"the device {name} did not take its update. blob-agent.log says why.")
 
 
 def running_model(shell: Shell, device: Device) -> bytes:
@@ -163,7 +185,7 @@ def running_model(shell: Shell, device: Device) -> bytes:
 
 
 def show_bytes(devices: list[Device], updates: list[list[Json]], sizes: list[int]) -> None:
-    print("\nBytes sent to each device, with signatures and the link's framing")
+    print("\nBytes sent to each device, with signatures and any serial link's framing")
     for number, (sent, size) in enumerate(zip(updates, sizes, strict=True), 1):
         for device, update in zip(devices, sent, strict=True):
             count = update["bytes_sent"]
@@ -212,7 +234,7 @@ def demo(folder: Path, models: list[Path], own: bool) -> None:
     sizes = [blob["size"] for blob in packed]
     updates, flashed = [], []
     with ExitStack() as running:
-        print("\nStart the service, and two simulated devices that trust its key")
+        print("\nStart the service, and three simulated devices that trust its key")
         devices = start_fleet(shell, running, max(sizes))
         for number, blob in enumerate(blobs, 1):
             print(f"\nRoll out version {number}")
@@ -224,7 +246,7 @@ def demo(folder: Path, models: list[Path], own: bool) -> None:
     try:
         show_predictions(devices, flashed, own)
     except BlobtoolError as error:
-        print(f"\nBoth devices hold the new blob, but it was not run here: {error}")
+        print(f"\nAll devices hold the new blob, but it was not run here: {error}")
     serve = os.path.relpath(_command(("blob-service",))[0]), "serve", "--data", folder / "service"
     print("\nNothing is left running. To see this fleet in the dashboard, run")
     print(" ", shlex.join(map(str, serve)))

@@ -26,7 +26,7 @@ def demo(folder, *arguments, stop_after=None):
     return subprocess.CompletedProcess(words, process.returncode, output, errors)
 
 
-def test_both_devices_get_a_small_delta_and_then_answer_better(tmp_path):
+def test_all_devices_get_a_small_delta_and_then_answer_better(tmp_path):
     need_module("tflite_micro")
     result = demo(tmp_path / "a folder")
     assert result.returncode == 0, result.stderr
@@ -34,10 +34,11 @@ def test_both_devices_get_a_small_delta_and_then_answer_better(tmp_path):
     assert [(name, float(share) < 10) for name, share in shares] == [
         ("serial", True),
         ("tcp", True),
+        ("wifi", True),
     ]
     scores = [float(score) for score in re.findall(r"([\d.]+)% of 200 right", result.stdout)]
-    assert len(scores) == 4
-    assert max(scores[:2]) + 20 < min(scores[2:])
+    assert len(scores) == 6
+    assert max(scores[:3]) + 20 < min(scores[3:])
     assert "blob-service serve --data" in result.stdout.splitlines()[-2]
 
 
