@@ -122,7 +122,9 @@ blob_status blob_port_open_flash(blob_partition *partition, int needs_mapping) {
         blob_status status = open_one(&opened[i], &declared[i]);
         if (status != BLOB_OK) return status;
         *area = (blob_area){&opened[i].flash, 0, opened[i].flash.size};
-        if (needs_mapping && !declared[i].is_mapped && area <= &partition->slots[1]) {
+        /* The flash simulator's array may be unaligned, which is as bad for a model. */
+        if (needs_mapping && area <= &partition->slots[1] &&
+            (!declared[i].is_mapped || (uintptr_t)opened[i].flash.mapped % 16)) {
             BLOB_LOG_ERROR("%s is not mapped. Set CONFIG_BLOB_XIP_ADDRESS, or give "
                            "blob_ota_start RAM for the model", declared[i].label);
             return BLOB_E_CONFIG;
