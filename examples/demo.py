@@ -151,8 +151,16 @@ def roll_out(shell: Shell, devices: list[Device], blob: Path, number: int) -> li
     """Gives each device's update."""
     version = shell.run("blobtool", "push", blob, "--model", "demo", "--label", f"v{number}")
     shell.run("blobtool", "rollouts", "start", "demo", f"v{number}", "--phases", 100, "--soak", 0)
-    ports = [f"--port={device.name}={device.port}" for device in devices if device.name != NETWORKED]
-    options = "--token-file", _token(shell, "gateway"), "--state", shell.folder / "gateway", "--once"
+    ports = [
+        f"--port={device.name}={device.port}" for device in devices if device.name != NETWORKED
+    ]
+    options = (
+        "--token-file",
+        _token(shell, "gateway"),
+        "--state",
+        shell.folder / "gateway",
+        "--once",
+    )
     visits = shell.run("blob-agent", "gateway", *options, *ports)["devices"]
     by_name = {visit["name"]: visit for visit in visits}
     for name, visit in by_name.items():

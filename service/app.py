@@ -11,6 +11,7 @@ from service.api.errors import handle_errors
 from service.api.gate import Gate
 from service.api.routes import (
     audit,
+    binary,
     deltas,
     devices,
     garbage,
@@ -32,7 +33,7 @@ from service.jobs.worker import Worker
 
 _RESOURCES = (
     updates, versions, deltas, releases, garbage, devices, rollouts,
-    trained, tokens, audit, webhooks, health,
+    trained, binary, tokens, audit, webhooks, health,
 )  # fmt: skip
 
 

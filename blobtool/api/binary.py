@@ -91,10 +91,11 @@ def read_poll(body: bytes) -> PollRequest:
     listed = _fields(body)
     fields, status, progress = dict(listed), None, None
     if _Tag.REPORT in fields:
-        abilities = parse_report(fields[_Tag.REPORT]).abilities
+        report = parse_report(fields[_Tag.REPORT])
         lines = _text(fields.get(_Tag.ATTRIBUTES, b"")).splitlines()
         pairs = (line.partition("=") for line in lines if line.strip())
-        status = Status(abilities=abilities, attributes={k.strip(): v.strip() for k, _, v in pairs})
+        attributes = {key.strip(): value.strip() for key, _, value in pairs}
+        status = Status(abilities=report.abilities, attributes=attributes, board=report.device_id)
     elif _Tag.ACTIVE not in fields or len(fields[_Tag.ACTIVE]) not in (0, 32):
         raise MalformedRequest("needs a report, or the active model's hash")
     if _Tag.PROGRESS in fields:
@@ -118,7 +119,8 @@ def poll_answer(poll: Poll) -> bytes:
     # The device puts the path after the address that it knows, which may have its own prefix.
     path = urlsplit(offer.url).path
     path = path[path.rindex("/v1/") :]
-    facts = struct.pack("<2I8s", offer.attempt, offer.size, bytes.fromhex(offer.sha256 or ""))
+    model = bytes.fromhex(offer.sha256) if offer.action == "install" else b""
+    facts = struct.pack("<2I8s", offer.attempt, offer.size, model)
     return _answer(_AnswerKind.OFFER, poll.poll_after, facts + path.encode() + b"\0")
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from blobtool.api import binary
 from blobtool.api.updates import Offer, Poll
-from blobtool.update import Status
+from blobtool.update import EncryptionKey, Status, encrypt_update
 from device_agent.sim import DeviceSpec, FleetSpec, PartitionSpec, SimDevice
 from device_agent.sim.device import FleetRequest
 from tests.receiver.updates import release, update, version
@@ -191,6 +191,19 @@ def test_a_download_resumes_after_a_reset():
     client.poll(offer(data, new))
     ranges, told = client.download(data)
     assert told.progress.code == Status.OK and ranges[1][0] > len(data) - 14_000 > 1024
+
+
+def test_an_encrypted_update_resumes_too():
+    key, new = EncryptionKey(bytes(range(32))), version(2, 24576)
+    fleet = FleetSpec("door-1", TOKEN, range_size=1500)
+    client, data = Client(), encrypt_update(update(None, new), key)
+    client.device = SimDevice(DeviceSpec("rig", encryption_key=key, fleet=fleet))
+    client.poll(offer(data, new))
+    client.download(data, until=len(data) - 2000)
+    client.device.reboot()
+    client.poll(offer(data, new))
+    ranges, told = client.download(data)
+    assert told.progress.code == Status.OK and len(ranges) < len(data) / 1500 - 2
 
 
 def test_a_connection_that_always_breaks_early_still_gets_there(client):

@@ -14,6 +14,8 @@ OPEN = "/healthz", "/readyz"
 # Written apart from the routes' own declarations. The first match counts.
 POLICY = [
     (r"GET /v1/whoami", set(ROLES)),
+    (r"POST /v1/d/bin/enrol", {"enrolment"}),
+    (r"POST /v1/d/bin/.*", {"device"}),
     (r"\w+ /v1/d/.*", {"device", "gateway"}),
     (r"POST /v1/enrol", {"enrolment"}),
     (r"POST /v1/gateway/devices", {"gateway"}),
