@@ -27,7 +27,7 @@ Attributes = Annotated[dict[Key, Line], Field(max_length=50)]
 Metrics = Annotated[dict[Key, Annotated[float, Field(ge=-1e30, le=1e30)]], Field(max_length=50)]
 
 VersionRef = Name
-"""A version's hash or its first 8 digits or more, its label, its number, or `latest`."""
+"""A version's hash or its first 8 digits or more, its label, its number, `latest` or `fleet`."""
 
 Action = Literal["install", "clear", "retire-key"]
 

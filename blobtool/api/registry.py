@@ -3,9 +3,11 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from blobtool.api.common import Metrics, Name, Request, Text, VersionRef
+
+RunUrl = Annotated[str, Field(pattern=r"^https?://[^\x00-\x20\x7f]+$", max_length=1000)]
 
 
 class ModelInfo(BaseModel):
@@ -16,15 +18,25 @@ class ModelInfo(BaseModel):
 
 
 class Version(BaseModel):
+    """One build of a version. Most versions have only one."""
+
     model: str
     sha256: str
     number: int = Field(description="1 for a model's first version, and so on.")
+    variant: Annotated[str | None, BeforeValidator(lambda name: name or None)] = Field(
+        default=None, description="Which build of the version this is. Null for the main one."
+    )
     size: int
     label: str | None
     parent: str | None
     notes: str
     metrics: dict[str, float]
     origin: Literal["upload", "device", "merge"]
+    commit: str | None = None
+    run_url: str | None = Field(default=None, description="A link to its training run.")
+    fitted_from: str | None = Field(
+        default=None, description="The SHA-256 of the trained model's file that it stands for."
+    )
     device: str | None = Field(description="The device that trained it.")
     steps: int | None
     samples: int | None
@@ -70,6 +82,7 @@ class ReleaseInfo(BaseModel):
     sequence: int
     key_id: str | None
     signed_by: Literal["service", "publisher"]
+    withdrawn: bool = False
     created_at: datetime
 
 

@@ -15,12 +15,13 @@ from blobtool.api.registry import (
     VersionComparison,
 )
 from blobtool.client.connection import Connection, retry_after, route
-from blobtool.client.errors import Unavailable
+from blobtool.client.errors import ServiceError, Unavailable
+from blobtool.errors import BlobtoolError
 
 
 @dataclass(frozen=True)
 class Versions:
-    """A `ref` is a hash or its first 8 digits or more, a label, a number, or `latest`."""
+    """A `ref` is a hash or its first 8 digits or more, a label, a number, `latest` or `fleet`."""
 
     _connection: Connection
 
@@ -33,12 +34,35 @@ class Versions:
         notes: str | None = None,
         parent: str | None = None,
         metrics: Mapping[str, float] | None = None,
+        variant: str | None = None,
+        inherit: bool = True,
+        commit: str | None = None,
+        run_url: str | None = None,
+        fitted_from: str | None = None,
     ) -> Version:
-        """Upload a model or a blob. The same bytes again give the same version."""
-        pairs = [f"{name}={value}" for name, value in (metrics or {}).items()]
-        about = {"label": label, "notes": notes, "parent": parent, "metric": pairs}
-        path = route("models", model, "versions")
-        return self._connection.ask(Version, "POST", path, data, **about)
+        """Upload a model or a blob. The same bytes again give the same version.
+
+        A model gets its parent's keys, files and self-test, unless `inherit` is false. Renewing a
+        self-test runs the model, so that is done here and not in the service.
+        """
+        place = {"label": label, "parent": parent, "variant": variant}
+        about = {
+            "metric": [f"{name}={value}" for name, value in (metrics or {}).items()],
+            "inherit": inherit,
+            "notes": notes,
+            "commit": commit,
+            "run_url": run_url,
+            "fitted_from": fitted_from,
+        }
+        ask, path = self._connection.ask, route("models", model, "versions")
+        try:
+            return ask(Version, "POST", path, data, **place, **about)
+        except ServiceError as refusal:
+            if refusal.code != "pack_first":
+                raise
+        like = ask(Version, "GET", route("models", model, "parent"), None, **place).sha256
+        place["parent"] = like
+        return ask(Version, "POST", path, _packed(data, self.blob(like)), **place, **about)
 
     def list(
         self, model: str, *, parent: str | None = None, origin: str | None = None
@@ -47,8 +71,9 @@ class Versions:
         path = route("models", model, "versions")
         return self._connection.each(Page[Version], path, parent=parent, origin=origin)
 
-    def get(self, model: str, ref: str = "latest") -> Version:
-        return self._connection.ask(Version, "GET", route("models", model, "versions", ref))
+    def get(self, model: str, ref: str = "latest", *, variant: str | None = None) -> Version:
+        path = route("models", model, "versions", ref)
+        return self._connection.ask(Version, "GET", path, variant=variant)
 
     def change(self, model: str, ref: str, change: VersionChange) -> Version:
         path = route("models", model, "versions", ref)
@@ -69,15 +94,33 @@ class Versions:
         return data
 
     def patch(
-        self, base: str | None, result: str, *, window: int = 0, timeout: float = 600.0
+        self,
+        base: str | None,
+        result: str,
+        *,
+        window: int = 0,
+        codec: int = 1,
+        timeout: float = 600.0,
     ) -> bytes:
         """Waits while it is being made. Without a base it is the full image."""
         path, deadline = route("deltas", base or "none", result), time.monotonic() + timeout
-        while (response := self._connection.send("GET", path, window=window)).status_code == 202:
+        kind = {"window": window, "codec": codec}
+        while (response := self._connection.send("GET", path, None, **kind)).status_code == 202:
             if time.monotonic() >= deadline:
                 raise Unavailable("the patch is not made yet. Check that a worker is running.")
             time.sleep(retry_after(response))
         return response.content
+
+
+def _packed(model: bytes, parent: bytes) -> bytes:
+    from blobtool.blob import Blob, as_blob
+
+    try:
+        return as_blob(model, Blob.parse(parent)).data
+    except BlobtoolError as error:
+        raise BlobtoolError(
+            f"cannot pack it like its parent: {error} With --no-inherit it is packed afresh."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -90,6 +133,10 @@ class Releases:
 
     def list(self, sha256: str | None = None) -> Iterator[ReleaseInfo]:
         return self._connection.each(Page[ReleaseInfo], route("releases"), sha256=sha256)
+
+    def withdraw(self, id: int) -> ReleaseInfo:
+        """Stop serving it. Its sequence number stays taken."""
+        return self._connection.ask(ReleaseInfo, "POST", route("releases", id, "withdraw"))
 
     def signing_key(self) -> SigningKey:
         return self._connection.ask(SigningKey, "GET", route("signing-key"))

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from blobtool.release import PrivateKey, PublicKey
 from service.core.database import Database
+from service.core.reach import Actor, Reach
 from service.core.settings import Settings
 from service.core.store import Store
 from service.core.tables import InstanceRow
@@ -70,6 +71,11 @@ class Transaction:
     actor: str
     now: float
     added_jobs: bool = False
+    reach: Reach = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.reach = self.actor.reach if isinstance(self.actor, Actor) else Reach()
+        self.actor = str(self.actor)
 
     def lock(self) -> None:
         """Wait for others who change the registry or a rollout. Take it before any row's lock."""

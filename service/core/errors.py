@@ -25,6 +25,12 @@ class Conflict(ServiceError):
     status, code = 409, "conflict"
 
 
+class PackFirst(ServiceError):
+    """Packing this upload would run the model, which the service never does."""
+
+    code = "pack_first"
+
+
 class OverQuota(ServiceError):
     status, code = 409, "over_quota"
 

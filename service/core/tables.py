@@ -42,3 +42,4 @@ class InstanceRow(Table):
     """Rises whenever what processes cache about rollouts and releases has changed."""
     key_id: Mapped[str | None]
     """The key that the service signs with, or None if publishers sign offline."""
+    signs_by_command: Mapped[bool] = mapped_column(default=False)

@@ -29,10 +29,11 @@ class Package(NamedTuple):
     sequence: int
 
 
+_MAY_BE_SERVED = ~ReleaseRow.withdrawn
 _PACKAGES = select(UpdateRow.id, UpdateRow.size, UpdateRow.digest, ReleaseRow.sequence).join(
     ReleaseRow
 )
-_BY_ID = _PACKAGES.where(UpdateRow.id == bindparam("update"))
+_BY_ID = _PACKAGES.where(UpdateRow.id == bindparam("update"), _MAY_BE_SERVED)
 _BY_PARTS = _PACKAGES.where(
     UpdateRow.delta_id == bindparam("delta"),
     *(getattr(ReleaseRow, name) == bindparam(name) for name in ("product", "partition", "key_id")),
@@ -53,6 +54,7 @@ def _downloads(owner: object) -> Select[str | None, int, str, bytes, bool]:
         .where(UpdateRow.id == bindparam("update"), ~DeviceRow.revoked, bindparam("owner") == owner)
         # A withdrawn offer must not stay within reach.
         .where(AttemptRow.state != "cancelled", AttemptRow.id == PartitionRow.attempt_id)
+        .where(_MAY_BE_SERVED)
         .limit(1)
     )
 

@@ -109,6 +109,8 @@ def _release(
         if wanted.purpose == "restore" and release_numbered(tx, floor):
             signer = None  # That number is given, to this version or another.
     stored = stored_releases(tx, unsigned)
+    if key_id:  # A key that anyone can make must not stand in for ours where a device lists none.
+        stored = [release for release in stored if release.key_id in (key_id, *abilities.key_ids)]
     return routes.choose_release(unsigned, abilities, wanted, stored, signer, retired)
 
 
@@ -121,4 +123,4 @@ def _doubt(tx: Transaction, sha256: str, wanted: Wanted) -> Obstacle | None:
 
 def _facts(tx: Transaction, sha256: str | None, model: str | None = None) -> VersionFacts | None:
     row = version_with_hash(tx, sha256, prefer_model=model)
-    return VersionFacts(row.model, row.number, row.origin) if row else None
+    return VersionFacts(row.model, row.number, row.origin, row.id) if row else None

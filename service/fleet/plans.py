@@ -10,7 +10,7 @@ from service.fleet.labels import Matcher
 from service.fleet.rules.scope import Scope
 from service.fleet.tables import DeviceRow
 from service.fleet.versions import builds_to_ship, find_to_ship, withdrawn_by
-from service.registry.lookup import find_version
+from service.registry.lookup import builds_of, find_version
 from service.registry.releases import order_subject
 from service.tokens.tables import TokenRow
 
@@ -67,8 +67,9 @@ def warnings_about(
 
 def _about_version(tx: Transaction, plan: RolloutPlan, sha256: str) -> Iterator[str]:
     version = find_version(tx, plan.model, sha256)
-    yield from version.warnings
+    for build in builds_of(tx, version):
+        yield from (f"{build.variant}: {w}" if build.variant else w for w in build.warnings)
     if version.origin == "device":
         yield f"this version was trained on the device {version.device}, not by a publisher"
-    if rollout := withdrawn_by(tx, sha256):
+    if rollout := withdrawn_by(tx, version):
         yield f"this version was rolled back in rollout {rollout}"

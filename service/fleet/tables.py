@@ -115,6 +115,8 @@ class UpdateRow(Table):
         ForeignKey("deltas.id", ondelete="CASCADE"), index=True
     )
     """None for an order to clear a partition or retire a key."""
+    encryption_key_id: Mapped[str | None]
+    """An encrypted update is a file of its own in the store."""
     size: Mapped[int]
     digest: Mapped[str]
 

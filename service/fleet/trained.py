@@ -10,7 +10,7 @@ from service.core.context import Context, Transaction
 from service.core.errors import NotFound, OverQuota, ServiceError
 from service.fleet.store import LockedDevice
 from service.fleet.tables import AttemptRow
-from service.registry.intake import Added, Description, add_version
+from service.registry.intake import Added, Description, add_version, without_self_test
 from service.registry.lookup import find_by_hash, load_blob
 from service.registry.tables import VersionRow
 
@@ -31,8 +31,8 @@ def upload_trained(
     context: Context, actor: str, data: bytes, base: str, about: Description
 ) -> Added:
     parent = load_blob(context, base)
-    child = import_checkpoint(parent, data)
-    if child == parent:
+    child = import_checkpoint(untested := without_self_test(parent), data)
+    if child == untested:
         raise ServiceError("these weights equal their base's. Upload them after training.")
     admit = partial(_within_quota, about=about, size=len(child.data))
     added = add_version(context, actor, child, parent, about, admit)
@@ -60,4 +60,4 @@ def _within_quota(tx: Transaction, about: Description, size: int) -> None:
 
 def _for_device(version: Version, about: Description, actor: str) -> Version:
     """The bytes may have been there already. What others said about them is not for a device."""
-    return version.model_copy(update=vars(about) | {"created_by": actor})
+    return version.model_copy(update=vars(about) | {"created_by": actor, "variant": None})

@@ -10,12 +10,15 @@ from blobtool.text import printable
 from service.core.context import Context
 from service.registry.lookup import find_version, load_blob
 
+_OF_ONE_BUILD = "arena", "accelerator"
 _NAMED = 5
 _REMEMBERED = 32
 
 
-def compare_versions(context: Context, model: str, old: str, new: str) -> VersionComparison:
-    with context.reading() as tx:
+def compare_versions(
+    context: Context, model: str, old: str, new: str, actor: str = "service"
+) -> VersionComparison:
+    with context.reading(actor) as tx:
         old, new = (find_version(tx, model, ref).sha256 for ref in (old, new))
     return context.part(_comparer)(old, new)
 
@@ -38,6 +41,13 @@ def warnings_about(parent: Blob, child: Blob) -> list[str]:
     return _warnings(parent, child, frozen)
 
 
+def warnings_about_sibling(sibling: Blob, build: Blob) -> list[str]:
+    """One version's builds serve one application, so their class names and thresholds agree."""
+    names = [key.name for key in key_changes(sibling, build) if key.name not in _OF_ONE_BUILD]
+    words = "its keys or files differ from those of the version's other build"
+    return [f"{words}: {_some(names)}"] if names else []
+
+
 def _may_break_freeze(parent: Blob, child: Blob) -> bool:
     """A comparison makes a whole patch, which most uploads need not wait for."""
     if parent.trainable is None:
@@ -49,6 +59,7 @@ def _may_break_freeze(parent: Blob, child: Blob) -> bool:
 
 def _warnings(parent: Blob, child: Blob, frozen: list[str]) -> list[str]:
     removed = [key.name for key in key_changes(parent, child) if key.change == "removed"]
+    removed += ["the self-test"] * bool(parent.probe and not child.probe)
     findings = {
         "tensors that were declared frozen have changed": frozen,
         "it lacks keys or files that its parent has": removed,

@@ -1,43 +1,68 @@
-"""Finding models and versions by what people call them."""
+"""Finding models, versions and builds by what people call them, within the token's reach."""
 
 import re
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import Boolean, ColumnElement, Select, column, func, select, table
 
 from blobtool.blob import Blob
 from service.core.context import Context, Transaction
 from service.core.errors import Conflict, NotFound
 from service.core.store import blob_key
-from service.registry.tables import ModelRow, VersionRow
+from service.registry.tables import MAIN, ModelRow, VersionRow
 
-LATEST = "latest"
+LATEST, FLEET = "latest", "fleet"
 NUMBER = re.compile(r"[0-9]{1,7}")
+MAIN_FIRST = VersionRow.variant != MAIN, VersionRow.id
 _HASH_START = re.compile(r"[0-9a-fA-F]{8,64}")
+# The fleet builds on the registry, so its tables are named here and not imported.
+_PARTITIONS = table("partitions", column("device_id"), column("active"), column("position"))
+_DEVICES = table("devices", column("id"), column("revoked", Boolean), column("product"))
 
 
 def find_model(tx: Transaction, name: str) -> ModelRow:
+    tx.reach.require_model(name)
     row = tx.session.get(ModelRow, name)
     if row is None:
         raise NotFound(f"there is no model {name}. Check the name, or push its first version.")
     return row
 
 
-def find_version(tx: Transaction, model: str, ref: str) -> VersionRow:
-    """`ref` is `latest`, a number, a label, or the start of a hash, tried in that order."""
+def find_version(tx: Transaction, model: str, ref: str, variant: str | None = None) -> VersionRow:
+    """`ref` is `latest`, a number, a label, `fleet`, or the start of a hash, tried in that order.
+
+    A hash gives its own build, and the others the main one, unless a variant is named.
+    """
+    tx.reach.require_model(model)
     if ref == LATEST:
-        found = [row] if (row := latest_version(tx, model)) else []
+        row = latest_version(tx, model)
     elif NUMBER.fullmatch(ref):
-        found = _having(tx, model, VersionRow.number == int(ref))
+        row = main_build(tx, model, VersionRow.number == int(ref))
     else:
-        found = _having(tx, model, VersionRow.label == ref)
-        if not found and _HASH_START.fullmatch(ref):
-            found = _having(tx, model, VersionRow.sha256.startswith(ref.lower()))
-    if len(found) > 1:
-        raise Conflict(f"several versions of {model} start with {ref}. Give more digits.")
-    if not found:
+        row = main_build(tx, model, VersionRow.label == ref)
+        row = row or (_most_run(tx, model) if ref == FLEET else _by_hash_start(tx, model, ref))
+    if row is None:
         find_model(tx, model)
+        if ref == FLEET:
+            raise NotFound(f"no device runs a version of {model} yet. Name one, such as `latest`.")
         raise NotFound(f"{model} has no version {ref}. Give a hash, a label or a number.")
-    return found[0]
+    if variant is None:
+        return row
+    builds = {build.variant: build for build in builds_of(tx, row)}
+    if variant not in builds:
+        names = ", ".join(name or "the main one" for name in builds)
+        raise NotFound(f"version {row.number} of {model} has no build {variant}. It has: {names}.")
+    return builds[variant]
+
+
+def builds_of(tx: Transaction, version: VersionRow) -> list[VersionRow]:
+    query = select(VersionRow).filter_by(model=version.model, number=version.number)
+    return list(tx.session.scalars(query.order_by(*MAIN_FIRST)))
+
+
+def main_build(tx: Transaction, model: str, *conditions: ColumnElement[bool]) -> VersionRow | None:
+    """Of the newest version that meets the conditions. If all have variants, the first pushed."""
+    query = select(VersionRow).where(VersionRow.model == model, *conditions)
+    return tx.session.scalar(query.order_by(VersionRow.number.desc(), *MAIN_FIRST).limit(1))
 
 
 def find_usable(tx: Transaction, model: str, ref: str) -> VersionRow:
@@ -47,21 +72,23 @@ def find_usable(tx: Transaction, model: str, ref: str) -> VersionRow:
     return row
 
 
-def latest_version(tx: Transaction, model: str) -> VersionRow | None:
+def latest_version(
+    tx: Transaction, model: str, *conditions: ColumnElement[bool]
+) -> VersionRow | None:
     """What a device trained is never the latest, so it ships only if somebody names it."""
-    query = select(VersionRow).where(
-        VersionRow.model == model, VersionRow.origin != "device", ~VersionRow.retired
-    )
-    return tx.session.scalar(query.order_by(VersionRow.number.desc()).limit(1))
+    return main_build(tx, model, VersionRow.origin != "device", ~VersionRow.retired, *conditions)
 
 
 def version_with_hash(
     tx: Transaction, sha256: str | None, prefer_model: str | None = None
 ) -> VersionRow | None:
-    """The same blob may be a version of several models. This gives the first."""
-    query = select(VersionRow).where(VersionRow.sha256 == sha256)
-    query = query.order_by(VersionRow.model != (prefer_model or ""), VersionRow.id)
-    return tx.session.scalar(query.limit(1))
+    """The same blob may be a version of several models. This gives the first, whoever asks."""
+    return tx.session.scalar(_with_hash(sha256, prefer_model))
+
+
+def visible_version(tx: Transaction, sha256: str | None) -> VersionRow | None:
+    """`version_with_hash` for showing: only of the models that the token may see."""
+    return tx.session.scalar(_with_hash(sha256).where(tx.reach.has_model(VersionRow.model)))
 
 
 def is_retired(tx: Transaction, sha256: str) -> bool:
@@ -71,7 +98,7 @@ def is_retired(tx: Transaction, sha256: str) -> bool:
 
 
 def find_by_hash(tx: Transaction, sha256: str) -> VersionRow:
-    row = version_with_hash(tx, sha256)
+    row = visible_version(tx, sha256)
     if row is None:
         raise NotFound(f"no version has the hash {sha256}. Push it first.")
     return row
@@ -81,6 +108,31 @@ def load_blob(context: Context, sha256: str) -> Blob:
     return Blob.parse(context.store.get(blob_key(sha256)))
 
 
-def _having(tx: Transaction, model: str, condition: ColumnElement[bool]) -> list[VersionRow]:
-    query = select(VersionRow).where(VersionRow.model == model, condition)
-    return list(tx.session.scalars(query.limit(2)))
+def _with_hash(sha256: str | None, prefer_model: str | None = None) -> Select[VersionRow]:
+    query = select(VersionRow).where(VersionRow.sha256 == sha256)
+    return query.order_by(VersionRow.model != (prefer_model or ""), VersionRow.id).limit(1)
+
+
+def _by_hash_start(tx: Transaction, model: str, digits: str) -> VersionRow | None:
+    if not _HASH_START.fullmatch(digits):
+        return None
+    query = select(VersionRow).filter_by(model=model)
+    found = tx.session.scalars(query.where(VersionRow.sha256.startswith(digits.lower()))).all()
+    if len(found) > 1:
+        raise Conflict(f"several versions of {model} start with {digits}. Give more digits.")
+    return found[0] if found else None
+
+
+def _most_run(tx: Transaction, model: str) -> VersionRow | None:
+    """A version's builds count together. Of two that are level, the newer wins."""
+    number = tx.session.scalar(
+        select(VersionRow.number)
+        .join(_PARTITIONS, _PARTITIONS.c.active == VersionRow.sha256)
+        .join(_DEVICES, _DEVICES.c.id == _PARTITIONS.c.device_id)
+        .where(VersionRow.model == model, _PARTITIONS.c.position >= 0, ~_DEVICES.c.revoked)
+        .where(tx.reach.has_product(_DEVICES.c.product))
+        .group_by(VersionRow.number)
+        .order_by(func.count().desc(), VersionRow.number.desc())
+        .limit(1)
+    )
+    return main_build(tx, model, VersionRow.number == number)

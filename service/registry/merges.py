@@ -6,7 +6,7 @@ from blobtool.api.registry import Merge
 from blobtool.training import merge
 from service.core.context import Context, Transaction
 from service.core.errors import Conflict, ServiceError, TooLarge
-from service.registry.intake import Added, Description, add_version
+from service.registry.intake import Added, Description, add_version, without_self_test
 from service.registry.lookup import find_usable, find_version, load_blob
 from service.registry.tables import VersionRow
 
@@ -14,7 +14,7 @@ _UPLOADS_IN_MEMORY = 4
 
 
 def merge_versions(context: Context, actor: str, model: str, wanted: Merge) -> Added:
-    with context.reading() as tx:
+    with context.reading(actor) as tx:
         base = find_version(tx, model, wanted.base)
         children = _named(tx, base, wanted.children) if wanted.children else _newest(tx, base)
     if len(children) * base.size > (
@@ -30,9 +30,8 @@ def merge_versions(context: Context, actor: str, model: str, wanted: Merge) -> A
     with context.heavy:
         parent = load_blob(context, base.sha256)
         blobs = [load_blob(context, row.sha256) for row in children]
-        return add_version(
-            context, actor, merge(parent, blobs, samples, wanted.method), parent, about
-        )
+        merged = merge(without_self_test(parent), blobs, samples, wanted.method)
+        return add_version(context, actor, merged, parent, about)
 
 
 def _named(tx: Transaction, base: VersionRow, refs: list[str]) -> list[VersionRow]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Select, column, func, or_, select, table
+from sqlalchemy.orm import aliased
 
 from blobtool.api.common import Page
 from blobtool.api.registry import ReleaseInfo, SigningKey
@@ -13,21 +14,23 @@ from service.core.context import Transaction
 from service.core.errors import Conflict, NotFound, ServiceError
 from service.core.paging import Paging, page_of, view
 from service.registry.lookup import find_by_hash
+from service.registry.signatures import verify_alone
 from service.registry.tables import UNSIGNED, ReleaseRow, VersionRow
+
+_UPDATES = table("updates", column("release_id"))
 
 
 def upload_release(tx: Transaction, data: bytes) -> ReleaseInfo:
     release = Release.parse(data)
     if release.to_bytes() != data:
         raise ServiceError("other bytes follow the release. Upload the release alone.")
-    tx.invalidate()
     _check_upload(tx, release)
-    row = release_numbered(tx, release)
-    if row is None:
-        row = _insert(tx, release, "publisher")
-    if row is None or row.sha256 != subject_of(release):
+    tx.invalidate()
+    row = release_numbered(tx, release) or _insert(tx, release, "publisher")
+    if row is None or row.withdrawn or Release.parse(row.data).message() != release.message():
+        owner = "another blob" if row is None or row.sha256 != subject_of(release) else "a release"
         raise Conflict(
-            f"sequence number {release.sequence} already belongs to another blob for this "
+            f"sequence number {release.sequence} already belongs to {owner} for this "
             "product and partition. Sign with a higher one."
         )
     return _show([row])[0]
@@ -38,17 +41,40 @@ def _check_upload(tx: Transaction, release: Release) -> None:
         raise ServiceError("the release is not signed. Sign it with `blobtool sign --key`.")
     if not (release.product + release.partition).isprintable():
         raise ServiceError("the release's product or partition is not text. Sign it again.")
+    tx.reach.require_product(release.product)
     if tx.context.publisher_keys:
         verify(release, tx.context.publisher_keys)
-    if release.sha256 and find_by_hash(tx, release.sha256).size != release.size:
+    else:
+        verify_alone(release)
+    if release.sha256 is None:
+        tx.reach.require_all_models("upload an order")
+    elif find_by_hash(tx, release.sha256).size != release.size:
         raise ServiceError("the release gives another size than its blob has. Sign it again.")
 
 
 def list_releases(tx: Transaction, paging: Paging, sha256: str | None = None) -> Page[ReleaseInfo]:
-    query = select(ReleaseRow)
+    query = _within_reach(tx)
     if sha256:
         query = query.where(ReleaseRow.sha256 == sha256)
     return page_of(tx, query, ReleaseRow.id, paging, _show)
+
+
+def withdraw_release(tx: Transaction, release_id: int) -> ReleaseInfo:
+    """Its row stays, because a device may have confirmed its number."""
+    tx.invalidate()
+    row = tx.session.scalar(_within_reach(tx).where(ReleaseRow.id == release_id))
+    if row is None:
+        raise NotFound(f"there is no release {release_id}. List the releases to see their ids.")
+    if not row.withdrawn:
+        row.withdrawn = True
+        record(tx, "release.withdrawn", row.product, sha256=row.sha256, sequence=row.sequence)
+    return _show([row])[0]
+
+
+def _within_reach(tx: Transaction) -> Select[ReleaseRow]:
+    query = select(ReleaseRow).where(tx.reach.has_product(ReleaseRow.product))
+    own = select(VersionRow.sha256).where(tx.reach.has_model(VersionRow.model))
+    return query.where(ReleaseRow.sha256.in_(own)) if tx.reach.models else query
 
 
 def signing_key(tx: Transaction) -> SigningKey:
@@ -70,13 +96,22 @@ def subject_of(release: Release) -> str:
 def stored_releases(tx: Transaction, like: Release) -> list[Release]:
     """All of this subject for this product and partition, lowest sequence number first."""
     query = select(ReleaseRow.data).where(*_series(like)[:2], ReleaseRow.sha256 == subject_of(like))
+    query = query.where(~ReleaseRow.withdrawn)
     return list(map(Release.parse, tx.session.scalars(query.order_by(ReleaseRow.sequence))))
 
 
 def shipped_to(tx: Transaction, model: str) -> set[tuple[str, str]]:
-    """The products and partitions that some version of the model has a release for."""
-    versions = select(VersionRow.sha256).where(VersionRow.model == model)
-    query = select(ReleaseRow.product, ReleaseRow.partition).where(ReleaseRow.sha256.in_(versions))
+    """The products and partitions that some version of the model has been offered for.
+
+    No upload adds to them: neither a release, nor a copy of another model's blob.
+    """
+    first = aliased(VersionRow)
+    copied = select(first.id).where(first.sha256 == VersionRow.sha256, first.id < VersionRow.id)
+    versions = select(VersionRow.sha256).where(VersionRow.model == model, ~copied.exists())
+    query = select(ReleaseRow.product, ReleaseRow.partition).where(
+        ReleaseRow.sha256.in_(versions),
+        or_(ReleaseRow.signed_by == "service", ReleaseRow.id.in_(select(_UPDATES))),
+    )
     return {(product, partition) for product, partition in tx.session.execute(query.distinct())}
 
 
@@ -86,6 +121,7 @@ def release_row(tx: Transaction, wanted: Release, *, exactly: bool = False) -> R
         return row
     fitting = select(ReleaseRow).where(
         *_series(wanted),
+        ~ReleaseRow.withdrawn,
         ReleaseRow.sha256 == subject_of(wanted),
         ReleaseRow.sequence == wanted.sequence
         if exactly

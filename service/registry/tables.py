@@ -16,12 +16,18 @@ class ModelRow(Table):
     created_at: Mapped[float]
 
 
+MAIN = ""
+"""The variant of a build that was pushed without one."""
+
+
 class VersionRow(Table):
+    """One build. The builds of a version share its number, its label and whether it is retired."""
+
     __tablename__ = "versions"
     __table_args__ = (
         UniqueConstraint("sha256", "model"),
-        UniqueConstraint("model", "number"),
-        UniqueConstraint("model", "label"),
+        UniqueConstraint("model", "number", "variant"),
+        UniqueConstraint("model", "label", "variant"),
         Index(None, "parent"),
         Index(None, "device"),
         NEVER_REUSE_IDS,
@@ -31,6 +37,9 @@ class VersionRow(Table):
     model: Mapped[str] = mapped_column(ForeignKey("models.name"))
     sha256: Mapped[str]
     number: Mapped[int]
+    variant: Mapped[str] = mapped_column(default=MAIN)
+    model_file: Mapped[str | None]
+    """The SHA-256 of the model before it was packed, by which a second push of it is known."""
     size: Mapped[int]
     needs: Mapped[bytes]
     """What it needs of the firmware, encoded as in a release."""
@@ -39,6 +48,9 @@ class VersionRow(Table):
     notes: Mapped[str]
     metrics: Mapped[dict[str, Any]]
     origin: Mapped[str]
+    commit: Mapped[str | None]
+    run_url: Mapped[str | None]
+    fitted_from: Mapped[str | None]
     device: Mapped[str | None]
     steps: Mapped[int | None]
     samples: Mapped[int | None]
@@ -87,4 +99,14 @@ class ReleaseRow(Table):
     sha256: Mapped[str] = mapped_column(index=True)
     signed_by: Mapped[str]
     data: Mapped[bytes]
+    withdrawn: Mapped[bool] = mapped_column(default=False)
+    created_at: Mapped[float]
+
+
+class EncryptionKeyRow(Table):
+    __tablename__ = "encryption_keys"
+
+    product: Mapped[str] = mapped_column(primary_key=True)
+    key_id: Mapped[str] = mapped_column(primary_key=True)
+    secret: Mapped[bytes]
     created_at: Mapped[float]

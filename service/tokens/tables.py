@@ -14,6 +14,9 @@ class TokenRow(Table):
     digest: Mapped[str] = mapped_column(unique=True)
     tags: Mapped[list[str]]
     uses_left: Mapped[int | None]
+    models: Mapped[list[str]] = mapped_column(default=list)
+    products: Mapped[list[str]] = mapped_column(default=list)
+    needs_approval: Mapped[bool] = mapped_column(default=False)
     revoked: Mapped[bool] = mapped_column(default=False)
     expires_at: Mapped[float | None]
     created_at: Mapped[float]

@@ -56,6 +56,10 @@ def _unneeded_versions(tx: Transaction) -> tuple[list[VersionRow], dict[str, str
         named = (_HASH.findall(str(text)) for text in tx.session.scalars(query.distinct()))
         for sha256 in hashes.intersection(chain.from_iterable(named)):
             kept.setdefault(sha256, reason)
+    in_use = {(row.model, row.number) for row in retired if row.sha256 in kept}
+    for row in retired:
+        if (row.model, row.number) in in_use:
+            kept.setdefault(row.sha256, "another build of its version is needed")
     return [row for row in retired if row.sha256 not in kept], kept
 
 

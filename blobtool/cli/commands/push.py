@@ -1,11 +1,15 @@
+import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from blobtool import values
-from blobtool.cli.commands.versions import Label, Metric, Notes, announced
+from blobtool.cli.commands.versions import Label, Metric, Notes, Variant, announced
 from blobtool.cli.remote import Answer, remote
+from blobtool.errors import BlobtoolError
+from blobtool.files import read_file
+from blobtool.text import decode_text
 
 if TYPE_CHECKING:
     from blobtool.client import Client
@@ -19,15 +23,29 @@ def command(
         str, typer.Option("--model", "-m", metavar="NAME", help="It is created if it is new.")
     ],
     label: Label = None,
+    variant: Variant = None,
     notes: Notes = None,
     metric: Metric = None,
+    metrics_from: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What `blobtool eval --json` printed.")
+    ] = None,
     parent: Annotated[
         str | None,
         typer.Option(
             metavar="VERSION",
-            help="What it was trained from; by default the latest. A model is packed like the "
-            "parent that you name, with its keys.",
+            help="What it was trained from, such as `fleet`. By default the latest.",
         ),
+    ] = None,
+    inherit: Annotated[
+        bool, typer.Option(help="Pack a model with its parent's keys, files and self-test.")
+    ] = True,
+    commit: Annotated[str | None, typer.Option(help="The commit that it was made from.")] = None,
+    run_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="A link to its training run.")
+    ] = None,
+    fitted_from: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The trained model that `blobtool fit` made it from."),
     ] = None,
 ) -> Answer:
     """Upload a version to the service. The same bytes again give the same version.
@@ -37,10 +55,37 @@ def command(
     from blobtool.blob.inputs import extract_model, read_input
     from blobtool.blob.loading import naming
 
-    metrics, data = values.metrics(metric), read_input(file)
+    metrics = (_measured(metrics_from) if metrics_from else {}) | values.metrics(metric)
+    data = read_input(file)
     if parent is None:  # With one, the file may be in a format that only the parent explains.
         with naming(file):
             data = extract_model(data)
-    return announced(
-        client.versions.push(model, data, label=label, notes=notes, parent=parent, metrics=metrics)
+    version = client.versions.push(
+        model,
+        data,
+        label=label,
+        variant=variant,
+        notes=notes,
+        metrics=metrics,
+        parent=parent,
+        inherit=inherit,
+        commit=commit or None,
+        run_url=run_url or None,
+        fitted_from=hashlib.sha256(read_input(fitted_from)).hexdigest() if fitted_from else None,
     )
+    return announced(version)
+
+
+def _measured(path: Path) -> dict[str, float]:
+    from pydantic import BaseModel, ValidationError
+
+    class Report(BaseModel):
+        metrics: dict[str, float | None]
+
+    try:
+        report = Report.model_validate_json(decode_text(read_file(path)))
+    except ValidationError as error:
+        raise BlobtoolError(
+            f"{path} has no metrics. Give a file with the output of `blobtool eval --json`."
+        ) from error
+    return {name: value for name, value in report.metrics.items() if value is not None}

@@ -8,10 +8,11 @@ from blobtool.cli.tables import listing, short
 from blobtool.files import read_file, write_file
 
 if TYPE_CHECKING:
+    from blobtool.api.registry import ReleaseInfo
     from blobtool.client import Client
 
 app = group(
-    "Upload releases that were signed offline, or get the service's own key.",
+    "Upload or withdraw signed releases, or get the service's own key.",
     "blobtool releases push v2.release",
 )
 
@@ -43,13 +44,30 @@ def list_releases(client: "Client", limit: Limit = 100) -> Answer:
 
     Example: blobtool releases list
     """
+
+    def row(r: "ReleaseInfo") -> list[object]:
+        place = [str(r.id), short(r.sha256), r.product, r.partition]
+        return [*place, r.sequence, r.key_id, r.signed_by, "withdrawn" * r.withdrawn]
+
     return listing(
         client.releases.list(),
-        "version, product, partition, sequence, key, signed by",
-        lambda r: [short(r.sha256), r.product, r.partition, r.sequence, r.key_id, r.signed_by],
+        "id, version, product, partition, sequence, key, signed by, remarks",
+        row,
         "There is no release yet.",
         limit,
     )
+
+
+@app.command()
+@remote
+def withdraw(
+    client: "Client", id: Annotated[int, typer.Argument(metavar="ID", help="From the list.")]
+) -> Answer:
+    """Stop serving a release. Devices that have it keep their model.
+
+    Example: blobtool releases withdraw 7
+    """
+    return Answer(client.releases.withdraw(id), [f"Release {id} is withdrawn."])
 
 
 @app.command()

@@ -18,10 +18,13 @@ app = group(
     "List, compare, download and retire the service's versions.", "blobtool versions list kws"
 )
 
-REF = "A number, a label, a hash or its first 8 digits, or `latest`."
+REF = "A number, a label, a hash or its first 8 digits, `latest`, or `fleet`: the most run."
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name in the service.")]
 Ref = Annotated[str, typer.Argument(metavar="VERSION", help=REF)]
 Label = Annotated[str | None, typer.Option(help="A name for the version, such as 2.0.")]
+Variant = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which build of the version, such as npu.")
+]
 Notes = Annotated[str | None, typer.Option(help="What is new in it.")]
 Metric = Annotated[
     list[str] | None, typer.Option(metavar="NAME=NUMBER", help="Such as accuracy=0.93. Repeatable.")
@@ -45,7 +48,8 @@ def list_versions(
     """
 
     def row(v: "Version") -> list[object]:
-        remarks = ", ".join(filter(None, [v.device and f"from {v.device}", "retired" * v.retired]))
+        about = v.variant and f"{v.variant} build", v.device and f"from {v.device}"
+        remarks = ", ".join(filter(None, [*about, "retired" * v.retired]))
         return [v.number, short(v.sha256), v.label, v.size, v.created_at, v.metrics, remarks]
 
     found = client.versions.list(model, parent=parent, origin=origin)
@@ -55,12 +59,14 @@ def list_versions(
 
 @app.command()
 @remote
-def show(client: "Client", model: Model, version: Ref = "latest") -> Answer:
+def show(
+    client: "Client", model: Model, version: Ref = "latest", variant: Variant = None
+) -> Answer:
     """Show all that is known of a version.
 
     Example: blobtool versions show kws 2.0
     """
-    found = client.versions.get(model, version)
+    found = client.versions.get(model, version, variant=variant)
     return Answer(found, facts(found.model_dump() | {"retired": "yes" * found.retired}))
 
 
@@ -73,6 +79,7 @@ def edit(
     label: Label = None,
     notes: Notes = None,
     metric: Metric = None,
+    variant: Variant = None,
 ) -> Answer:
     """Change a version's label or notes, or add metrics. Its bytes never change.
 
@@ -82,7 +89,7 @@ def edit(
 
     if label is None and notes is None and not metric:
         raise typer.BadParameter("give --label, --notes or --metric.")
-    added, found = values.metrics(metric), client.versions.get(model, version)
+    added, found = values.metrics(metric), client.versions.get(model, version, variant=variant)
     change = VersionChange(
         label=label, notes=notes, metrics=found.metrics | added if added else None
     )
@@ -97,7 +104,7 @@ def retire(
     version: Ref,
     undo: Annotated[bool, typer.Option("--undo", help="Bring it back into use.")] = False,
 ) -> Answer:
-    """Stop offering a version. `gc` removes it once no device needs it.
+    """Stop offering a version and all its builds. `gc` removes it once no device needs it.
 
     Example: blobtool versions retire kws 1
     """
@@ -118,14 +125,17 @@ def download(
     base: Annotated[
         str | None, typer.Option(metavar="VERSION", help="Get the patch from this version.")
     ] = None,
+    variant: Variant = None,
+    codec: Annotated[int, typer.Option(min=1, help="The highest that the device decodes.")] = 1,
 ) -> Answer:
     """Download a version's blob, or the patch to it.
 
     Example: blobtool versions download kws 2.0 -o kws.blob
     """
-    found = client.versions.get(model, version)
-    old = client.versions.get(model, base).sha256 if base else None
-    data = client.versions.patch(old, found.sha256) if old else client.versions.blob(found.sha256)
+    versions = client.versions
+    found = versions.get(model, version, variant=variant)
+    old = versions.get(model, base, variant=variant).sha256 if base else None
+    data = versions.patch(old, found.sha256, codec=codec) if old else versions.blob(found.sha256)
     write_file(output, data)
     document = {"sha256": found.sha256, "base": old, "size": len(data), "output": str(output)}
     return Answer(document, [f"Wrote {output}: {len(data):,} bytes."])
@@ -181,7 +191,8 @@ def announced(version: "Version") -> Answer:
     for warning in version.warnings + ["this version is retired."] * version.retired:
         warn(warning)
     label = f" ({version.label})" if version.label else ""
-    name = f"Version {version.number}{label} of {version.model}"
+    build = f", build {version.variant}" if version.variant else ""
+    name = f"Version {version.number}{label} of {version.model}{build}"
     return Answer(version, [f"{name}: {version.sha256}, {version.size:,} bytes"])
 
 

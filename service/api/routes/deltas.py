@@ -5,13 +5,14 @@ from fastapi.responses import JSONResponse
 
 from blobtool.api.common import Sha256
 from blobtool.api.registry import DeltaPending
-from blobtool.delta import Profile
+from blobtool.delta import LATEST_CODEC, Profile
+from blobtool.release import Needs
 from service.api.downloads import download_route, serve
 from service.api.routing import Call, allow, new_router
 from service.core.downloads import Download
 from service.core.errors import ServiceError
 from service.core.store import patch_key
-from service.registry.deltas import find_delta, request_delta
+from service.registry.deltas import find_delta, profile_for, request_delta
 from service.registry.lookup import find_by_hash
 from service.registry.tables import NO_BASE
 
@@ -30,13 +31,15 @@ def download_delta(
     base: Annotated[str, Path(pattern=rf"^([0-9a-f]{{64}}|{NO_BASE})$")],
     result: Sha256,
     window: Annotated[int, Query(ge=0, le=2**30, description="For one slot.")] = 0,
+    codec: Annotated[int, Query(ge=1, le=LATEST_CODEC, description="The device's highest.")] = 1,
 ) -> Response:
     if window & (window - 1):
         raise ServiceError("the window must be a power of two, or 0 for two slots.")
-    profile = Profile(window=window)
     with call.reading() as tx:
-        for sha256 in {base, result} - {NO_BASE}:
-            find_by_hash(tx, sha256)
+        if base != NO_BASE:
+            find_by_hash(tx, base)
+        needs = Needs.from_bytes(find_by_hash(tx, result).needs)
+        profile = profile_for(Profile(codec, window=window), needs)
         row = find_delta(tx, base, result, profile)
     if row is None:
         with call.writing() as tx:

@@ -1,6 +1,6 @@
 from fastapi import Request
 
-from blobtool.api.common import Page, Sha256
+from blobtool.api.common import Id, Page, Sha256
 from blobtool.api.registry import ReleaseInfo, SigningKey
 from blobtool.release import MAX_RELEASE_SIZE
 from service.api.routing import BINARY, Call, Paged, allow, new_router
@@ -23,6 +23,12 @@ async def upload_release(call: Call, request: Request) -> ReleaseInfo:
 def list_releases(call: Call, paging: Paged, sha256: Sha256 | None = None) -> Page[ReleaseInfo]:
     with call.reading() as tx:
         return service.list_releases(tx, paging, sha256)
+
+
+@router.post("/v1/releases/{id}/withdraw", openapi_extra=allow("operator"))
+def withdraw_release(call: Call, id: Id) -> ReleaseInfo:
+    with call.writing() as tx:
+        return service.withdraw_release(tx, id)
 
 
 @router.get("/v1/signing-key", openapi_extra=allow("viewer"))

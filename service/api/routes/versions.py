@@ -1,21 +1,24 @@
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
 from pydantic import Field, TypeAdapter, ValidationError
 
 from blobtool.api.common import Line, Metrics, Name, Page, Sha256, Text, VersionRef
-from blobtool.api.registry import ModelInfo, Version, VersionChange, VersionComparison
+from blobtool.api.registry import ModelInfo, RunUrl, Version, VersionChange, VersionComparison
 from blobtool.blob import manifest_of
 from service.api.downloads import download_route, serve
 from service.api.routing import BINARY, Call, Paged, allow, new_router
 from service.api.uploads import with_upload
 from service.core.downloads import Download
-from service.core.errors import ServiceError
+from service.core.errors import NotFound, ServiceError
+from service.core.paging import view
 from service.core.store import blob_key
 from service.fleet.versions import change_version
 from service.registry import comparison, intake
 from service.registry import versions as service
 from service.registry.lookup import find_by_hash, find_version, load_blob
+from service.registry.tables import MAIN
 
 router = new_router("registry")
 ALREADY_THERE: dict[int | str, dict[str, Any]] = {
@@ -51,14 +54,37 @@ async def upload_version(
     label: Name | None = None,
     notes: Text = "",
     parent: VersionRef | None = None,
+    inherit: Annotated[bool, Query(description="Pack a model with its parent's keys.")] = True,
+    variant: Name | None = None,
+    commit: Line | None = None,
+    run_url: RunUrl | None = None,
+    fitted_from: Sha256 | None = None,
 ) -> Version:
-    about = intake.Description(name, label, notes, _parse_metrics(metric))
+    about = intake.Description(name, label, notes, _parse_metrics(metric), variant=variant or MAIN)
+    about = replace(about, commit=commit, run_url=run_url, fitted_from=fitted_from)
+    actor = call.principal.actor
     added = await with_upload(
         request,
         call.context.settings.max_upload_bytes,
-        lambda data: intake.upload_version(call.context, call.principal.actor, data, about, parent),
+        lambda data: intake.upload_version(call.context, actor, data, about, parent, inherit),
     )
     return answer_with(response, added)
+
+
+@router.get("/v1/models/{name}/parent", openapi_extra=allow("viewer"))
+def get_parent(
+    call: Call,
+    name: Name,
+    label: Name | None = None,
+    parent: VersionRef | None = None,
+    variant: Name | None = None,
+) -> Version:
+    """The build that an upload with these values would be packed like."""
+    with call.reading() as tx:
+        about = intake.Description(name, label, variant=variant or MAIN)
+        if row := intake.choose_parent(tx, about, parent):
+            return view(Version, row)
+    raise NotFound(f"{name} has no version to be a parent. Push its first one.")
 
 
 def answer_with(response: Response, added: intake.Added) -> Version:
@@ -87,9 +113,9 @@ def list_versions(
 
 
 @router.get("/v1/models/{name}/versions/{ref}", openapi_extra=allow("viewer"))
-def get_version(call: Call, name: Name, ref: VersionRef) -> Version:
+def get_version(call: Call, name: Name, ref: VersionRef, variant: Name | None = None) -> Version:
     with call.reading() as tx:
-        return service.get_version(tx, name, ref)
+        return service.get_version(tx, name, ref, variant)
 
 
 @router.patch(
@@ -110,7 +136,7 @@ def get_manifest(call: Call, name: Name, ref: VersionRef) -> dict[str, Any]:
 
 @router.get("/v1/models/{name}/compare/{old}/{new}", openapi_extra=allow("viewer"))
 def compare_versions(call: Call, name: Name, old: VersionRef, new: VersionRef) -> VersionComparison:
-    return comparison.compare_versions(call.context, name, old, new)
+    return comparison.compare_versions(call.context, name, old, new, call.principal.actor)
 
 
 @download_route(router, "/v1/blobs/{sha256}", allow("viewer"))

@@ -65,6 +65,8 @@ class VersionFacts(NamedTuple):
     model: str
     number: int
     origin: str
+    upload: int = 0
+    """Rises with each upload. A build can join an old version at any time."""
 
 
 class Signer(NamedTuple):
@@ -85,6 +87,8 @@ def doubt_about(claimed: VersionFacts, successor: VersionFacts | None) -> Obstac
         why = "has weights from devices and was never released"
     elif successor is None or claimed.model != successor.model or claimed.number > successor.number:
         why = "is no earlier version of the same model"
+    elif claimed.upload > successor.upload:
+        why = "got that build after the newer version was pushed"
     else:
         return None
     return Obstacle(

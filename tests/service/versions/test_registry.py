@@ -48,12 +48,13 @@ def test_bad_uploads_leave_nothing(start):
     assert service.get("/v1/models")["items"] == service.context.store.listing() == []
 
 
-def test_a_model_inherits_the_keys_of_a_named_parent_and_losing_them_is_flagged(start):
+def test_a_model_inherits_the_keys_of_its_parent_and_losing_them_is_flagged(start):
     service = start()
     labelled = pack(MODEL, keys={"classes": "0123456789"})
     service.post(VERSIONS, content=labelled.data)
     assert service.post(VERSIONS, content=MODEL, parent="1")["sha256"] == labelled.sha256
-    (warning,) = service.post(VERSIONS, content=MODEL)["warnings"]
+    assert service.post(VERSIONS, content=MODEL)["sha256"] == labelled.sha256
+    (warning,) = service.post(VERSIONS, content=MODEL, inherit=False)["warnings"]
     assert "classes" in warning
 
 
@@ -82,7 +83,7 @@ def test_ranges(start, header, status, part):
 
 
 def test_downloads_stream_and_honour_conditions(service, monkeypatch):
-    monkeypatch.setattr("service.api.downloads._CHUNK", 4000)
+    monkeypatch.setattr("service.core.downloads._CHUNK", 4000)
     service.push(1)
     path, data = f"/v1/blobs/{sha(1)}", blob(1).data
     head = service.send("HEAD", path).headers
