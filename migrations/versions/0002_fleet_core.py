@@ -35,6 +35,7 @@ def as_json(value: Any) -> Any:
 
 def upgrade() -> None:
     start_uptime()
+    add("instance", registry_generation=0)
     op.execute("ALTER TABLE devices RENAME COLUMN build_id TO firmware_id")
     op.add_column("devices", sa.Column("board", TEXT))
     with op.batch_alter_table("readings") as readings:

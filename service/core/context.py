@@ -81,9 +81,16 @@ class Transaction:
         """Wait for others who change the registry or a rollout. Take it before any row's lock."""
         self.session.execute(select(InstanceRow.id).with_for_update())
 
-    def invalidate(self) -> int:
-        """Take the lock, and make every process read rollouts and releases afresh."""
-        rise = update(InstanceRow).values(generation=InstanceRow.generation + 1)
+    def invalidate(self) -> None:
+        """Take the lock, and make every process read versions, releases and rollouts afresh."""
+        self._next_generation(registry_generation=InstanceRow.generation + 1)
+
+    def invalidate_rollouts(self) -> int:
+        """Likewise, for a change to rollouts alone. Returns the new generation."""
+        return self._next_generation()
+
+    def _next_generation(self, **others: Any) -> int:
+        rise = update(InstanceRow).values(generation=InstanceRow.generation + 1, **others)
         return self.session.scalars(rise.returning(InstanceRow.generation)).one()
 
     def add(self, row: Part) -> Part:

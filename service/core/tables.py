@@ -40,6 +40,8 @@ class InstanceRow(Table):
     id: Mapped[RowId]
     generation: Mapped[int]
     """Rises whenever what processes cache about rollouts and releases has changed."""
+    registry_generation: Mapped[int] = mapped_column(default=0)
+    """The last generation at which more than rollouts changed."""
     key_id: Mapped[str | None]
     """The key that the service signs with, or None if publishers sign offline."""
     signs_by_command: Mapped[bool] = mapped_column(default=False)

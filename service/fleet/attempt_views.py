@@ -14,7 +14,7 @@ from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
 from service.fleet.uptime import moment
 
 
-def shown_state(uptime: float) -> ColumnElement[str]:
+def shown_state(uptime: float | ColumnElement[float]) -> ColumnElement[str]:
     """Silence is worked out when it is asked about, so no job has to mark it."""
     retrying = and_(AttemptRow.state.in_(FAILED), AttemptRow.retry.is_not(None), AttemptRow.counts)
     overdue = and_(or_(AttemptRow.state.in_(OPEN), retrying), AttemptRow.due_at <= uptime)

@@ -41,6 +41,8 @@ class NotRemembered(Exception):
 @dataclass
 class Catalog:
     generation: int
+    registry_generation: int
+    """Routes and models hold for as long as this stays the same."""
     key_id: str | None
     rollouts: dict[int, Rollout]
     """Newest first."""
@@ -56,7 +58,7 @@ class Catalogs:
     """Holds the newest catalog that this process has seen, and what outlasts a generation."""
 
     def __init__(self, context: Context) -> None:
-        self.latest = Catalog(-1, None, {}, {})
+        self.latest = Catalog(-1, -1, None, {}, {})
         self.firmwares: dict[Hashable, Any] = {}
         self.planner = RoutePlanner(context)
         self._loading = threading.Lock()
@@ -64,13 +66,16 @@ class Catalogs:
     def current(self, tx: Transaction, generation: int | None) -> Catalog:
         if (latest := self.latest).generation == generation:
             return latest
-        query = select(InstanceRow.generation, InstanceRow.key_id)
-        generation, key_id = tx.session.execute(query).one()
+        query = select(InstanceRow.generation, InstanceRow.registry_generation, InstanceRow.key_id)
+        number, registry, key_id = tx.session.execute(query).one()
         with self._loading:
-            if self.latest.generation != generation:
+            if (old := self.latest).generation != number:
                 rollouts = _load_rollouts(tx)
                 matchers = {n: Matcher.of(rollout.plan.target) for n, rollout in rollouts.items()}
-                self.latest = Catalog(generation, key_id, rollouts, matchers)
+                catalog = Catalog(number, registry, key_id, rollouts, matchers)
+                if old.registry_generation == registry:
+                    catalog.routes, catalog.models = old.routes, old.models
+                self.latest = catalog
             return self.latest
 
 

@@ -2,9 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, case, func, or_, select, text
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Double,
+    Select,
+    and_,
+    bindparam,
+    case,
+    func,
+    or_,
+    select,
+    text,
+)
 
 from blobtool.api.rollouts import Incompatible, Progress
 from service.core.context import Transaction
@@ -23,6 +36,7 @@ from service.fleet.store import SITUATION_COLUMNS
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
 from service.registry.releases import shipped_to
 
+_ROLLOUT = bindparam("rollout", type_=BigInteger)
 _EXAMPLES = 3
 _MOST_REASONS = 20
 
@@ -101,9 +115,11 @@ def examples(groups: list[Group]) -> list[str]:
 def _groups(
     tx: Transaction, rollout: Rollout, matchers: dict[int, Matcher], uptime: float
 ) -> list[Group]:
-    distinct = list(set(matchers.values()))
+    distinct = tuple(sorted(set(matchers.values())))
+    soaks = tuple(phase.soak_seconds for phase in rollout.plan.phases)
+    query = _grouped(matchers[rollout.id], distinct, soaks, tx.context.database.is_sqlite)
     groups = []
-    for row in tx.session.connection().execute(_grouped(tx, rollout, matchers, distinct, uptime)):
+    for row in tx.session.connection().execute(query, {"rollout": rollout.id, "uptime": uptime}):
         values = list(row)
         situation, flags, standing, totals = (
             [values.pop(0) for _ in range(count)]
@@ -119,33 +135,29 @@ def _groups(
     return groups
 
 
+@lru_cache(256)
 def _grouped(
-    tx: Transaction,
-    rollout: Rollout,
-    matchers: dict[int, Matcher],
-    distinct: list[Matcher],
-    uptime: float,
+    own: Matcher, distinct: tuple[Matcher, ...], soaks: tuple[float, ...], is_sqlite: bool
 ) -> Select[*tuple[Any, ...]]:
-    is_sqlite = tx.context.database.is_sqlite
+    uptime = bindparam("uptime", type_=Double)
     refusal = case((AttemptRow.is_unable, func.coalesce(AttemptRow.error, "")))
     flags = [matcher.condition(is_sqlite) for matcher in distinct]
     keys = [*SITUATION_COLUMNS, *flags, shown_state(uptime), AttemptRow.new, refusal]
     sums = [func.coalesce(func.sum(size), 0) for size in (AttemptRow.size, AttemptRow.full_size)]
-    soaked = [
-        func.count().filter(AttemptRow.changed_at <= uptime - phase.soak_seconds)
-        for phase in rollout.plan.phases
-    ]
+    soaked = [func.count().filter(AttemptRow.changed_at <= uptime - soak) for soak in soaks]
     concerns = or_(
-        matchers[rollout.id].condition(is_sqlite),
+        own.condition(is_sqlite),
         AttemptRow.id.is_not(None),
-        PartitionRow.installed_by == rollout.id,
+        PartitionRow.installed_by == _ROLLOUT,
     )
     return (
         select(*keys, func.count(), func.min(DeviceRow.name), func.min(DeviceRow.id))
         .add_columns(*sums, *soaked)
         .select_from(DeviceRow)
         .outerjoin(PartitionRow, and_(PartitionRow.device_id == DeviceRow.id, _is_present()))
-        .outerjoin(AttemptRow, and_(AttemptRow.partition_id == PartitionRow.id, *_of(rollout)))
+        .outerjoin(
+            AttemptRow, and_(AttemptRow.partition_id == PartitionRow.id, *_standing("rollout"))
+        )
         .where(~DeviceRow.revoked, concerns)
         # By position, since PostgreSQL cannot tell that two bound values are the same.
         .group_by(*(text(str(number)) for number in range(1, len(keys) + 1)))
@@ -156,30 +168,38 @@ def _is_present() -> ColumnElement[bool]:
     return PartitionRow.position != ABSENT
 
 
-def _of(rollout: Rollout, cause: str = "rollout") -> list[ColumnElement[bool]]:
-    return [AttemptRow.rollout == rollout.id, AttemptRow.cause == cause, and_(AttemptRow.counts)]
+def _standing(cause: str) -> list[ColumnElement[bool]]:
+    return [AttemptRow.rollout == _ROLLOUT, AttemptRow.cause == cause, and_(AttemptRow.counts)]
+
+
+@cache
+def _ways_back() -> Select[str, str | None, bool, int, str]:
+    is_stuck = and_(AttemptRow.retry.is_(None), PartitionRow.active == AttemptRow.old)
+    keys = AttemptRow.state, AttemptRow.error, is_stuck
+    return (
+        select(*keys, func.count(), func.min(DeviceRow.name))
+        .join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
+        .join(DeviceRow)
+        .where(*_standing("rollback"), ~DeviceRow.revoked)
+        .where(AttemptRow.state.in_(["confirmed", *FAILED]))
+        .group_by(*keys)
+    )
 
 
 def _roll_back_counts(tx: Transaction, census: Census) -> Counter[str]:
     """Devices that failed their way back join the tally's stranded."""
-    rollout = census.rollout
-    if not rollout.is_rolled_back:
-        return Counter()
-    back = select(AttemptRow).join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
-    back = back.join(DeviceRow).where(*_of(rollout, "rollback"), ~DeviceRow.revoked)
-    failed = back.with_only_columns(AttemptRow.error, func.count(), func.min(DeviceRow.name)).where(
-        AttemptRow.state.in_(FAILED),
-        AttemptRow.retry.is_(None),
-        PartitionRow.active.in_(rollout.builds),
-    )
-    for error, devices, example in tx.session.execute(failed.group_by(AttemptRow.error)):
-        obstacle = Obstacle("failed", f"its way back failed, so retry: {error}")
-        group = Group(Situation(None, ""), frozenset(), devices, example, 0)
-        census.tally.stranded[obstacle].append(group)
-    done = back.with_only_columns(func.count(AttemptRow.partition_id.distinct()))
-    return Counter(
-        rolled_back=tx.session.scalars(done.where(AttemptRow.state == "confirmed")).one()
-    )
+    counts: Counter[str] = Counter()
+    if not census.rollout.is_rolled_back:
+        return counts
+    rows = tx.session.connection().execute(_ways_back(), {"rollout": census.rollout.id})
+    for state, error, is_stuck, devices, example in rows:
+        if state == "confirmed":
+            counts["rolled_back"] += devices
+        elif is_stuck:
+            obstacle = Obstacle("failed", f"its way back failed, so retry: {error or state}")
+            group = Group(Situation(None, ""), frozenset(), devices, example, 0)
+            census.tally.stranded[obstacle].append(group)
+    return counts
 
 
 def _scope(tx: Transaction, lookups: Lookups, rollout: Rollout, groups: list[Group]) -> scope.Scope:

@@ -6,8 +6,20 @@ would get the same build.
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 
-from sqlalchemy import Integer, Select, and_, case, func, or_, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Integer,
+    Select,
+    and_,
+    bindparam,
+    case,
+    func,
+    or_,
+    select,
+    tuple_,
+)
 
 from blobtool.api.rollouts import MetricSummary
 from service.core.context import Transaction
@@ -32,21 +44,26 @@ def summarize_readings(
     variants: Mapping[str, str | None],
 ) -> list[MetricSummary]:
     """Means leave out the highest and lowest hundredth, so that one device cannot decide them."""
-    if tx.session.scalar(select(ReadingRow.partition_id).limit(1)) is None:
-        return []
+    query = _summaries(Matcher.of(rollout.plan.target), tx.context.database.is_sqlite)
     newer = {b for other in rollouts.values() if other.id > rollout.id for b in other.builds}
+    values = {
+        "guarded": [guard.name for guard in rollout.plan.halt.metrics],
+        "own": list(rollout.builds),
+        "successors": sorted(newer - {*rollout.builds}),
+    }
     return [
         MetricSummary.model_validate(dict(zip(_FIELDS, row, strict=True)) | {"variant": variant})
         for build, variant in variants.items()
         if kinds.get(build)
-        for row in tx.session.execute(_summaries(tx, rollout, build, kinds[build], newer))
+        for row in tx.session.connection().execute(
+            query, values | {"build": build, "kinds": sorted(kinds[build])}
+        )
     ]
 
 
-def _summaries(
-    tx: Transaction, rollout: Rollout, build: str, kinds: Kinds, newer: set[str]
-) -> Select[*tuple[object, ...]]:
-    name, is_new, value = _readings(tx, rollout, build, kinds, newer).subquery().c
+@lru_cache(256)
+def _summaries(target: Matcher, is_sqlite: bool) -> Select[*tuple[object, ...]]:
+    name, is_new, value = _readings(target.condition(is_sqlite)).subquery().c
     sides = name, is_new, value.is_(None)
     rank = func.row_number(type_=Integer).over(partition_by=sides, order_by=value)
     ranked = select(name, is_new, value, rank, func.count().over(partition_by=sides)).subquery()
@@ -61,26 +78,24 @@ def _summaries(
             func.count().filter(side, value.is_(None)),
         )
     ]
-    guarded = name.in_([guard.name for guard in rollout.plan.halt.metrics])
+    guarded = name.in_(bindparam("guarded", expanding=True))
     return select(name, *totals).group_by(name).order_by(guarded.desc(), name).limit(_MAX_METRICS)
 
 
-def _readings(
-    tx: Transaction, rollout: Rollout, build: str, kinds: Kinds, newer: set[str]
-) -> Select[str, bool, float | None]:
-    active, previous = PartitionRow.active, func.substr(PartitionRow.history, 1, _HASH_DIGITS)
-    is_new = ReadingRow.sha256 == build
-    is_before = case(
-        (active.in_(rollout.builds), ReadingRow.sha256 == previous),
-        else_=ReadingRow.sha256 == active,
+def _readings(is_targeted: ColumnElement[bool]) -> Select[str, bool, float | None]:
+    own, successors, kinds = (
+        bindparam(name, expanding=True) for name in ("own", "successors", "kinds")
     )
+    active, previous = PartitionRow.active, func.substr(PartitionRow.history, 1, _HASH_DIGITS)
+    sha256 = ReadingRow.sha256
+    is_new = sha256 == bindparam("build")
+    is_before = sha256 == case((active.in_(own), previous), else_=active)
     return (
         select(ReadingRow.name, is_new.label("is_new"), ReadingRow.value)
         .join(PartitionRow, PartitionRow.id == ReadingRow.partition_id)
         .join(DeviceRow)
-        .where(Matcher.of(rollout.plan.target).condition(tx.context.database.is_sqlite))
-        .where(~DeviceRow.revoked, PartitionRow.pinned.is_(None))
-        .where(tuple_(DeviceRow.firmware_id, PartitionRow.name).in_(sorted(kinds)))
-        .where(func.coalesce(active, "").not_in(sorted(newer - {*rollout.builds})))
-        .where(or_(is_new, and_(is_before, ReadingRow.sha256.not_in(newer | {*rollout.builds}))))
+        .where(is_targeted, ~DeviceRow.revoked, PartitionRow.pinned.is_(None))
+        .where(tuple_(DeviceRow.firmware_id, PartitionRow.name).in_(kinds))
+        .where(func.coalesce(active, "").not_in(successors))
+        .where(or_(is_new, and_(is_before, sha256.not_in(own), sha256.not_in(successors))))
     )

@@ -36,7 +36,7 @@ def start_rollout(context: Context, actor: str, plan: RolloutPlan) -> Rollout:
             "spelling, or allow unknown tags."
         )
     with context.writing(actor) as tx:
-        tx.invalidate()
+        tx.invalidate_rollouts()
         sha256, builds = builds_of_plan(tx, plan)
         position, events = phases.start(plan)
         row = RolloutRow(sha256=sha256, builds=builds, **asdict(position))
@@ -52,7 +52,9 @@ def start_rollout(context: Context, actor: str, plan: RolloutPlan) -> Rollout:
 def act_on_rollout(
     context: Context, actor: str, rollout_id: int, action: str, back_to: str | None = None
 ) -> Rollout:
-    if action == "resume" and is_quick_to_count(context):
+    with context.reading() as tx:
+        forgives = action == "resume" and _find(tx, rollout_id).state == "halted"
+    if forgives and is_quick_to_count(context):
         recount(context, rollout_id)  # What is forgiven should be what has happened up to now.
     with context.writing(actor) as tx:
         tx.lock()

@@ -12,7 +12,7 @@ from service.fleet.catalog import Lookups, catalog_of
 from service.fleet.census import Census, evidence_in, examples, reasons, take_census
 from service.fleet.packages import request_patches
 from service.fleet.rules import phases
-from service.fleet.rules.attempts import Moment
+from service.fleet.rules.attempts import FAILED, Moment
 from service.fleet.rules.phases import Evidence, Position
 from service.fleet.tables import AttemptRow, DeviceRow, RolloutRow
 from service.fleet.uptime import UPTIME, moment
@@ -94,9 +94,10 @@ def recount(context: Context, rollout_id: int) -> None:
         census = take_census(tx, lookups, rollout, now.uptime)
         evidence = evidence_in(tx, census, seen.builds)
     rest = _REST_PER_COUNT * (time.perf_counter() - started)
-    with context.writing() as tx:
-        due = census.tally.waiting if seen.state in phases.UNFINISHED else census.tally.returning
-        request_patches(tx, [route for _, route in due])
+    due = census.tally.waiting if rollout.is_live else census.tally.returning
+    if lacking := [route for _, route in due if route.patch and route.patch.id is None]:
+        with context.writing() as tx:
+            request_patches(tx, lacking)
     with context.writing() as tx:
         tx.lock()
         row = tx.session.get_one(RolloutRow, rollout_id, with_for_update=True)
@@ -109,8 +110,7 @@ def recount(context: Context, rollout_id: int) -> None:
 
 def _keep_count(row: RolloutRow, census: Census, evidence: Evidence, now: Moment) -> None:
     tally = census.tally
-    awaited = [group for group in tally.present if group.standing not in ("confirmed", "failed")]
-    awaited = [group for group in awaited if group.standing != "reverted"]
+    awaited = [group for group in tally.present if group.standing not in ("confirmed", *FAILED)]
     row.findings = {
         "overtaken_by": list(evidence.overtaken_by),
         "incompatible": [reason.model_dump() for reason in reasons(tally.incompatible)],
@@ -137,7 +137,7 @@ def _decide(
     plan, progress = census.rollout.plan, evidence.progress
     if row.scope != census.rollout.scope:
         row.scope = census.rollout.scope
-        tx.invalidate()
+        tx.invalidate_rollouts()
     position, events = phases.judge(position_of(row), plan, evidence, now)
     move(tx, row, position, events)
     progress.reached = phases.room(plan, row.phase, progress.eligible)
@@ -158,7 +158,7 @@ def move(
     if events:
         row.revision += 1
         row.count_after, row.needs_count = 0, True
-        generation = tx.invalidate()
+        generation = tx.invalidate_rollouts()
         if "roll-back" in events:
             row.rolled_back_at = generation
     detail |= {"model": row.plan["model"], "sha256": row.sha256, "phase": row.phase}

@@ -83,21 +83,21 @@ class Tally:
     def _add_unoffered(
         self, rollout: Rollout, group: Group, own: Goal | None, goals: Goals, wanted: list[Goal]
     ) -> None:
-        route, successors = (own or goals.goal_in(rollout)).route, _successors(rollout, wanted)
-        is_pinned = group.situation.pinned and rollout.plan.action != "retire-key"
-        if group.refusal is not None and route is not None:
-            route = Obstacle("refused", f"it refused the update: {group.refusal}")
-        if route is None:
+        at, successors = group.situation, _successors(rollout, wanted)
+        if goals.has_version_of(rollout):
             self.counts["current"] += group.devices
-            self.builds[group.situation.active or ""].add(group.situation[:2])
-        elif is_pinned:
+            self.builds[at.active or ""].add(at[:2])
+        elif at.pinned and rollout.plan.action != "retire-key":
             self.counts["excluded"] += group.devices
         elif own is None and successors:
             self.counts.update(excluded=group.devices, overtaken=group.devices)
             self.overtaken_by.update(successors)
-        elif isinstance(route, Obstacle):
+        elif group.refusal is not None:
+            refusal = Obstacle("refused", f"it refused the update: {group.refusal}")
+            self.incompatible[refusal].append(group)
+        elif isinstance(route := (own or goals.goal_in(rollout)).route, Obstacle):
             self.incompatible[route].append(group)
-        elif own or not rollout.is_live:
+        elif route and (own or not rollout.is_live):
             self.waiting.append((group, route))
             self.builds[route.sha256].add(group.situation[:2])
         else:

@@ -181,13 +181,17 @@ class Ledger:
     def check_count(self, story, row, uptime):
         """For a fresh count of a rollout that is offering."""
         what, progress = f"rollout {story.id}", row["progress"]
-        own = [n for n, e in self.entries.items() if story.targets(e) and not self.is_taken(story, e)]
+        own = [
+            n for n, e in self.entries.items() if story.targets(e) and not self.is_taken(story, e)
+        ]
         is_judged = not story.is_excused and any(self.entries[name].is_listed for name in own)
         limit = story.plan.halt.reverted_percent * max(20, 2 * len(self.entries))
         if is_judged and story.holders.intersection(own):
             require(18, 100 * len(story.unforgiven) <= limit, f"{what} did not halt on reverts")
             has_nans = story.plan.halt.metrics and story.nans.intersection(own)
-            is_usual = any(number_of(other) == NOT_A_NUMBER for other in story.baseline - {story.sha256})
+            is_usual = any(
+                number_of(other) == NOT_A_NUMBER for other in story.baseline - {story.sha256}
+            )
             require(17, not has_nans or is_usual, f"{what} did not halt on NaN")
         if not story.is_restored:
             silence = story.plan.halt.silence_seconds

@@ -519,7 +519,9 @@ class World:
         for name, entry in self.ledger.entries.items():
             with self.context.reading() as tx:
                 (shown,) = get_device(tx, name).partitions
-            is_flagged = shown.blocked or (shown.last_attempt and shown.last_attempt.state in FAILED)
+            is_flagged = shown.blocked or (
+                shown.last_attempt and shown.last_attempt.state in FAILED
+            )
             giver = self.ledger.stories.get(entry.got_from)
             is_withdrawn = giver and self.ledger.withdrawal(entry, giver.sha256) is giver
             is_astray = self.boards[name].active != entry.pin if entry.pin else is_withdrawn
