@@ -1,3 +1,4 @@
+from device_agent.link import LinkError, Session
 from tests.client.live import as_json
 from tests.service.harness import blob, sha
 
@@ -26,3 +27,15 @@ def test_children_are_merged_from_the_command_line(site):
     site.once()
     merged = as_json("blobtool versions merge digits 1 --label merged")
     assert (merged["origin"], merged["parent"], merged["label"]) == ("merge", sha(1), "merged")
+
+
+def test_updates_come_before_weights_that_keep_changing(site, monkeypatch):
+    def changed_meanwhile(*_):
+        raise LinkError("the device saved its weights again while they were being read.")
+
+    device = site.plug("d")
+    site.pin("d", 2)
+    device.save_local(blob(4).data)
+    monkeypatch.setattr(Session, "pull", changed_meanwhile)
+    site.once()
+    assert device.model() == blob(2).data
