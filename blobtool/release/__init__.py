@@ -1,7 +1,6 @@
 """Releases: what may run where, who says so, and whether a device will agree."""
 
 from blobtool.release.abilities import Abilities, Failure, Formats, Partition
-from blobtool.release.admission import refusals, unmet_needs
 from blobtool.release.errors import KeyFileError, NewerReleaseError, ReleaseError, SignatureError
 from blobtool.release.from_blob import needs_of, release_of
 from blobtool.release.keys import PrivateKey, PublicKey, load_private_key, load_public_key
@@ -30,11 +29,9 @@ __all__ = [
     "load_public_key",
     "message_to_sign",
     "needs_of",
-    "refusals",
     "release_of",
     "release_size",
     "sign",
     "split_operators",
-    "unmet_needs",
     "verify",
 ]

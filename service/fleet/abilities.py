@@ -18,7 +18,14 @@ _ID_DIGITS = 15
 
 
 def firmware_text(abilities: Abilities) -> str:
-    return abilities.model_dump_json(exclude={"partitions": {"__all__": _CHANGING}})
+    # The gate tells by `spare` that one slot holds a copy of the built-in model, and must stage.
+    changing = {
+        index: _CHANGING - {"spare"}
+        if p.slots == 1 and p.spare and p.spare == p.builtin
+        else _CHANGING
+        for index, p in enumerate(abilities.partitions)
+    }
+    return abilities.model_dump_json(exclude={"partitions": changing})
 
 
 def firmware_id_of(tx: Transaction, text: str) -> int:

@@ -11,7 +11,7 @@ from blobtool.blob import PackOptions, load_blob, pack
 from blobtool.delta import Profile, diff, read_header
 from blobtool.errors import BlobtoolError
 from blobtool.gate import decide
-from blobtool.release import PrivateKey, needs_of, release_of, sign
+from blobtool.release import PrivateKey, load_private_key, needs_of, release_of, sign
 from blobtool.update import build_update
 from device_agent.bench.cache import BlobCache
 from device_agent.bench.finder import ModelFinder
@@ -20,6 +20,7 @@ from device_agent.bench.payload import ModelFile
 from device_agent.bench.request import FlashRequest
 from device_agent.link import Refused, Session
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice
+from tests.service.harness import Caller, Service
 from tests.support import ROOT
 
 KEY, OTHER_KEY = PrivateKey.generate(), PrivateKey.generate()
@@ -159,14 +160,37 @@ def receiver_takes(device, old, new, key=KEY):
     return any(not outcome(device.install, build_update(release, patch)) for patch in patches)
 
 
-def test_the_bench_sends_what_the_receiver_takes_and_the_application_understands(tmp_path):
+def service_installs(service, name, device, old, new, force=False):
+    """The device reports what its receiver says, is pinned, and installs what it is offered."""
+    service.post("/v1/devices", {"name": name})
+    api = Caller(service.http, service.post(f"/v1/devices/{name}/token")["token"])
+    api.put("/v1/d/status", {"abilities": abilities_of(device).model_dump(mode="json")})
+    pin = {"model": "m", "version": new.sha256, "force": force}
+    assert service.send("PUT", f"/v1/devices/{name}/pin", pin).status_code in (200, 409)
+    while (answer := api.get("/v1/d/poll"))["preparing"]:
+        service.tick(0)
+    if offer := answer["update"]:
+        device.install(api.send("GET", offer["url"]).content)
+    assert device.model() == (new if offer else old).data
+    return offer is not None
+
+
+def test_the_bench_and_the_service_send_what_the_receiver_takes_unless_it_is_harmful(tmp_path):
     seen = Counter()
-    for seed in range(100):
-        make, old, new = random_case(seed)
-        harmful = bool(decide(new, abilities_of(make()), running=old, force=True).overridden)
-        takes = receiver_takes(make(), old, new)
-        assert bench_installs(make(), old, new, tmp_path) == (takes and not harmful), seed
-        if takes and harmful:
-            assert bench_installs(make(), old, new, tmp_path, force=True), seed
-        seen[takes, harmful] += 1
+    with Service({"data": tmp_path / "data"}) as service:
+        key = load_private_key(tmp_path / "data/signing.pem")
+        for blob in dict.fromkeys(models()):
+            service.post("/v1/models/m/versions", content=blob.data)
+        for seed in range(100):
+            make, old, new = random_case(seed, key)
+            harmful = bool(decide(new, abilities_of(make()), running=old, force=True).overridden)
+            takes = receiver_takes(make(), old, new, key)
+            bench = bench_installs(make(), old, new, tmp_path, key)
+            fleet = service_installs(service, f"d{seed}", make(), old, new)
+            assert bench == fleet == (takes and not harmful), seed
+            if harmful:
+                assert service_installs(service, f"f{seed}", make(), old, new, True) == takes, seed
+            if harmful and takes:
+                assert bench_installs(make(), old, new, tmp_path, key, force=True), seed
+            seen[takes, harmful] += 1
     assert len(seen) == 4

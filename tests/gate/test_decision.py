@@ -61,6 +61,13 @@ def test_firmware_that_declares_the_new_interface_needs_no_force():
     assert decide(new, device({"interface": "v2"}), running=with_keys(V1, interface="v1")).plan
 
 
+def test_a_declared_interface_does_not_excuse_stale_labels():
+    pair, labels = corpus("pairs/kws-int8-grow"), {"labels.txt": b"a\n" * 12}
+    old = pack((pair / "old.tflite").read_bytes(), attachments=labels)
+    new = load_blob(pair / "new.tflite", old)
+    assert codes(decide(new, device({"io": needs_of(new).io}), running=old).blocking) == ["labels"]
+
+
 @pytest.mark.parametrize("stated", ["v1", "*"])
 def test_an_interface_that_did_not_change_declares_nothing(stated):
     old, new = with_keys(V1, interface="v1"), with_keys(FLOAT, interface="v1")

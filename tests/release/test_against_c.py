@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from blobtool.gate import check_needs
 from blobtool.release import (
     Abilities,
     Needs,
@@ -16,7 +17,6 @@ from blobtool.release import (
     Release,
     ReleaseError,
     sign,
-    unmet_needs,
 )
 from blobtool.release.needs import UnknownNeed
 
@@ -24,8 +24,8 @@ ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 HASHES = "0123456789abcdef", "0123456789abcdee"
 OPERATORS = "ADD", "ADD_N", "CONV_2D", "ethos-u", "MyÖp"
 WORDS = {
-    "UNKNOWN_NEED": "does not know",
-    "FORMAT": "model format",
+    "UNKNOWN_NEED": "is unknown",
+    "FORMAT": "format",
     "ACCELERATOR": "accelerator",
     "INTERFACE": "interface",
     "IO": "inputs and outputs",
@@ -165,7 +165,9 @@ def test_the_host_predicts_the_first_unmet_need(c, release):
     rng, seen = random.Random(2), Counter()
     for _ in range(5_000):
         device, data = random_device(rng), replace(release, needs=random_needs(rng)).to_bytes()
-        verdict, words = c.check_needs(data, device), unmet_needs(Release.parse(data), device)
+        verdict = c.check_needs(data, device)
+        unmet = check_needs(Release.parse(data).needs, device, device.partition())
+        words = [finding.message for finding in unmet]
         assert WORDS[verdict] in words[0] if verdict != "OK" else not words, (data.hex(), device)
         seen[verdict] += 1
     assert set(seen) == {"OK", *WORDS}

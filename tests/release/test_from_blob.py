@@ -1,7 +1,8 @@
 import pytest
 
 from blobtool.blob import PackOptions, pack
-from blobtool.release import Abilities, Needs, Partition, ReleaseError, needs_of, unmet_needs
+from blobtool.gate import check_needs
+from blobtool.release import Abilities, Needs, Partition, ReleaseError, needs_of
 from tests.support import ROOT
 
 SPLIT = PackOptions(weights_only=True)
@@ -13,6 +14,10 @@ def needs(name, options=PackOptions(), **keys):  # noqa: B008
 
 def device(**expects):
     return Abilities(product="p", partitions=[Partition(name="m", slot_size=1, **expects)])
+
+
+def unmet_needs(needs, firmware):
+    return [finding.message for finding in check_needs(needs, firmware, firmware.partition())]
 
 
 def test_a_whole_model():

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from blobtool.errors import BlobtoolError
+from blobtool.gate import check_release
 from blobtool.release import (
     Abilities,
     Needs,
@@ -10,7 +11,6 @@ from blobtool.release import (
     Partition,
     Release,
     ReleaseError,
-    refusals,
     sign,
     verify,
 )
@@ -99,6 +99,10 @@ def test_refusals_in_words(release, key, change, words):
     assert refusals(sign(release, key), device) == []
     [reason] = refusals(sign(replace(release, **change), key), device)
     assert words in reason
+
+
+def refusals(release, device):
+    return [finding.message for finding in check_release(release, device)]
 
 
 def test_refusals_about_keys(release, key):
