@@ -1,5 +1,6 @@
 """What pyproject.toml cannot say: the C extensions, and folders that ship inside a package."""
 
+import sys
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
@@ -16,9 +17,11 @@ def extension(name: str, own: str, *firmware: str) -> Extension:
     return Extension(
         name,
         sources=matching(f"{own}/*.c", *firmware),
-        depends=matching(f"{own}/*.h", "firmware/**/*.h", *firmware),
+        depends=matching(f"{own}/*.h", "firmware/**/*.[ch]"),
         include_dirs=["firmware/include", "firmware/src", "firmware/sim"],
         define_macros=[("Py_LIMITED_API", "0x030B0000"), ("BLOB_WITH_ETHOS_U", "1")],
+        # Otherwise every call between two files of one extension could be redirected, and is slow.
+        extra_compile_args=[] if sys.platform == "win32" else ["-fvisibility=hidden"],
         py_limited_api=True,
     )
 
@@ -28,7 +31,7 @@ setup(
     package_dir=SHIPPED,
     include_package_data=True,
     ext_modules=[
-        extension("blobtool.delta._codec", "blobtool/delta/native", "firmware/src/patch/*.c"),
+        extension("blobtool.delta._codec", "blobtool/delta/native"),
         extension(
             "device_agent.sim._receiver",
             "device_agent/sim/native",

@@ -75,7 +75,7 @@ def _assemble(
 
 def _archive(model: Model, found: Survey) -> Archive:
     """The zip behind the model. Without one, an empty archive at the end of the file."""
-    used = max(map(sum, [*found.occupied, *(buffer.data for buffer in model.buffers)]))
+    used = max([found.end, *(buffer.data.end for buffer in model.buffers)])
     archive = find_archive(model.data)
     if archive and archive.start >= used:
         return archive

@@ -14,11 +14,11 @@ def start(
     `marks` are ascending result offsets, as doubles. Each is replaced by the bits spent up to it.
     """
 
-def encode(session: Session, script: Buffer, steps: Buffer, end: int, is_trial: bool, /) -> float:
-    """Follow a uint32 script, then code plain bytes up to `end`. Returns the bits spent.
+def encode(session: Session, script: Buffer, steps: Buffer, end: int, /) -> float:
+    """Follow a uint32 script, then code plain bytes up to `end`. Returns the bits spent."""
 
-    A trial that cannot make the result's bytes costs infinitely many.
-    """
+def trial(session: Session, script: Buffer, steps: Buffer, end: int, limit: float, /) -> float:
+    """What `encode` would spend. Infinite if it would fail, and perhaps if over `limit`."""
 
 def memory(session: Session, /) -> tuple[int, tuple[int, int, int], bytes]:
     """The result bytes made, the three recent sources, and the templates as uint32."""
@@ -32,6 +32,19 @@ def add_steps(
 ) -> None:
     """Add count × 2^exponent to each float, in place. Both arrays hold 32-bit words."""
 
+def choose_taps(
+    gram: Buffer,
+    products: Buffer,
+    energies: Buffer,
+    prices: Buffer,
+    width: int,
+    reach: int,
+    floor: float,
+    taps: Buffer,
+    /,
+) -> float:
+    """Fill in `taps` for the last rows of those in `gram`. All are float32. See native/taps.h."""
+
 def read_stream(stream: Buffer, /) -> tuple[bytes, bytes] | None:
     """An Ethos-U weight stream's values and outer runs, as int32. See native/encoder.h."""
 
@@ -40,3 +53,6 @@ def read_header(start: bytes, /) -> tuple[int, int, int, int, int, int, bytes, b
 
 def decode(base: bytes, patch: bytes, /) -> bytes | None:
     """None if the patch is damaged. Hashes are not checked."""
+
+def verify(base: bytes, patch: bytes, result: bytes, /) -> bool:
+    """Whether `decode` would give this result."""

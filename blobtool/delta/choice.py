@@ -1,25 +1,27 @@
-"""Chooses how to code one tensor, by trying candidates on the real encoder."""
+"""Chooses how to code one tensor, by trying candidates on the real encoder.
 
-from collections.abc import Iterator, Mapping
+A trial codes a sample of the tensor on a copy of the encoder, and gives the bits that this took.
+First the guesses are ranked (guesses.py). Then a matrix gets whatever predictors pay
+(predictors.py), and the best coding's settings are tuned (tuning.py). Last, that coding competes
+with plain bytes, which win where the tensor can be copied from somewhere.
+"""
+
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from blobtool.delta.coding import PLAIN_NUMBERS, SCRATCH, Coding, From, Same, Template
+from blobtool.delta.coding import Coding, From, Template
 from blobtool.delta.encoder import Encoder
 from blobtool.delta.guesses import Guess, Guesser
 from blobtool.delta.predictors import with_predictors, with_same_rows
 from blobtool.delta.tasks import Task, room_behind
+from blobtool.delta.tuning import SAMPLE, Priced, is_pruned, sample_bits, sample_rows, tuned
 
-_SAMPLE = 3072
-"""Coded elements that a trial covers, so that planning takes little longer than encoding."""
-_CHOICES = {
-    "shape": (0, 1, 2, 3),
-    "row_prior": (0, 2, 4, 6, 9),
-    "row_limit": (2, 4, 6, 9),
-    "column_prior": (0, 7, 5, 3, 1),
-}
+_GLANCE = 64
+"""Bytes that show whether parsing is worth a longer trial."""
 
 
 def encode_task(encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> float:
@@ -28,46 +30,56 @@ def encode_task(encoder: Encoder, task: Task, single_scales: Mapping[float, int]
     if old and task.is_unchanged and encoder.can_read(old.offset, new.offset):
         return 0
     encoder.put_bytes(new.offset)
-    coding = task.coding or _choose(encoder, task, single_scales)
+    coding = task.coding or _choose(encoder, task, Guesser(encoder, task, single_scales))
     return encoder.put_tensor(coding) if coding else encoder.put_bytes(new.end)
 
 
-def _choose(encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> Coding | None:
+def _choose(encoder: Encoder, task: Task, guesser: Guesser) -> Coding | None:
     """The cheapest coding found, or None if plain bytes are cheaper."""
     grid = task.new
-    guesses = [_skip_same_rows(g, task) for g in Guesser(encoder, task, single_scales).guesses()]
-    rows = _sample_rows(guesses[0].coding, _SAMPLE)
-    ranked = sorted((_cost(encoder, g.coding, rows), index) for index, g in enumerate(guesses))
-    least = ranked[0][0]
-    if grid.rows > 1:
-        coding = _predicted(encoder, task, guesses[ranked[0][1]])
-        rows = _sample_rows(coding, _SAMPLE)
-        starts = [(_cost(encoder, coding, rows), coding)]
+    # Tuning can halve a vector's cost, so there the runner-up gets its chance.
+    slack = 2 if grid.rows == 1 else 1
+    ranked: list[tuple[float, Guess]] = []
+    rows = 0
+    for guess in guesser.guesses():
+        guess = _skip_same_rows(guess, task)
+        rows = rows or sample_rows(guess.coding)
+        limit = slack * ranked[0][0] if ranked else math.inf
+        bits = sample_bits(encoder, guess.coding, rows, limit)
+        if guess.coding.template == Template.PRODUCTS and bits < min(grid.width, SAMPLE):
+            return guess.coding
+        ranked = sorted([*ranked, (bits, guess)], key=lambda entry: entry[0])[:slack]
+    starts = [Priced(bits, g.coding, rows) for bits, g in ranked if bits <= slack * ranked[0][0]]
+    if grid.rows == 1:
+        best = min((tuned(encoder, task, start) for start in starts), key=lambda each: each.bits)
     else:
-        # Tuning can halve a short vector's cost, so the runner-up gets its chance.
-        starts = [(bits, guesses[index].coding) for bits, index in ranked[:2] if bits <= 2 * least]
-    tuned = [_Tuner(encoder, task, rows, *start).tuned() for start in starts]
-    coding = min(tuned, key=lambda result: result[0])[1]
-    return None if _are_bytes_cheaper(encoder, task, coding) else coding
+        best = _best_for_matrix(encoder, task, ranked[0][1], starts[0])
+    return None if _are_bytes_cheaper(encoder, task, best) else best.coding
 
 
-def _predicted(encoder: Encoder, task: Task, guess: Guess) -> Coding:
+def _best_for_matrix(encoder: Encoder, task: Task, guess: Guess, plain: Priced) -> Priced:
+    if plain.rows != (rows := sample_rows(guess.coding)):
+        plain = Priced(sample_bits(encoder, guess.coding, rows), guess.coding, rows)
     used = task if guess.coding.source is not None else replace(task, old=None)
-    predicted = with_predictors(guess, task.new, room_behind(used, encoder.window))
-    if not predicted:
-        return guess.coding
-    rows = _sample_rows(guess.coding, 8 * _SAMPLE)
-    return min(guess.coding, predicted, key=lambda coding: encoder.try_tensor(coding, rows))
+    if not (coding := with_predictors(guess, task.new, room_behind(used, encoder.window))):
+        return tuned(encoder, task, plain)
+    predicted = Priced(sample_bits(encoder, coding, rows), coding, rows)
+    if is_pruned(task.new, rows):
+        # Here the flags that tuning turns on can do more for a coding without predictors.
+        if _better(encoder, plain, predicted) is plain:
+            return tuned(encoder, task, plain)
+        return _better(encoder, tuned(encoder, task, plain), tuned(encoder, task, predicted))
+    best = predicted if predicted.bits < plain.bits else _better(encoder, plain, predicted)
+    return tuned(encoder, task, best)
 
 
-def _cost(encoder: Encoder, coding: Coding, rows: int) -> float:
-    if coding.settings.rows == 1 and coding.settings.width > 2 * _SAMPLE:
-        coding = coding.but(width=2 * _SAMPLE, base_width=_shorter_base(coding, 2 * _SAMPLE))
-    return encoder.try_tensor(coding, rows)
-
-
-def _shorter_base(coding: Coding, width: int) -> int:
-    return min(coding.settings.width + coding.settings.base_width - width, 0)
+def _better(encoder: Encoder, plain: Priced, predicted: Priced) -> Priced:
+    """By a longer trial, since predictors cost most in the first rows and pay in the later ones."""
+    rows = sample_rows(plain.coding, 8 * SAMPLE)
+    if rows == plain.rows:
+        return predicted if predicted.bits < plain.bits else plain
+    bits = encoder.try_tensor(predicted.coding, rows)
+    return predicted if bits < encoder.try_tensor(plain.coding, rows, bits) else plain
 
 
 def _skip_same_rows(guess: Guess, task: Task) -> Guess:
@@ -84,83 +96,43 @@ def _same_rows(task: Task, has_base: bool) -> NDArray[np.bool_] | None:
     return np.asarray((new.stored() == (old.stored() if old and has_base else 0)).all(axis=1))
 
 
-def _sample_rows(coding: Coding, elements: int) -> int:
-    settings, same_rows = coding.settings, coding.predictors.same_rows
-    wanted = max(elements // settings.width, 1 if settings.width > SCRATCH else 12)
-    if same_rows is not None:
-        wanted = int(np.searchsorted(np.cumsum(~same_rows), wanted)) + 1
-    return min(wanted, settings.rows)
+def _are_bytes_cheaper(encoder: Encoder, task: Task, best: Priced) -> bool:
+    """Parsing is slow, so ever longer trials stop as soon as it is clearly behind."""
+    grid, coding = task.new, best.coding
+    sampled = best.rows * grid.width if grid.rows > 1 else min(grid.width, 2 * SAMPLE)
+    bits_per_byte = best.bits / sampled * 8 / grid.kind.bits
 
+    def is_far_behind(plain: float, end: int) -> bool:
+        return not task.is_opaque and plain > 1.1 * bits_per_byte * (end - grid.offset) + 48
 
-def _are_bytes_cheaper(encoder: Encoder, task: Task, coding: Coding) -> bool:
-    """Parsing is slow, so a short trial first rules it out where it is far behind."""
-    grid = task.new
-    for elements in 128, _SAMPLE, 16 * _SAMPLE:
+    end = grid.offset + _GLANCE
+    can_glance = end + _GLANCE < grid.end and not _may_be_uneven(task, coding)
+    if can_glance and is_far_behind(encoder.try_bytes(end), end):
+        return False
+    for elements in 128, SAMPLE, 16 * SAMPLE:
         if grid.rows > 1:
             rows = min(max(elements // grid.width, 1), grid.rows)
             bits, end = encoder.try_tensor(coding, rows), grid.end_of(rows)
         else:
             width = min(elements, grid.width)
-            shorter = coding.but(width=width, base_width=_shorter_base(coding, width))
-            bits, end = encoder.try_tensor(shorter, 1), replace(grid, width=width).end
-        plain = encoder.try_bytes(end)
+            bits = encoder.try_tensor(coding.narrowed(width), 1)
+            end = grid.offset + width * grid.kind.bits // 8
+        plain = encoder.try_bytes(end, bits + 24)
         if end == grid.end or plain > bits + 24:
             break
+        if is_far_behind(plain, end):
+            return False
     # A tensor operation also cuts short the copy before it, and needs a new one after it.
     return plain < bits + 8
 
 
-class _Tuner:
-    """Walks each setting in the direction that saves bits."""
-
-    def __init__(
-        self, encoder: Encoder, task: Task, rows: int, bits: float, coding: Coding
-    ) -> None:
-        self._encoder, self._task, self._rows = encoder, task, rows
-        self._bits, self._coding = bits, coding
-
-    def tuned(self) -> tuple[float, Coding]:
-        if self._coding.template == Template.PRODUCTS:
-            return self._bits, self._coding
-        for changes in self._switches():
-            self._improves(changes)
-        if self._coding.settings.shape != PLAIN_NUMBERS:
-            for name, choices in _CHOICES.items():
-                self._walk(name, choices)
-        return self._bits, self._coding
-
-    def _improves(self, changes: Mapping[str, int]) -> bool:
-        coding = self._coding.but(**changes)
-        settings = coding.settings
-        columns = (settings.columns or settings.width) if settings.column_prior else 0
-        if settings == self._coding.settings or columns + settings.rank * settings.width > SCRATCH:
-            return False
-        bits = _cost(self._encoder, coding, self._rows)
-        if bits >= self._bits:
-            return False
-        self._coding, self._bits = coding, bits
+def _may_be_uneven(task: Task, coding: Coding) -> bool:
+    """Whether a glance at the start could miss parts that repeat, which only bytes can use."""
+    grid = task.new
+    if task.is_opaque:
         return True
-
-    def _switches(self) -> Iterator[dict[str, int]]:
-        grid, template = self._task.new, self._encoder.template(self._coding.template)
-        is_plain = self._coding.settings.shape == PLAIN_NUMBERS
-        if is_plain or grid.rows == 1:
-            yield {"shape": 2 if is_plain else PLAIN_NUMBERS}
-        for flag in Same.OTHER, Same.ZERO, Same.PEAK:
-            if flag != Same.PEAK or grid.kind.bits <= 8:
-                yield {"same": self._coding.settings.same ^ flag}
-        yield {"level": template.level}
-        if grid.rows > 1 and grid.period:
-            yield {"columns": grid.period, "column_prior": self._coding.settings.column_prior or 3}
-
-    def _walk(self, name: str, choices: tuple[int, ...]) -> None:
-        if self._task.new.rows == 1 and name in ("row_prior", "column_prior"):
-            return
-        value = getattr(self._coding.settings, name)
-        start = min(range(len(choices)), key=lambda index: abs(choices[index] - value))
-        for direction in 1, -1:
-            index = start + direction
-            while 0 <= index < len(choices) and self._improves({name: choices[index]}):
-                index += direction
-            if index != start + direction:
-                return
+    if coding.settings.origin == From.SOURCE:
+        return False
+    if grid.rows > 1 or grid.width > SAMPLE:
+        return True
+    return len(set(grid.stored()[0].tolist())) < 0.9 * grid.width

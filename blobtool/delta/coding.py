@@ -1,8 +1,8 @@
 """One way to code a tensor: the settings and per-row values of the patch's tensor operation."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from enum import IntEnum, IntFlag
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,7 +33,9 @@ class Ratio(IntEnum):
     NONE, GIVEN, TIMES, OVER, SCALES = range(5)
 
 
-class Same(IntFlag):
+class Same(IntEnum):
+    """Bits, which are combined as plain numbers because that is faster."""
+
     OTHER, ZERO, PEAK, ROW = 1, 2, 4, 8
 
 
@@ -68,9 +70,16 @@ class Settings(NamedTuple):
     rank: int = 0
     taps: int = 0
 
+    def but(self, changes: Mapping[str, int]) -> "Settings":
+        """Several times as fast as `_replace`, and the planner does little else."""
+        fields = list(self)
+        for name, value in changes.items():
+            fields[_POSITIONS[name]] = value
+        return tuple.__new__(Settings, fields)
 
-OFTEN_CHANGED = Settings._fields.index("type")
-REMEMBERED = Settings._fields.index("columns")
+
+_POSITIONS = {name: position for position, name in enumerate(Settings._fields)}
+OFTEN_CHANGED, REMEMBERED = _POSITIONS["type"], _POSITIONS["columns"]
 
 
 @dataclass(frozen=True)
@@ -87,26 +96,28 @@ class Predictors:
     taps: Integers | None = None
     """Per row and tap: rows back (0 ends the list), and a weight."""
 
-    def script(self, rows: int) -> Words:
-        """The values that the first `rows` rows send."""
+    def script(self, rows: int) -> bytes:
+        """The values that the first `rows` rows send, as words."""
         values, row_ends = self._row_values
-        return values[: row_ends[min(rows, len(row_ends) - 1)]]
+        return values[: 4 * row_ends[min(rows, len(row_ends) - 1)]]
 
     @cached_property
-    def _row_values(self) -> tuple[Words, Integers]:
+    def _row_values(self) -> tuple[bytes, list[int]]:
         plain = [part for part in (self.same_rows, self.gains, self.factors) if part is not None]
         parts = [(part, np.ones(part.shape, bool)) for part in plain]
         if self.taps is not None:
             parts.append(_tap_values(self.taps))
         if not parts:
-            return NO_WORDS, np.zeros(1, np.int64)
+            return b"", [0]
         values = np.column_stack([values for values, _ in parts]).astype(np.int64)
         is_sent = np.column_stack([is_sent for _, is_sent in parts])
         if self.same_rows is not None:
             is_sent[self.same_rows, 1:] = False
         basis = np.zeros(0, np.int64) if self.basis is None else self.basis.ravel()
         row_ends = basis.size + np.concatenate([[0], is_sent.sum(axis=1).cumsum()])
-        return np.concatenate([basis, values[is_sent]]).astype(np.uint32), row_ends
+        return np.concatenate([basis, values[is_sent]]).astype(
+            np.uint32
+        ).tobytes(), row_ends.tolist()
 
 
 def _tap_values(taps: Integers) -> tuple[Integers, NDArray[np.bool_]]:
@@ -117,15 +128,23 @@ def _tap_values(taps: Integers) -> tuple[Integers, NDArray[np.bool_]]:
     return values, np.dstack([is_asked, is_used, is_used]).reshape(len(taps), -1)
 
 
-@dataclass(frozen=True)
+_NO_PREDICTORS = Predictors()
+
+
+@dataclass(slots=True)
 class Coding:
     template: Template
     settings: Settings
     source: int | None = None
     """The base offset of the first element, if the base predicts the tensor."""
-    predictors: Predictors = field(default_factory=Predictors)
-    steps: Words = field(default_factory=lambda: NO_WORDS)
+    predictors: Predictors = _NO_PREDICTORS
+    steps: Words | None = None
 
     def but(self, **changes: int) -> "Coding":
-        settings = self.settings._replace(**changes)
+        settings = self.settings.but(changes)
         return Coding(self.template, settings, self.source, self.predictors, self.steps)
+
+    def narrowed(self, width: int) -> "Coding":
+        """For the first elements of a tensor that has one row."""
+        old_width = self.settings.width + self.settings.base_width
+        return self.but(width=width, base_width=min(old_width - width, 0))

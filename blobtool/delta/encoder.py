@@ -1,6 +1,8 @@
 """Writes a patch's body from front to back, and prices a choice before it is made."""
 
+import math
 import struct
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -56,7 +58,7 @@ class Encoder:
 
     def template(self, which: Template) -> Settings:
         """The settings that cost nothing to repeat."""
-        return self._templates[which]
+        return Settings(*self._templates[which])
 
     def can_read(self, offset: int, until: int) -> bool:
         """Whether a base or result offset is still there while the byte `until` is made."""
@@ -65,40 +67,41 @@ class Encoder:
     def find(self, position: int, near: int, most: int) -> tuple[int, int]:
         return _codec.find(self._session, position, max(near, 0), most)
 
-    def try_bytes(self, end: int) -> float:
-        return _codec.encode(self._session, b"", b"", end, True)
+    def try_bytes(self, end: int, limit: float = math.inf) -> float:
+        """The bits up to `end`. A trial may give up at `limit`, and then costs infinitely many."""
+        return _codec.trial(self._session, b"", b"", end, limit)
 
-    def try_tensor(self, coding: Coding, rows: int) -> float:
+    def try_tensor(self, coding: Coding, rows: int, limit: float = math.inf) -> float:
         """The bits for the tensor's first rows."""
-        return _codec.encode(self._session, self._script(coding, rows), coding.steps.data, 0, True)
+        return _codec.trial(self._session, self._script(coding, rows), _steps(coding), 0, limit)
+
+    def try_npu(self, script: NpuScript, limit: float) -> float:
+        """Infinite too if the operation would make other bytes, or read outside the window."""
+        return _codec.trial(self._session, self._npu_script(script), script.values.data, 0, limit)
 
     def put_bytes(self, end: int) -> float:
-        return self._put(b"", NO_WORDS.data, end)
+        return self._put(b"", b"", end) if end > self.made else 0
 
     def put_tensor(self, coding: Coding) -> float:
-        return self._put(self._script(coding, coding.settings.rows), coding.steps.data, 0)
-
-    def try_npu(self, script: NpuScript) -> float:
-        """Infinite if the operation would make other bytes, or read outside the window."""
-        return _codec.encode(self._session, self._npu_script(script), script.values.data, 0, True)
+        return self._put(self._script(coding, coding.settings.rows), _steps(coding), 0)
 
     def put_npu(self, script: NpuScript) -> float:
         return self._put(self._npu_script(script), script.values.data, 0)
 
     def put_copy(self, offset: int, size: int) -> float:
-        return self._put(_words([*self._jump(offset), _COPY, size]), NO_WORDS.data, 0)
+        return self._put(_words([*self._jump(offset), _COPY, size]), b"", 0)
 
     def finish(self) -> bytes:
         return _codec.finish(self._session)
 
-    def _put(self, script: bytes, steps: memoryview, end: int) -> float:
-        bits = _codec.encode(self._session, script, steps, end, False)
+    def _put(self, script: bytes, steps: bytes | memoryview, end: int) -> float:
+        bits = _codec.encode(self._session, script, steps, end)
         self._recall()
         return bits
 
     def _recall(self) -> None:
         self.made, self._sources, templates = _codec.memory(self._session)
-        self._templates = [Settings(*fields) for fields in _TEMPLATE.iter_unpack(templates)]
+        self._templates = list(_TEMPLATE.iter_unpack(templates))
 
     def _script(self, coding: Coding, rows: int) -> bytes:
         fields = list(coding.settings)
@@ -108,12 +111,15 @@ class Encoder:
         if any(fields[REMEMBERED:]):
             depth = [1, 1]
             fields += [0, 0] * (LAG_TAPS - len(coding.predictors.lags))
-        elif coding.settings[OFTEN_CHANGED:] != self._templates[coding.template][OFTEN_CHANGED:]:
+        elif (
+            coding.settings[OFTEN_CHANGED:REMEMBERED]
+            != self._templates[coding.template][OFTEN_CHANGED:]
+        ):
             depth, fields = [1, 0], fields[:REMEMBERED]
         else:
             depth, fields = [0], fields[:OFTEN_CHANGED]
         head = [*self._jump(coding.source), *self._tensor_op, coding.template, *depth, *fields]
-        return _words(head) + coding.predictors.script(rows).tobytes()
+        return _words(head) + coding.predictors.script(rows)
 
     def _npu_script(self, script: NpuScript) -> bytes:
         return _words([*self._jump(script.source), _TENSOR, *script.words])
@@ -129,5 +135,9 @@ class Encoder:
         return [_JUMP_RESULT, len(self.base) - source]
 
 
+def _steps(coding: Coding) -> bytes | memoryview:
+    return b"" if coding.steps is None else coding.steps.data
+
+
 def _words(values: Sequence[int]) -> bytes:
-    return struct.pack(f"={len(values)}i", *values)
+    return array("i", values).tobytes()

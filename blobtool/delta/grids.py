@@ -49,7 +49,7 @@ class Channels(NamedTuple):
 ONE_CHANNEL = Channels()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Grid:
     data: bytes
     offset: int
@@ -79,9 +79,19 @@ class Grid:
         return memoryview(self.data)[self.offset : self.end]
 
     def band(self, first: int, rows: int) -> "Grid":
+        if (first, rows) == (0, self.rows):
+            return self
         skipped = 4 * first * self.channels.row_step
         scales = self.scales and Span(self.scales.offset + skipped, self.scales.size - skipped)
-        return replace(self, offset=self.end_of(first), rows=rows, scales=scales)
+        shape = self.kind, rows, self.width
+        return Grid(
+            self.data, self.end_of(first), *shape, scales, self.channels, self.zero, self.period
+        )
+
+    def has_content_of(self, other: "Grid") -> bool:
+        """Comparing two memoryviews would go element by element."""
+        content = other.content()
+        return len(content) == self.end - self.offset and self.data.startswith(content, self.offset)
 
     def stored(self) -> NDArray[Any]:
         """Signed integers, with unsigned ones moved down by half. Floats are bit patterns."""
@@ -101,7 +111,9 @@ class Grid:
         if self.kind == KINDS["bfloat16"]:
             values = values.astype(np.int32) << 16
         floats = values.view(f"f{values.itemsize}")
-        return np.where(np.isfinite(floats), floats, 0).astype(np.float64)
+        reals = floats.astype(np.float64)
+        reals[~np.isfinite(floats)] = 0
+        return reals
 
     def scale_values(self) -> Reals:
         """Each element's scale, in a shape that broadcasts to the grid's."""
@@ -117,7 +129,8 @@ class Grid:
 
 def median(values: NDArray[Any]) -> float:
     """numpy's takes ten times as long on the short arrays that the planner asks about."""
-    ordered = np.sort(values, axis=None)
+    ordered = values.flatten()
+    ordered.sort()
     return (float(ordered[(ordered.size - 1) // 2]) + float(ordered[ordered.size // 2])) / 2
 
 

@@ -27,7 +27,7 @@ _FLOAT_LEVEL = 4
 _CLOSE = 4e-7
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Guess:
     coding: Coding
     change: Reals
@@ -44,24 +44,29 @@ class Guesser:
         self._values = task.new.reals()
 
     def guesses(self) -> Iterator[Guess]:
+        """Multiples of other vectors come first, since one that fits leaves nothing to gain."""
         new, old = self._new, self._old
-        if old and room_behind(self._task, self._encoder.window) >= 0:
-            before = _fitted(old.reals(), new.width)
-            if new.kind.exponent_bits:
-                yield from self._from_old_floats(old, before)
-            else:
-                yield from self._from_old_integers(old, before)
         for relative in self._task.relatives:
             if self._encoder.can_read(relative.offset, new.offset):
                 for coding in self._as_multiple(relative):
                     coding = coding.but(origin=From.RESULT, address=relative.offset)
-                    yield Guess(replace(coding, source=None), self._values)
+                    coding.source = None
+                    yield Guess(coding, self._values)
         for relative in self._task.old_relatives:
             if self._encoder.can_read(relative.offset, new.offset):
                 yield from (Guess(coding, self._values) for coding in self._as_multiple(relative))
+        is_near = False
+        if old and room_behind(self._task, self._encoder.window) >= 0:
+            before = _fitted(old.reals(), new.width)
+            is_near = not self._task.is_opaque and _is_near(before, self._values)
+            if new.kind.exponent_bits:
+                yield from self._from_old_floats(old, before)
+            else:
+                yield from self._from_old_integers(old, before)
         if new.kind.exponent_bits and self._task.template != Template.SCALES:
             yield from self._in_steps(None, np.zeros_like(self._values))
-        yield self._from_nothing()
+        if not is_near:
+            yield self._from_nothing()
 
     def _coding(self, template: Template, old: Grid | None, **changes: int) -> Coding:
         new = self._new
@@ -78,7 +83,7 @@ class Guesser:
         }
         if new.rows == 1 or new.width > SCRATCH:
             shared["column_prior"] = 0
-        return Coding(template, settings._replace(**shared | changes), old.offset if old else None)
+        return Coding(template, settings.but(shared | changes), old.offset if old else None)
 
     def _from_nothing(self) -> Guess:
         if self._new.kind.exponent_bits:
@@ -87,7 +92,11 @@ class Guesser:
             return self._in_float_units(self._coding(self._task.template, None), None)
         sample = self._values.ravel()[:: self._values.size // 1024 + 1]
         middle = round(median(sample))
-        least = np.abs(sample - middle).mean() * (0.1 + 5 / math.sqrt(sample.size))
+        least = (
+            np.add.reduce(np.abs(sample - middle))
+            / sample.size
+            * (0.1 + 5 / math.sqrt(sample.size))
+        )
         if not least < abs(middle) < 2**22:
             middle = 0
         coding = self._coding(self._task.template, None, offset=middle * 256)
@@ -98,11 +107,12 @@ class Guesser:
         ratios = _ratios(old, new)
         if ratios is not None and (ratios != 1).any():
             assert old.scales and new.scales
-            offset = round(256 * (new.zero - old.zero * float(ratios.flat[0]))) % 2**32
+            offset = _signed(round(256 * (new.zero - old.zero * float(ratios.flat[0]))) % 2**32)
             for settings, used in self._ratio_choices(old, ratios):
-                coding = self._coding(template, old, offset=_signed(offset), **settings)
+                coding = self._coding(template, old, offset=offset, **settings)
                 scaled = before * used
-                yield _with_level(coding, self._values - scaled - _signed(offset) / 256, scaled)
+                change = self._values - scaled
+                yield _with_level(coding, change - offset / 256 if offset else change, scaled)
         yield _with_level(self._coding(template, old), self._values - before, before)
 
     def _ratio_choices(self, old: Grid, ratios: Reals) -> Iterator[tuple[dict[str, int], Reals]]:
@@ -179,9 +189,17 @@ class Guesser:
 def _with_level(coding: Coding, change: Reals, scaled: Reals | None) -> Guess:
     """The level only has to suit the first row that is coded."""
     start = np.abs(change.ravel()[:256])
-    usual = float(np.minimum(start, 4 * median(start) + 2).mean())
+    usual = float(np.add.reduce(np.minimum(start, 4 * median(start) + 2))) / start.size
     level = min(max(round(math.log2(usual + 2**-7)), LOWEST_LEVEL), HIGHEST_LEVEL)
     return Guess(coding.but(level=level), change, scaled)
+
+
+def _is_near(before: Reals, after: Reals) -> bool:
+    """Whether nearly all values are far closer to their old selves than to their neighbours."""
+    stride = after.size // 1024 + 1
+    old, new = before.ravel()[::stride], after.ravel()[::stride]
+    moves, gaps = np.abs(new - old)[1:], np.abs(new[1:] - new[:-1])
+    return 4 * int(np.count_nonzero(4 * moves < gaps)) > 3 * gaps.size
 
 
 def _fitted(values: Reals, width: int) -> Reals:
@@ -220,23 +238,24 @@ def _given_ratio(ratio: float) -> dict[str, int]:
 
 def _common_ratio(values: Reals, others: Reals, share: float) -> float | None:
     """A factor, other than one if possible, that turns a good share of `others` into `values`."""
-    is_usable = (others != 0) & (values != 0)
+    is_usable = np.logical_and(others, values)
     is_moved = is_usable & (values != others)
-    if not is_moved.any():
+    ratios = values[is_moved] / others[is_moved]
+    if not ratios.size:
         return 1.0 if is_usable.any() else None
-    ratios = np.sort(values[is_moved] / others[is_moved])
-    ends = np.searchsorted(ratios, ratios + np.abs(ratios) * _CLOSE)
-    first = int(np.argmax(ends - np.arange(ratios.size)))
+    ratios.sort()
+    ends = ratios.searchsorted(ratios + np.abs(ratios) * _CLOSE)
+    first = int((ends - np.arange(ratios.size)).argmax())
     if ends[first] - first < max(share * ratios.size, 3):
         return None
     ratio = float(ratios[first : ends[first]].mean())
     return ratio if 1e-30 < abs(ratio) < 1e30 else None
 
 
-def _floats_around(value: float) -> list[float]:
+def _floats_around(value: float) -> tuple[float, ...]:
     """The nearest float32 comes last."""
-    pattern = np.array(value, np.float32).view(np.int32) + np.array([2, -2, 1, -1, 0], np.int32)
-    return [float(value) for value in pattern.view(np.float32)]
+    (pattern,) = struct.unpack("<I", struct.pack("<f", value))
+    return struct.unpack("<5f", struct.pack("<5I", *(pattern + n for n in (2, -2, 1, -1, 0))))
 
 
 def _spare_bits(grid: Grid) -> int:

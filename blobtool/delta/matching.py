@@ -1,5 +1,6 @@
 """Finds each new tensor's earlier self. Converters rename and reorder, so content counts most."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -12,15 +13,20 @@ from blobtool.model import Tensor
 _SAMPLE = 256
 _NEIGHBOURS = 32
 """Tensors of one shape that are compared on each side of the one in the same place."""
-_ALIKE = 0.5
+_ALIKE, _SAME = 0.5, 2.0
 
 
 class _Side:
     def __init__(self, blob: Blob) -> None:
         self.tensors: Sequence[Tensor] = blob.tensors
-        self.grids = [tensor_grid(blob.data, tensor) for tensor in self.tensors]
+        self.data, self._grids = blob.data, dict[int, Grid]()
         self.by_shape = _groups([(t.dtype, t.shape, t.layout, t.data.size) for t in self.tensors])
         self.by_rank = _groups([(t.dtype, len(t.shape), t.layout) for t in self.tensors])
+
+    def grid(self, index: int) -> Grid:
+        if index not in self._grids:
+            self._grids[index] = tensor_grid(self.data, self.tensors[index])
+        return self._grids[index]
 
 
 def match_tensors(old: Blob, new: Blob) -> dict[int, int]:
@@ -38,7 +44,7 @@ def match_tensors(old: Blob, new: Blob) -> dict[int, int]:
         lost = [index for index in group if likeness.get(index, 0) < _ALIKE]
         for rank, index in enumerate(lost):
             others = _around(free, rank * len(free) // len(lost), 3)
-            scores = [_overlap_likeness(olds.grids[i], news.grids[index]) for i in others]
+            scores = [_overlap_likeness(olds.grid(i), news.grid(index)) for i in others]
             if scores and (max(scores) >= _ALIKE or index not in matches):
                 matches[index] = others[int(np.argmax(scores))]
     return matches
@@ -59,18 +65,28 @@ def _match_group(
     olds: _Side, candidates: list[int], news: _Side, group: list[int]
 ) -> list[tuple[int, int, float]]:
     """Among tensors of one shape, the place decides unless the content speaks clearly."""
-    samples = np.array([_sample(olds.grids[index]) for index in candidates])
-    contents = np.array([hash(olds.grids[index].content()) for index in candidates])
+
+    @functools.cache
+    def described(position: int) -> tuple[Reals, int]:
+        grid = olds.grid(candidates[position])
+        return _sample(grid), hash(grid.content())
+
     found = []
     for rank, index in enumerate(group):
         place = min(rank, len(candidates) - 1)
+        stored = news.tensors[index].data.of(news.data)
+        if olds.data.startswith(stored, olds.tensors[candidates[place]].data.offset):
+            found.append((index, candidates[place], _SAME))
+            continue
         first = max(place - _NEIGHBOURS, 0)
-        others = np.arange(first, min(first + 2 * _NEIGHBOURS + 1, len(candidates)))
-        scores = samples[others] @ _sample(news.grids[index])
-        scores[contents[others] == hash(news.grids[index].content())] = 2
-        favour = (others == place) * (0.02 if scores.max() > 0.9 else 0.4)
-        best = int(np.argmax(scores + favour))
-        found.append((index, candidates[others[best]], float(scores[best])))
+        others = range(first, min(first + 2 * _NEIGHBOURS + 1, len(candidates)))
+        grid = news.grid(index)
+        sample, content = _sample(grid), hash(grid.content())
+        scores = [_SAME if h == content else float(s @ sample) for s, h in map(described, others)]
+        favoured = list(scores)
+        favoured[place - first] += 0.02 if max(scores) > 0.9 else 0.4
+        best = favoured.index(max(favoured))
+        found.append((index, candidates[first + best], scores[best]))
     return found
 
 

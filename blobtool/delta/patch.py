@@ -43,7 +43,7 @@ def sealed(old: Blob | None, new: Blob, body: "Body") -> bytes:
     base = (old.sha256, len(old.data), old.options.to_bytes()) if old else None
     result = new.sha256, len(new.data)
     patch = write_header(body.profile, len(body.data), result, base) + body.data
-    if _codec.decode(old.data if old else b"", patch) != new.data:
+    if not _codec.verify(old.data if old else b"", patch, new.data):
         raise PatchError(
             "the patch that was made does not give the new blob, so it was dropped. "
             "This is a fault in blobtool: please report it with both files."

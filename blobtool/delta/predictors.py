@@ -10,6 +10,8 @@ from blobtool.delta.coding import CHUNK, RANK_MAX, ROWS_BACK, SCRATCH, Coding, S
 from blobtool.delta.grids import Grid
 from blobtool.delta.guesses import Guess
 
+_FEWEST = 128
+"""Changed elements below which no predictor repays its own values."""
 _LARGEST = 2.0**16
 """The decoder's sums wrap beyond this, so larger changes are not worth fitting."""
 
@@ -24,10 +26,12 @@ def with_predictors(guess: Guess, grid: Grid, behind: int) -> Coding | None:
     coding = guess.coding
     same_rows = coding.predictors.same_rows
     live = np.arange(grid.rows) if same_rows is None else np.flatnonzero(~same_rows)
-    if live.size * grid.width < 128 or grid.width < 8:
+    if live.size * grid.width < _FEWEST or grid.width < 8:
         return None
     reach = behind - CHUNK
     seen = np.clip(guess.change, -_LARGEST, _LARGEST).astype(np.float32)
+    if np.count_nonzero(np.abs(seen) > 0.5) < _FEWEST:
+        return None
     rest: regression.Matrix = seen.copy()
     settings, found = coding.settings, coding.predictors
     if guess.scaled is not None:

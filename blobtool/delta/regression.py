@@ -4,12 +4,14 @@ Training adds gradients of low rank, and neighbouring kernel positions see nearl
 Each fit counts bits as a Gaussian would, and offers nothing if it would not repay its own values.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from blobtool.delta import _codec
 from blobtool.delta.coding import CHUNK, LAG_TAPS, ROW_TAPS, ROWS_BACK, Integers
 from blobtool.delta.grids import median
 
@@ -35,7 +37,7 @@ def _column_weights(change: Matrix) -> Matrix:
 
 def _entropy(values: NDArray[np.floating]) -> float:
     """Bits for whole numbers around zero."""
-    size = float(np.abs(values).mean()) + 1e-9
+    size = float(np.abs(values).sum()) / values.size + 1e-9
     return values.size * (
         math.log2(size + math.hypot(1, size)) + size * math.log2((1 + math.hypot(1, size)) / size)
     )
@@ -64,7 +66,8 @@ def fit_lags(change: Matrix, reach: int) -> list[tuple[int, int]]:
     sample = change[:: len(change) // 96 + 1, :4096]
     sample = sample / np.sqrt(_row_variances(sample))[:, None]
     width = sample.shape[1]
-    power = np.square(np.abs(np.fft.rfft(sample, 2 * width))).sum(axis=0)
+    spectra = np.fft.rfft(sample, 2 * width)
+    power = (np.square(spectra.real) + np.square(spectra.imag)).sum(axis=0)
     products = np.fft.irfft(power)[:width]
     products[0] += 1e-3 * products[0] + 1
     # A lag has no effect in a row's first columns, which these sums already leave out.
@@ -150,12 +153,20 @@ def fit_basis(change: Matrix, most: int) -> Basis | None:
 
 def _principal_directions(even: Matrix, most: int) -> tuple[list[float], Matrix]:
     """By subspace iteration from a fixed start, which is far cheaper than a whole SVD."""
-    span = np.random.default_rng(0).standard_normal((even.shape[1], most + 4), np.float32)
-    for _ in range(3):
-        span = np.linalg.qr(even.T @ (even @ span))[0]
+    if len(even) <= most + 12:  # So few rows span all that there is.
+        span = np.linalg.qr(even.T)[0]
+    else:
+        span = _fixed_start(even.shape[1], most + 4)
+        for _ in range(3):
+            span = np.linalg.qr(even.T @ (even @ span))[0]
     projected = even @ span
     strengths, mixes = np.linalg.eigh(projected.T @ projected)
     return np.maximum(strengths[::-1][:most], 0).tolist(), (span @ mixes).T[::-1][:most]
+
+
+@functools.lru_cache(64)
+def _fixed_start(width: int, count: int) -> Matrix:
+    return np.random.default_rng(0).standard_normal((width, count), np.float32)
 
 
 def _few_digits(value: float) -> int:
@@ -167,66 +178,22 @@ def fit_taps(change: Matrix, seen: Matrix, reach: int) -> tuple[int, Integers] |
     rows, width = change.shape
     precision = min(max(round(math.log2(math.sqrt(width) / _WIDEST_STEP) + 1), 1), 6)
     weights = _column_weights(change)
-    change, seen = change * weights, seen * weights
-    taps = np.zeros((rows, ROW_TAPS, 2), np.int64)
-    saving = 0.0
+    change, seen = (np.multiply(part, weights, dtype=np.float32) for part in (change, seen))
+    energies = _row_variances(change) * np.float32(width)
+    least = _LEAST_SAVING * width
+    prices = (np.log2(np.arange(rows).clip(1, ROWS_BACK)) + 7 + least).astype(np.float32)
+    found, saving = np.zeros((rows, ROW_TAPS, 2), np.float32), 0.0
     for start in range(0, rows, 128):
-        end, first = min(start + 128, rows), max(start - reach, 0)
-        back = np.arange(start, end)[:, None] - np.arange(first, end)
-        is_allowed = (back > 0) & (back <= min(reach, ROWS_BACK))
-        price = np.log2(np.clip(np.arange(start, end), 1, ROWS_BACK)) + 7
-        chosen, fitted, saved = _select_rows(change[start:end], seen[first:end], is_allowed, price)
-        taps[start:end, :, 0] = np.where(chosen >= 0, np.take_along_axis(back, chosen, 1), 0)
-        taps[start:end, :, 1] = np.rint(np.clip(fitted, -64, 64) * 2**precision)
-        saving += saved
-    return (precision, taps) if saving > 16 + rows / 2 + _LEAST_SAVING * change.size else None
-
-
-def _select_rows(
-    targets: Matrix, others: Matrix, is_allowed: NDArray[np.bool_], price: NDArray[np.float64]
-) -> tuple[Integers, Matrix, float]:
-    """Orthogonal least squares for all targets at once: rows (-1: none), weights, bits saved."""
-    count, width = targets.shape
-    gram = others @ others.T + np.float32(1e-3) * np.eye(len(others), dtype=np.float32)
-    overlap = (targets @ others.T) * is_allowed
-    products = overlap.copy()
-    room = np.tile(gram.diagonal(), (count, 1))
-    least_room = 1e-3 * gram.diagonal()
-    left = _row_variances(targets) * width
-    chosen = np.full((count, ROW_TAPS), -1)
-    live, saved = np.arange(count), 0.0
-    axes: list[Matrix] = []
-    for turn in range(ROW_TAPS):
-        gains = np.square(overlap) / np.maximum(room, least_room)
-        best = gains.argmax(axis=1)
-        after = np.maximum(left - gains.max(axis=1), _FLOOR * width)
-        savings = width / 2 * np.log2(left / after) - price[live]
-        keep = np.flatnonzero(savings > _LEAST_SAVING * width)
-        if not keep.size:
-            break
-        saved += float(savings[keep].sum())
-        live, best, left, overlap, room = (
-            live[keep],
-            best[keep],
-            after[keep],
-            overlap[keep],
-            room[keep],
+        block, others = slice(start, start + 128), seen[max(start - reach, 0) : start + 128]
+        parts = others @ others.T, change[block] @ others.T, energies[block], prices[block]
+        gram, products, energy, price = (part.data for part in parts)
+        saving += _codec.choose_taps(
+            gram, products, energy, price, width, reach, _FLOOR * width, found[block].data
         )
-        axes = [axis[keep] for axis in axes]
-        chosen[live, turn] = best
-        at = np.arange(len(live)), best
-        length = np.sqrt(np.maximum(room[at], least_room[best]))[:, None]
-        axis = (gram[best] - sum(axis * axis[at][:, None] for axis in axes)) / length
-        overlap = (overlap - axis * (overlap[at][:, None] / length)) * is_allowed[live]
-        room = room - np.square(axis)
-        axes.append(axis)
-    is_used = chosen >= 0
-    system = gram[chosen[:, :, None], chosen[:, None, :]] * (
-        is_used[:, :, None] & is_used[:, None, :]
-    )
-    system = system.astype(np.float64) * (1 + 1e-3 * np.eye(ROW_TAPS)) + 1e-6 * np.eye(ROW_TAPS)
-    wanted = np.take_along_axis(products, chosen, 1) * is_used
-    return chosen, np.linalg.solve(system, wanted[:, :, None])[:, :, 0].astype(np.float32), saved
+    if saving + least * np.count_nonzero(found[:, :, 0]) <= 16 + rows / 2 + least * rows:
+        return None
+    found[:, :, 1] = np.rint(np.nan_to_num(found[:, :, 1]).clip(-64, 64) * 2**precision)
+    return precision, found.astype(np.int64)
 
 
 def tapped(seen: Matrix, precision: int, taps: Integers) -> Matrix:

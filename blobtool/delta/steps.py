@@ -3,6 +3,7 @@
 `fit` makes such tensors, and `diff` finds the step again from the two blobs alone.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobtool.delta import _codec
-from blobtool.delta.grids import Grid, Kind, Reals
+from blobtool.delta.grids import Grid, Kind, Reals, median
 
 MOST_STEPS = 1 << 20
 _MANTISSAS = (7, 6, 5, 4)
@@ -57,15 +58,28 @@ def find_step(old: Grid | None, new: Grid, change: Reals) -> tuple[Step, NDArray
     sizes = np.abs(change.ravel()[moved])
     smallest, largest = float(sizes.min()), float(sizes.max())
     sample = moved[:: moved.size // _SAMPLE + 1]
-    for step in steps_from(2 * smallest):
-        if step.size * _FINEST < smallest or step.size * MOST_STEPS < largest:
-            break
+    least = max(smallest / _FINEST, largest / MOST_STEPS)
+    steps = list(itertools.takewhile(lambda step: step.size >= least, steps_from(2 * smallest)))
+    for step in _plausible(steps, change.ravel()[sample], after[sample], new.kind):
         picked = before[sample], after[sample], change.ravel()[sample]
         if _counts(*picked, step, new.kind) is not None:
             counts = _counts(before, after, change.ravel(), step, new.kind)
             if counts is not None:
                 return step, counts.reshape(change.shape)
     return None
+
+
+def _plausible(steps: list[Step], change: Reals, after: NDArray[Any], kind: Kind) -> list[Step]:
+    """Those of which each change is a multiple, but for the rounding of the new value.
+
+    A step far finer than that rounding would save nothing.
+    """
+    fraction_bits = kind.bits - 1 - kind.exponent_bits
+    exponents = np.maximum(after >> fraction_bits & (1 << kind.exponent_bits) - 1, 1)
+    spacing = np.ldexp(1.0, exponents + 1 - (1 << kind.exponent_bits - 1) - fraction_bits)
+    sizes = np.array([step.size for step in steps])[:, None]
+    fits = (np.abs(change - np.rint(change / sizes) * sizes) <= spacing).all(axis=1)
+    return list(itertools.compress(steps, fits & (4 * sizes[:, 0] >= median(spacing))))
 
 
 def _counts(

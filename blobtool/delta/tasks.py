@@ -14,7 +14,7 @@ _BAND = 1 << 19
 """Elements in one operation, which bounds the planner's memory."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Task:
     new: Grid
     old: Grid | None
@@ -29,9 +29,13 @@ class Task:
     """Given where there is nothing left to choose."""
 
     @property
+    def is_opaque(self) -> bool:
+        """Bytes of unknown structure, whose start says little about the rest."""
+        return self.template == Template.WEIGHTS and self.new.rows == 1
+
+    @property
     def is_unchanged(self) -> bool:
-        """Comparing two memoryviews would go element by element."""
-        return self.old is not None and bytes(self.old.content()) == bytes(self.new.content())
+        return self.old is not None and self.old.has_content_of(self.new)
 
 
 def tensor_tasks(old: Blob | None, new: Blob, matches: dict[int, int]) -> list[Task]:
@@ -56,7 +60,7 @@ def tensor_tasks(old: Blob | None, new: Blob, matches: dict[int, int]) -> list[T
     for rank, index in enumerate(in_graph_order):
         near = [task for others in vectors[max(rank - 2, 0) : rank + 3] for task in others]
         for task in vectors[rank]:
-            tasks += split(_with_relatives(replace(task, owner=index), near))
+            tasks += split(_with_relatives(task, index, near))
     return list(_apart(sorted(tasks, key=lambda task: task.new.offset)))
 
 
@@ -65,17 +69,12 @@ def _looks_like_scales(grid: Grid) -> bool:
     return grid.kind == KINDS["float32"] and grid.rows == 1 and bool((grid.stored() > 0).all())
 
 
-def _with_relatives(task: Task, near: list[Task]) -> Task:
+def _with_relatives(task: Task, owner: int, near: list[Task]) -> Task:
     near = [other for other in near if other.new.width == task.new.width]
-    return replace(
-        task,
-        relatives=[other.new for other in near if other.new.end <= task.new.offset],
-        old_relatives=[
-            other.old
-            for other in near
-            if other.old and other.new.offset > task.new.offset and other.is_unchanged
-        ],
-    )
+    earlier = [other.new for other in near if other.new.end <= task.new.offset]
+    later = [other for other in near if other.new.offset > task.new.offset]
+    unchanged = [other.old for other in later if other.old and other.is_unchanged]
+    return Task(task.new, task.old, task.template, owner, earlier, unchanged)
 
 
 def _vectors(data: bytes, tensor: Tensor, base: bytes, old: Tensor | None) -> list[Task]:
@@ -115,6 +114,9 @@ def split(task: Task) -> Iterator[Task]:
         old = None
     if new.width > _BAND or (old and old.width > 2 * _BAND):
         yield from _split_long_row(task, old)
+        return
+    if old and old.rows == new.rows and max(old.count, new.count) <= _BAND:
+        yield task
         return
     shared = min(new.rows, old.rows) if old else 0
     most = _BAND // max(new.width, old.width if old else 0, 1) or 1

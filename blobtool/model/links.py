@@ -10,7 +10,7 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, starmap
 from operator import add, itemgetter
 from typing import NamedTuple
 
@@ -46,6 +46,12 @@ class Survey:
     """All else that is understood, apart from the data of buffers."""
     doubtful: list[Run] = field(default_factory=list)
     """What fields of a newer schema would reach across, if they should be offsets."""
+
+    @property
+    def end(self) -> int:
+        """Where the last value or link ends."""
+        link_ends = (source + encoding.layout.size for source, _, encoding in self.links)
+        return max(max(starmap(add, self.values)), max(link_ends))
 
     @property
     def occupied(self) -> list[Run]:

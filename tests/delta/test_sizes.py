@@ -60,6 +60,12 @@ def test_sizes_keep_their_lead(group):
     assert geometric_mean(xz[name] / size["full"] for name, size in ours.items()) > 1
 
 
+@pytest.mark.parametrize(("name", "most"), [("kws-int8-full", 10338), ("field-resnet-int8", 2627)])
+def test_raw_patches_do_not_grow(name, most):
+    (pair,) = (pair for pair in pairs() if pair.name == name)
+    assert len(diff(*pair.blobs(raw=True))) <= most * 1.005
+
+
 if __name__ == "__main__":
     lines = [f" {json.dumps(pair.name)}: {json.dumps(sizes(pair))}" for pair in pairs()]
     RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -27,11 +27,11 @@ def encode_part(encoder: Encoder, part: Part) -> None:
     bits, best = math.inf, None
     scripts = record_scripts if part.is_records else stream_scripts
     for script in () if part.is_fast else scripts(encoder, part):
-        if (tried := encoder.try_npu(script)) < bits:
+        if (tried := encoder.try_npu(script, bits)) < bits:
             bits, best = tried, script
         if bits < _POOR * new.size:
             break
-    if best and (bits < _POOR * new.size or bits < encoder.try_bytes(new.end)):
+    if best and (bits < _POOR * new.size or bits < encoder.try_bytes(new.end, bits)):
         encoder.put_npu(best)
     else:
         _encode_as_bytes(encoder, new, old)

@@ -49,6 +49,8 @@ static void shift_out(encoder *self)
 {
     if (self->body) {
         put_byte(self, (uint8_t)(self->low >> 24), (int)(self->low >> 32));
+    } else if (self->size >= self->capacity) {
+        self->fault = "the trial is past its limit";
     }
     self->size++;
     self->low = (self->low & (TOP - 1)) << 8;

@@ -24,7 +24,7 @@ typedef struct {
     pair files;
     plan plan;
     uint64_t low;
-    uint8_t *body; /* NULL in a trial, which only counts */
+    uint8_t *body; /* NULL in a trial, which only counts, and gives up at `capacity` */
     size_t size, capacity;
     const char *fault;
     double *marks, *marks_end; /* ascending offsets; each becomes the bits spent up to there */

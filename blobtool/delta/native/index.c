@@ -2,24 +2,25 @@
 
 #include <stdlib.h>
 
-static uint32_t hash_of(const byte_index *index, const uint8_t *key)
+static inline uint32_t hash_of(const uint8_t *key, uint32_t key_size, uint32_t bits)
 {
-    uint64_t hash = 0;
-    uint32_t at;
-    for (at = 0; at < index->key_size; at += 4) {
-        hash = (hash + little_word(key + at)) * 0x9E3779B97F4A7C15ull;
-        hash ^= hash >> 29;
+    uint64_t hash = little_word(key);
+    if (key_size > 4) {
+        hash = (hash | (uint64_t)little_word(key + 4) << 32) * 0xD6E8FEB86659FD93ull;
+        hash = (hash ^ hash >> 32) + (little_word(key + 8) | (uint64_t)little_word(key + 12) << 32);
     }
-    return (uint32_t)(hash >> (64 - index->hash_bits));
+    return (uint32_t)(hash * 0x9E3779B97F4A7C15ull >> (64 - bits));
 }
 
 /* Counts each group's entries, or with `addresses`, files them. */
 static void visit(byte_index *index, const pair *files, stretch part, uint32_t *addresses)
 {
     uint64_t limit = (uint64_t)files->base_size + (part.start < files->base_size ? 0 : files->result_size);
+    uint32_t key_size = index->key_size, bits = index->hash_bits, *group_end = index->group_end;
+    const pair sides = *files;
     uint64_t at;
-    for (at = part.start; at < part.end && at + index->key_size <= limit; at += part.stride) {
-        uint32_t slot = index->group_end[hash_of(index, bytes_at(files, (uint32_t)at))]++;
+    for (at = part.start; at < part.end && at + key_size <= limit; at += part.stride) {
+        uint32_t slot = group_end[hash_of(bytes_at(&sides, (uint32_t)at), key_size, bits)]++;
         if (addresses) {
             addresses[slot] = (uint32_t)at;
         }
@@ -66,7 +67,7 @@ void index_free(byte_index *index)
 
 address_list index_find(const byte_index *index, const uint8_t *key)
 {
-    uint32_t hash = hash_of(index, key);
+    uint32_t hash = hash_of(key, index->key_size, index->hash_bits);
     address_list list;
     list.first = index->addresses + (hash ? index->group_end[hash - 1] : 0);
     list.end = index->addresses + index->group_end[hash];

@@ -6,6 +6,7 @@
 
 #include "parser.h"
 #include "prices.h"
+#include "taps.h"
 
 typedef struct {
     encoder encoder;
@@ -64,41 +65,56 @@ static PyObject *start(PyObject *module, PyObject *arguments)
     return PyCapsule_New(self, NULL, capsule_free);
 }
 
+/* Gives the bits spent, and releases both buffers. */
+static double follow(parser *bytes, encoder *to, Py_buffer *script, Py_buffer *steps, uint32_t end)
+{
+    const uint32_t *values = script->buf;
+    double before = encoder_bits(to);
+    Py_BEGIN_ALLOW_THREADS
+    encoder_run(to, (plan){values, values + script->len / 4, steps->buf, (size_t)steps->len / 4});
+    parser_encode(bytes, to, end < to->files.result_size ? end : to->files.result_size);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(script);
+    PyBuffer_Release(steps);
+    return encoder_bits(to) - before;
+}
+
 static PyObject *encode(PyObject *module, PyObject *arguments)
 {
     session *self;
     Py_buffer script, steps;
     unsigned int end;
-    int is_trial;
-    encoder copy, *to;
-    double before;
+    double bits;
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O&y*y*Ip", to_session, &self, &script, &steps, &end,
-                          &is_trial)) {
+    if (!PyArg_ParseTuple(arguments, "O&y*y*I", to_session, &self, &script, &steps, &end)) {
         return NULL;
     }
-    to = &self->encoder;
-    if (is_trial) {
-        copy = *to;
-        copy.body = NULL;
-        copy.marks = copy.marks_end;
-        to = &copy;
+    bits = follow(self->parser, &self->encoder, &script, &steps, end);
+    if (self->encoder.fault) {
+        return PyErr_Format(PyExc_RuntimeError, "%s at byte %u", self->encoder.fault,
+                            self->encoder.state.made);
     }
-    before = encoder_bits(to);
-    Py_BEGIN_ALLOW_THREADS
-    const uint32_t *values = script.buf;
-    encoder_run(to, (plan){values, values + script.len / 4, steps.buf, (size_t)steps.len / 4});
-    parser_encode(self->parser, to, end < to->files.result_size ? end : to->files.result_size);
-    Py_END_ALLOW_THREADS
-    PyBuffer_Release(&script);
-    PyBuffer_Release(&steps);
-    if (to->fault && is_trial) {
-        return PyFloat_FromDouble(Py_HUGE_VAL);
+    return PyFloat_FromDouble(bits);
+}
+
+static PyObject *trial(PyObject *module, PyObject *arguments)
+{
+    session *self;
+    Py_buffer script, steps;
+    unsigned int end;
+    double limit, bits;
+    encoder copy;
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "O&y*y*Id", to_session, &self, &script, &steps, &end,
+                          &limit)) {
+        return NULL;
     }
-    if (to->fault) {
-        return PyErr_Format(PyExc_RuntimeError, "%s at byte %u", to->fault, to->state.made);
-    }
-    return PyFloat_FromDouble(encoder_bits(to) - before);
+    copy = self->encoder;
+    copy.body = NULL;
+    copy.marks = copy.marks_end;
+    copy.capacity = limit < UINT32_MAX ? copy.size + (size_t)(limit / 8) + 2 : SIZE_MAX;
+    bits = follow(self->parser, &copy, &script, &steps, end);
+    return PyFloat_FromDouble(copy.fault ? Py_HUGE_VAL : bits);
 }
 
 static PyObject *memory(PyObject *module, PyObject *capsule)
@@ -161,6 +177,35 @@ static PyObject *add_steps_in_place(PyObject *module, PyObject *arguments)
     PyBuffer_Release(&values);
     PyBuffer_Release(&counts);
     Py_RETURN_NONE;
+}
+
+static PyObject *choose_taps_for_rows(PyObject *module, PyObject *arguments)
+{
+    Py_buffer gram, products, energies, prices, taps;
+    unsigned int width, reach;
+    double floor, saved = 0;
+    uint32_t count, others, row;
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "y*y*y*y*IIdw*", &gram, &products, &energies, &prices, &width,
+                          &reach, &floor, &taps)) {
+        return NULL;
+    }
+    count = (uint32_t)(energies.len / 4);
+    others = (uint32_t)(products.len / energies.len);
+    reach = reach < TAPS_REACH ? reach : TAPS_REACH;
+    for (row = 0; row < count; row++) {
+        uint32_t end = others - count + row, first = end > reach ? end - reach : 0;
+        tap_candidates rows = {(float *)gram.buf + first * others + first,
+                               (float *)products.buf + row * others + first, end - first, others};
+        saved += choose_taps(rows, width, ((float *)energies.buf)[row], floor,
+                             ((float *)prices.buf)[row], (float *)taps.buf + 2 * BP_ROW_TAPS * row);
+    }
+    PyBuffer_Release(&gram);
+    PyBuffer_Release(&products);
+    PyBuffer_Release(&energies);
+    PyBuffer_Release(&prices);
+    PyBuffer_Release(&taps);
+    return PyFloat_FromDouble(saved);
 }
 
 static PyObject *words_as_bytes(const word_list *list)
@@ -250,16 +295,63 @@ static PyObject *decode(PyObject *module, PyObject *arguments)
     return result;
 }
 
+/* Compares a piece at a time, so that the result need not be in memory twice. */
+static int makes_result(pair *files, const blob_patch_header *header, const uint8_t *body)
+{
+    blob_patch decoder;
+    blob_patch_io io = {pair_read_base, pair_read_result, files};
+    blob_patch_buffers buffers = {body, header->body_size, NULL, 0};
+    blob_patch_status status;
+    uint8_t piece[16384];
+    blob_patch_init(&decoder, header);
+    do {
+        const uint8_t *wanted = files->result + blob_patch_made(&decoder);
+        buffers.out = piece;
+        buffers.out_size = sizeof piece;
+        status = blob_patch_run(&decoder, &io, &buffers);
+        if (memcmp(piece, wanted, sizeof piece - buffers.out_size)) {
+            return 0;
+        }
+    } while (status == BLOB_PATCH_OUTPUT_FULL || status == BLOB_PATCH_PAUSED);
+    return status == BLOB_PATCH_DONE;
+}
+
+static PyObject *verify(PyObject *module, PyObject *arguments)
+{
+    const char *base, *patch, *result;
+    Py_ssize_t base_size, patch_size, result_size;
+    blob_patch_header header;
+    int is_right;
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "y#y#y#", &base, &base_size, &patch, &patch_size, &result,
+                          &result_size)) {
+        return NULL;
+    }
+    if (blob_patch_read_header(&header, (const uint8_t *)patch, (uint32_t)patch_size) ||
+        header.base_size != (size_t)base_size || header.result_size != (size_t)result_size ||
+        (size_t)header.header_size + header.body_size != (size_t)patch_size) {
+        Py_RETURN_FALSE;
+    }
+    Py_BEGIN_ALLOW_THREADS
+    pair files = {(const uint8_t *)base, (const uint8_t *)result, 0, 0};
+    is_right = makes_result(&files, &header, (const uint8_t *)patch + header.header_size);
+    Py_END_ALLOW_THREADS
+    return PyBool_FromLong(is_right);
+}
+
 static PyMethodDef methods[] = {
     {"start", start, METH_VARARGS, NULL},
     {"encode", encode, METH_VARARGS, NULL},
+    {"trial", trial, METH_VARARGS, NULL},
     {"memory", memory, METH_O, NULL},
     {"find", find, METH_VARARGS, NULL},
     {"finish", finish, METH_O, NULL},
     {"add_steps", add_steps_in_place, METH_VARARGS, NULL},
+    {"choose_taps", choose_taps_for_rows, METH_VARARGS, NULL},
     {"read_stream", read_stream, METH_VARARGS, NULL},
     {"read_header", read_header, METH_VARARGS, NULL},
     {"decode", decode, METH_VARARGS, NULL},
+    {"verify", verify, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -19,6 +19,8 @@
 
 #ifndef KNOWN
 #define KNOWN(value) (0 * (uint32_t)sizeof(value))
+#endif
+#ifndef SHARED /* the host compiles all the files as one, so that calls between them are inlined */
 #define SHARED
 #endif
 
