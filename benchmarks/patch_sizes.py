@@ -6,6 +6,7 @@ usage: python -m benchmarks.patch_sizes [PAIRS_FOLDER] [--chart FILE]
 import argparse
 import lzma
 import sys
+import time
 import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -38,11 +39,11 @@ class Sizes:
 
 
 def seconds(job: Callable[[], object]) -> float:
-    return min(timeit.repeat(job, "gc.enable()", number=1, repeat=3))
+    return min(timeit.repeat(job, "gc.enable()", time.process_time, number=1, repeat=3))
 
 
 def measure(pair: Pair) -> Sizes:
-    """Times are the best of three. That of `diff` includes applying the patch."""
+    """Times are CPU time, and the best of three. That of `diff` includes applying the patch."""
     files = pair.old.read_bytes(), pair.new.read_bytes()
     peers = {peer.name: len(peer.make(*files)) for peer in PEERS}
     old, new = pair.blobs()
