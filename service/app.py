@@ -16,6 +16,7 @@ from service.api.routes import (
     devices,
     garbage,
     health,
+    models,
     releases,
     rollouts,
     tokens,
@@ -32,7 +33,7 @@ from service.jobs.loops import Loop, attempt
 from service.jobs.worker import Worker
 
 _RESOURCES = (
-    updates, versions, deltas, releases, garbage, devices, rollouts,
+    updates, models, versions, deltas, releases, garbage, devices, rollouts,
     trained, binary, tokens, audit, webhooks, health,
 )  # fmt: skip
 

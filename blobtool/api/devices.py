@@ -28,6 +28,7 @@ AttemptState = Literal[
     "reverted",
     "confirmed",
 ]
+Health = Literal["failing", "silent", "blocked", "unreported", "revoked"]
 
 
 class Attempt(BaseModel):
@@ -48,6 +49,8 @@ class Attempt(BaseModel):
     full_size: int
     state: AttemptState
     error: str | None
+    counts: bool = Field(default=True, description="False once it is withdrawn or tried again.")
+    is_unable: bool = Field(default=False, description="It was refused as beyond the firmware.")
     started_at: datetime
     updated_at: datetime
 
@@ -57,6 +60,7 @@ class PartitionState(BaseModel):
     active: str | None
     trial: str | None
     pinned: str | None
+    is_pin_forced: bool = False
     blocked: str | None = Field(description="Why it is not offered the version meant for it.")
     last_attempt: Attempt | None
 
@@ -84,11 +88,19 @@ class NewDevice(Request):
     attributes: Attributes = Field(default={})
 
 
-class DeviceChange(Request):
-    """Each field that is given replaces the present value."""
-
+class DeviceLabels(Request):
     tags: Tags | None = None
     attributes: Attributes | None = None
+
+
+class DeviceChange(DeviceLabels):
+    """Each field that is given replaces the present value, unless `was` has it too."""
+
+    was: DeviceLabels | None = Field(
+        default=None,
+        description="What you read. Only what differs from it is changed, and an attribute that "
+        "somebody else has changed too is refused.",
+    )
     gateway: Name | None = Field(
         default=None, description="Move it behind the gateway of this name."
     )
@@ -108,6 +120,10 @@ class Pin(Request):
     force: bool = Field(
         default=False, description="Send it although it is known to answer wrongly."
     )
+
+
+class ModelChange(Request):
+    name: Name
 
 
 class Imported(BaseModel):
@@ -149,6 +165,8 @@ class Fleet(BaseModel):
     devices: int
     silent: int
     failing: int
+    unreported: int = Field(default=0, description="They have not said what they run.")
+    revoked: int = Field(default=0, description="These are in no other count.")
     versions: list[VersionInField]
     bytes_sent: int = Field(description="The size of all confirmed updates.")
     bytes_full: int = Field(description="The size of the blobs that those installed.")

@@ -6,7 +6,7 @@ from typing import Self
 
 from blobtool.api.access import Event, Identity
 from blobtool.api.common import Page
-from blobtool.api.devices import Fleet, Held
+from blobtool.api.devices import Fleet, Held, ModelChange
 from blobtool.api.registry import Garbage, ModelInfo
 from blobtool.client.access import Tokens, Webhooks
 from blobtool.client.connection import Connection, route
@@ -60,6 +60,14 @@ class Client:
     def models(self) -> Iterator[ModelInfo]:
         return self._connection.each(Page[ModelInfo], route("models"))
 
+    def rename_model(self, name: str, new_name: str) -> ModelInfo:
+        change = ModelChange(name=new_name)
+        return self._connection.ask(ModelInfo, "PATCH", route("models", name), change)
+
+    def remove_model(self, name: str) -> None:
+        """With all its versions. It is refused if the fleet has a use for one of them."""
+        self._connection.send("DELETE", route("models", name))
+
     def fleet(self) -> Fleet:
         return self._connection.ask(Fleet, "GET", route("fleet"))
 
@@ -67,9 +75,12 @@ class Client:
         """Let go of all that a restore has paused, and say what that was."""
         return self._connection.ask(Held, "POST", route("fleet", "resume"))
 
-    def audit(self, action: str | None = None, subject: str | None = None) -> Iterator[Event]:
+    def audit(
+        self, action: str | None = None, subject: str | None = None, search: str | None = None
+    ) -> Iterator[Event]:
         """Newest first."""
-        return self._connection.each(Page[Event], route("audit"), action=action, subject=subject)
+        wanted = {"action": action, "subject": subject, "search": search}
+        return self._connection.each(Page[Event], route("audit"), **wanted)
 
     def collect_garbage(self, *, dry_run: bool = False) -> Garbage:
         return self._connection.ask(Garbage, "POST", route("gc"), dry_run=dry_run)

@@ -29,7 +29,7 @@ class Devices:
         active: str | None = None,
         health: str | None = None,
     ) -> Iterator[Device]:
-        """By name. `active` is a version's hash, and `health` is `silent` or `failing`."""
+        """By name. `active` is a version's hash, and `health` a word such as `failing`."""
         wanted = {"search": search, "tag": tuple(tags), "active": active, "health": health}
         return self._connection.each(Page[Device], route("devices"), **wanted)
 

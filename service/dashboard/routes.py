@@ -5,39 +5,43 @@ from pathlib import Path
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from service.dashboard.frame import Screen
 from service.dashboard.pages import (
     audit,
     compare,
     device,
-    entrance,
     fleet,
     models,
     planning,
     rollouts,
+    sign_in,
     version,
 )
+from service.dashboard.serving import PageRoute
 
-_SCREENS = (
-    Screen("/", entrance.show_form, None, entrance.sign_in, None),
-    Screen("/ui/sign-out", entrance.go_home, "viewer", entrance.sign_out, "viewer"),
-    Screen("/ui/fleet", fleet.show),
-    Screen("/ui/devices/{name}", device.show, "viewer", device.change, "operator"),
-    Screen("/ui/models", models.show_all, "viewer", models.upload, "publisher", takes_file=True),
-    Screen("/ui/models/{name}", models.show, "viewer", models.upload, "publisher", takes_file=True),
-    Screen("/ui/models/{name}/compare", compare.show),
-    Screen("/ui/models/{name}/versions/{ref}", version.show, "viewer", version.change, "publisher"),
-    Screen("/ui/models/{name}/versions/{ref}/blob", version.download),
-    Screen("/ui/rollouts", rollouts.show_all),
-    Screen("/ui/rollouts/new", planning.show, "operator", planning.submit, "operator"),
-    Screen("/ui/rollouts/{id}", rollouts.show, "viewer", rollouts.act, "operator"),
-    Screen("/ui/audit", audit.show, "admin"),
-    Screen("/ui", entrance.go_home),
-    Screen("/ui/{rest:path}", entrance.not_found),
+_PAGES = (
+    PageRoute("/", sign_in.show_form, None, sign_in.sign_in, None),
+    PageRoute("/ui/sign-out", sign_in.go_home, "viewer", sign_in.sign_out, "viewer"),
+    PageRoute("/ui/fleet", fleet.show),
+    PageRoute("/ui/devices/{name}", device.show, "viewer", device.change, "operator"),
+    PageRoute("/ui/models", models.show_all, "viewer", models.upload, "publisher", takes_file=True),
+    PageRoute(
+        "/ui/models/{name}", models.show, "viewer", models.upload, "publisher", takes_file=True
+    ),
+    PageRoute("/ui/models/{name}/compare", compare.show),
+    PageRoute(
+        "/ui/models/{name}/versions/{ref}", version.show, "viewer", version.change, "publisher"
+    ),
+    PageRoute("/ui/models/{name}/versions/{ref}/blob", version.download),
+    PageRoute("/ui/rollouts", rollouts.show_all),
+    PageRoute("/ui/rollouts/new", planning.show, "operator", planning.submit, "operator"),
+    PageRoute("/ui/rollouts/{id}", rollouts.show, "viewer", rollouts.act, "operator"),
+    PageRoute("/ui/audit", audit.show, "admin"),
+    PageRoute("/ui", sign_in.go_home),
+    PageRoute("/ui/{rest:path}", sign_in.not_found),
 )
 
 
 def dashboard_routes() -> list[BaseRoute]:
     """Plain Starlette routes, so that they stay out of the API's schema."""
     files = StaticFiles(directory=Path(__file__).with_name("static"))
-    return [Mount("/ui/static", files), *(screen.route() for screen in _SCREENS)]
+    return [Mount("/ui/static", files), *(page.route() for page in _PAGES)]

@@ -7,6 +7,7 @@ from sqlalchemy import delete
 from blobtool.api.devices import DeviceChange, DeviceDetail, DeviceToken, NewDevice, Pin
 from service.audit.events import record
 from service.core.context import Transaction
+from service.core.edits import changes_in
 from service.core.errors import Conflict
 from service.fleet import pins
 from service.fleet.labels import labels_from
@@ -34,12 +35,11 @@ def add_device(tx: Transaction, wanted: NewDevice) -> DeviceDetail:
 
 def change_device(tx: Transaction, name: str, change: DeviceChange) -> DeviceDetail:
     device = _find(tx, name)
-    asked: dict[str, Any] = {"attributes": change.attributes}
-    asked["tags"] = None if change.tags is None else sorted(set(change.tags))
-    asked = {key: value for key, value in asked.items() if value is not None}
+    asked = change.model_dump(include={"tags", "attributes"}, exclude_none=True)
     if "gateway" in change.model_fields_set:
         asked["gateway"] = change.gateway
-    if changed := {key: value for key, value in asked.items() if device.row[key] != value}:
+    read = change.was.model_dump(exclude_none=True) if change.was else {}
+    if changed := changes_in(asked, read, {key: device.row[key] for key in asked}):
         was = {key: device.row[key] for key in changed}
         _relabel(device, **changed)
         record(tx, "device.changed", name, **changed, was=was)

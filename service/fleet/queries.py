@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from sqlalchemy import ColumnElement, Select, and_, func, or_, select
+from sqlalchemy import ColumnElement, Select, and_, func, select
 from sqlalchemy.orm import selectinload
 
 from blobtool.api.common import Page
@@ -21,6 +21,7 @@ from blobtool.api.rollouts import Target
 from service.core.context import Transaction
 from service.core.errors import NotFound
 from service.core.paging import Paging, page_of, view
+from service.core.search import has_word, words_of
 from service.fleet.abilities import abilities_of
 from service.fleet.attempt_views import attempts_by_id, attempts_page
 from service.fleet.catalog import Lookups, catalog_of
@@ -28,20 +29,31 @@ from service.fleet.labels import Matcher
 from service.fleet.rules.attempts import FAILED
 from service.fleet.rules.goals import why_blocked
 from service.fleet.rules.situation import ABSENT, Situation
+from service.fleet.standings import IS_LISTED, is_blocked
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
 from service.fleet.uptime import moment
 from service.registry.lookup import version_with_hash
 
 MAX_VERSIONS_SHOWN = 200
+NO_MODEL = "none"
+_DEVICES = func.count(PartitionRow.device_id.distinct())
+_BY_VERSION = (
+    select(PartitionRow.active, _DEVICES)
+    .join(DeviceRow)
+    .where(~DeviceRow.revoked, PartitionRow.position != ABSENT)
+    .group_by(PartitionRow.active)
+)
 
 
 @dataclass(frozen=True)
 class DeviceFilter:
     search: str | None = None
-    """Part of a name, tag or attribute, in any case."""
+    """Words in any case, each of which is a part of its name, a tag or an attribute."""
     tags: list[str] = field(default_factory=list)
     active: str | None = None
+    """A hash, or NO_MODEL."""
     health: str | None = None
+    pinned: str | None = None
 
 
 def no_such_device(name: str) -> NotFound:
@@ -54,18 +66,31 @@ def get_device(tx: Transaction, name: str) -> DeviceDetail:
 
 
 def list_devices(tx: Transaction, paging: Paging, wanted: DeviceFilter) -> Page[Device]:
-    query = select(DeviceRow).options(selectinload(DeviceRow.partitions))
-    matcher = Matcher.of(Target.model_construct(tags=wanted.tags))
-    query = query.where(matcher.condition(tx.context.database.is_sqlite))
-    if wanted.search:
-        texts = DeviceRow.name, DeviceRow.labels
-        query = query.where(or_(*(t.icontains(wanted.search, autoescape=True) for t in texts)))
-    if wanted.active:
-        query = query.where(DeviceRow.partitions.any(PartitionRow.active == wanted.active))
-    if wanted.health:
-        is_silent = wanted.health == "silent"
-        query = query.where(_is_silent(tx) if is_silent else DeviceRow.id.in_(_failing()))
+    return devices_page(tx, select(DeviceRow).where(matching(tx, wanted)), paging)
+
+
+def devices_page(tx: Transaction, query: Select[DeviceRow], paging: Paging) -> Page[Device]:
+    query = query.options(selectinload(DeviceRow.partitions))
     return page_of(tx, query, DeviceRow.name, paging, partial(_show, tx))
+
+
+def matching(tx: Transaction, wanted: DeviceFilter) -> ColumnElement[bool]:
+    """Counts and lists both use it, so that they agree."""
+    matcher = Matcher.of(Target.model_construct(tags=wanted.tags))
+    conditions = [matcher.condition(tx.context.database.is_sqlite)]
+    conditions += [has_word(w, DeviceRow.name, DeviceRow.labels) for w in words_of(wanted.search)]
+    if wanted.active:
+        runs = PartitionRow.active == (None if wanted.active == NO_MODEL else wanted.active)
+        conditions.append(DeviceRow.partitions.any(runs & (PartitionRow.position != ABSENT)))
+    if wanted.pinned:
+        conditions.append(DeviceRow.partitions.any(PartitionRow.pinned == wanted.pinned))
+    if wanted.health:
+        conditions.append(_has_health(tx, wanted.health))
+    return and_(*conditions)
+
+
+def devices_running(tx: Transaction, hashes: list[str]) -> dict[str | None, int]:
+    return dict(tx.session.execute(_BY_VERSION.where(PartitionRow.active.in_(hashes))).all())
 
 
 def device_history(tx: Transaction, name: str, paging: Paging) -> Page[Attempt]:
@@ -74,14 +99,17 @@ def device_history(tx: Transaction, name: str, paging: Paging) -> Page[Attempt]:
 
 
 def fleet_summary(tx: Transaction) -> Fleet:
-    counts = select(func.count(), func.count().filter(_is_silent(tx))).where(~DeviceRow.revoked)
-    devices, silent = tx.session.execute(counts).one()
-    failing = select(func.count()).where(~DeviceRow.revoked, DeviceRow.id.in_(_failing()))
+    kinds = "silent", "unreported", "revoked"
+    counts = select(func.count(), *(func.count().filter(_has_health(tx, kind)) for kind in kinds))
+    listed, silent, unreported, revoked = tx.session.execute(counts).one()
+    failing = select(func.count()).where(_has_health(tx, "failing"))
     sums = select(func.sum(AttemptRow.size), func.sum(AttemptRow.full_size))
     sent, full = tx.session.execute(sums.where(AttemptRow.state == "confirmed")).one()
     return Fleet(
-        devices=devices,
+        devices=listed - revoked,
         silent=silent,
+        unreported=unreported,
+        revoked=revoked,
         failing=tx.session.scalars(failing).one(),
         versions=_versions_in_field(tx),
         bytes_sent=sent or 0,
@@ -102,9 +130,7 @@ def what_is_held(tx: Transaction) -> Held:
 
 
 def _versions_in_field(tx: Transaction) -> list[VersionInField]:
-    query = select(PartitionRow.active, func.count()).join(DeviceRow)
-    query = query.where(~DeviceRow.revoked, PartitionRow.position != ABSENT)
-    query = query.group_by(PartitionRow.active).order_by(func.count().desc(), PartitionRow.active)
+    query = _BY_VERSION.order_by(_DEVICES.desc(), PartitionRow.active)
     versions = []
     for sha256, devices in tx.session.execute(query.limit(MAX_VERSIONS_SHOWN)).all():
         known = version_with_hash(tx, sha256)
@@ -120,18 +146,28 @@ def _named(tx: Transaction, name: str) -> DeviceRow:
     return device
 
 
-def _is_silent(tx: Transaction) -> ColumnElement[bool]:
-    since = tx.now - tx.context.settings.silent_seconds
-    return and_(
-        ~DeviceRow.revoked, func.coalesce(DeviceRow.last_seen, DeviceRow.created_at) < since
-    )
+def _has_health(tx: Transaction, health: str) -> ColumnElement[bool]:
+    """A revoked device has no other."""
+    match health:
+        case "revoked":
+            return and_(DeviceRow.revoked)
+        case "failing":
+            found: ColumnElement[bool] = DeviceRow.id.in_(_failing())
+        case "silent":
+            since = tx.now - tx.context.settings.silent_seconds
+            found = func.coalesce(DeviceRow.last_seen, DeviceRow.created_at) < since
+        case "blocked":
+            found = is_blocked(tx)
+        case _:
+            found = DeviceRow.firmware_id.is_(None)
+    return ~DeviceRow.revoked & found
 
 
 def _failing() -> Select[int]:
     query = select(PartitionRow.device_id).join(
         AttemptRow, AttemptRow.partition_id == PartitionRow.id
     )
-    is_last = AttemptRow.id == PartitionRow.attempt_id
+    is_last = and_(AttemptRow.id == PartitionRow.attempt_id, IS_LISTED)
     return query.where(
         is_last, AttemptRow.state.in_(FAILED), AttemptRow.retry.is_(None), AttemptRow.counts
     )

@@ -15,13 +15,14 @@ def command(
     client: "Client",
     action: Annotated[str | None, typer.Option(help="Such as rollout.halted.")] = None,
     subject: Annotated[str | None, typer.Option(help="A model, a device or a rollout.")] = None,
+    search: Annotated[str | None, typer.Option(help="Words that the event must hold.")] = None,
     limit: Limit = 50,
 ) -> Answer:
     """Show who did what in the service, newest first.
 
     Example: blobtool audit --action rollout.halted
     """
-    events, headings = client.audit(action, subject), "time, who, action, subject, detail"
+    events, headings = client.audit(action, subject, search), "time, who, action, subject, detail"
     return listing(events, headings, _row, "There is no such event.", limit)
 
 

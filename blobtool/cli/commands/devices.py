@@ -33,13 +33,14 @@ Partition = Annotated[str | None, typer.Option(help="For a device that has sever
 @remote
 def list_devices(
     client: "Client",
-    search: Annotated[str | None, typer.Argument(help="Part of a name.")] = None,
+    search: Annotated[str | None, typer.Argument(help="Parts of a name, tag or attribute.")] = None,
     tag: Tags = None,
     runs: Annotated[
         str | None, typer.Option(metavar="MODEL:VERSION", help="Or a version's whole hash.")
     ] = None,
     health: Annotated[
-        Literal["silent", "failing"] | None, typer.Option(help="Only those in this trouble.")
+        Literal["failing", "silent", "blocked", "unreported", "revoked"] | None,
+        typer.Option(help="Only those in this trouble."),
     ] = None,
     limit: Limit = 100,
 ) -> Answer:
@@ -101,7 +102,7 @@ def tag_devices(
 
     Example: blobtool devices tag door-7 door-8 --add canary --set region=eu
     """
-    from blobtool.api.devices import DeviceChange
+    from blobtool.api.devices import DeviceChange, DeviceLabels
 
     if not (add or remove or attribute or unset):
         raise typer.BadParameter("give --add, --remove, --set or --unset.")
@@ -110,7 +111,9 @@ def tag_devices(
     def change(device: "DeviceDetail") -> "DeviceDetail":
         tags = sorted({*device.tags, *values.split(add)} - {*values.split(remove)})
         kept = {key: value for key, value in device.attributes.items() if key not in dropped}
-        return client.devices.change(device.name, DeviceChange(tags=tags, attributes=kept | pairs))
+        was = DeviceLabels(tags=device.tags, attributes=device.attributes)
+        wanted = DeviceChange(tags=tags, attributes=kept | pairs, was=was)
+        return client.devices.change(device.name, wanted)
 
     def line(device: "DeviceDetail") -> str:
         labels = [*device.tags, *map("=".join, device.attributes.items())]

@@ -8,7 +8,12 @@ router = new_router("audit")
 
 @router.get("/v1/audit", openapi_extra=allow("admin"))
 def list_events(
-    call: Call, paging: Paged, action: Line | None = None, subject: Line | None = None
+    call: Call,
+    paging: Paged,
+    action: Line | None = None,
+    subject: Line | None = None,
+    search: Line | None = None,
 ) -> Page[Event]:
+    """`action` may end in `*`. Each word of `search` must be somewhere in the event."""
     with call.reading() as tx:
-        return service.list_events(tx, paging, action, subject)
+        return service.list_events(tx, paging, service.events_matching(action, subject, search))

@@ -1,4 +1,4 @@
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -12,6 +12,7 @@ from blobtool.api.devices import (
     DeviceDetail,
     DeviceToken,
     Fleet,
+    Health,
     Held,
     Imported,
     NewDevice,
@@ -46,7 +47,7 @@ def list_devices(
     tag: Annotated[list[Tag], Query(default_factory=list), Field(max_length=50)],
     search: Line | None = None,
     active: Sha256 | None = None,
-    health: Literal["silent", "failing"] | None = None,
+    health: Health | None = None,
 ) -> Page[Device]:
     with call.reading() as tx:
         return queries.list_devices(tx, paging, queries.DeviceFilter(search, tag, active, health))

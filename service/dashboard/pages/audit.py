@@ -2,11 +2,13 @@
 
 from starlette.responses import Response
 
-from service.audit.events import list_events
-from service.dashboard.visit import Visit
+from service.audit.events import events_matching, list_events
+from service.dashboard.page_request import PageRequest
 
 
-def show(visit: Visit) -> Response:
-    with visit.reading() as tx:
-        events = list_events(tx, visit.paging, visit.query("action"), visit.query("subject"))
-    return visit.render("audit", events=events)
+def show(request: PageRequest) -> Response:
+    with request.reading() as tx:
+        events = list_events(
+            tx, request.paging, events_matching(request.query("action"), request.query("subject"))
+        )
+    return request.render("audit", events=events)

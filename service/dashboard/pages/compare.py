@@ -4,35 +4,35 @@ from starlette.responses import Response
 
 from blobtool.explain.link import UART, Link
 from service.dashboard.choices import usable_versions
+from service.dashboard.page_request import PageRequest
 from service.dashboard.pages.models import devices_running
-from service.dashboard.visit import Visit
 from service.registry.comparison import compare_versions
 from service.registry.lookup import find_version
 
 
-def show(visit: Visit) -> Response:
+def show(request: PageRequest) -> Response:
     """By default, the latest version against its parent."""
-    name = visit.path("name")
-    with visit.reading() as tx:
-        new = find_version(tx, name, visit.query("new") or "latest")
-        old = find_version(tx, name, visit.query("old") or new.parent or new.sha256)
+    name = request.path("name")
+    with request.reading() as tx:
+        new = find_version(tx, name, request.query("new") or "latest")
+        old = find_version(tx, name, request.query("old") or new.parent or new.sha256)
         choices = list(dict.fromkeys([*usable_versions(tx, name).get(name, []), new, old]))
         running = devices_running(tx, [old.sha256]).get(old.sha256, 0)
-    found = None if old is new else compare_versions(visit.context, name, old.sha256, new.sha256)
-    return visit.render(
+    found = None if old is new else compare_versions(request.context, name, old.sha256, new.sha256)
+    return request.render(
         "compare",
         old=old,
         new=new,
         choices=choices,
         found=found,
         running=running,
-        link=_link(visit),
+        link=_link(request),
     )
 
 
-def _link(visit: Visit) -> Link:
+def _link(request: PageRequest) -> Link:
     try:
-        return Link.parse(visit.query("link") or UART.name)
+        return Link.parse(request.query("link") or UART.name)
     except ValueError as error:
-        visit.problem = str(error)
+        request.problem = str(error)
         return UART

@@ -7,7 +7,7 @@ from service.core.context import Transaction
 from service.core.errors import ServiceError
 from service.core.paging import Paging
 from service.dashboard.health import health_of
-from service.dashboard.visit import Visit
+from service.dashboard.page_request import PageRequest
 from service.fleet.queries import DeviceFilter, fleet_summary, list_devices
 from service.fleet.rollouts import list_rollouts
 from service.fleet.rules.phases import UNFINISHED
@@ -18,21 +18,21 @@ _ROLLOUTS_SHOWN = 4
 _BY_URGENCY = sorted(UNFINISHED, key=["halted", "awaiting_approval", "running", "paused"].index)
 
 
-def show(visit: Visit) -> Response:
+def show(request: PageRequest) -> Response:
     """Searching and paging ask for the list alone, and so do not wait for the fleet's count."""
-    wanted = _filter(visit)
-    with visit.reading() as tx:
-        devices = list_devices(tx, visit.paging, wanted)
-        is_list_only = visit.request.headers.get("x-part") == "devices"
+    wanted = _filter(request)
+    with request.reading() as tx:
+        devices = list_devices(tx, request.paging, wanted)
+        is_list_only = request.http.headers.get("x-part") == "devices"
         overview = {} if is_list_only else _overview(tx, fleet_summary(tx))
-    since = tx.now - visit.context.settings.silent_seconds
+    since = tx.now - request.context.settings.silent_seconds
     rows = [(device, health_of(device, since)) for device in devices.items]
     page = "fleet_devices" if is_list_only else "fleet"
-    return visit.render(page, rows=rows, after=devices.next, wanted=wanted, **overview)
+    return request.render(page, rows=rows, after=devices.next, wanted=wanted, **overview)
 
 
-def _filter(visit: Visit) -> DeviceFilter:
-    search, tag, active, health = map(visit.query, ("search", "tag", "active", "health"))
+def _filter(request: PageRequest) -> DeviceFilter:
+    search, tag, active, health = map(request.query, ("search", "tag", "active", "health"))
     if health not in ("", "failing", "silent"):
         raise ServiceError("the list can be narrowed to failing or silent devices. Choose one.")
     return DeviceFilter(search[:_LONGEST_SEARCH], [tag] if tag else [], active, health)

@@ -8,9 +8,9 @@ from blobtool.api.common import Metrics, Name, Request, Text
 from blobtool.api.registry import Version
 from service.core.context import Transaction
 from service.core.errors import ServiceError, TooLarge
+from service.dashboard.page_request import PageRequest
 from service.dashboard.pictures.family import lay_out
 from service.dashboard.plan_form import typed_pairs
-from service.dashboard.visit import Visit
 from service.fleet.tables import DeviceRow, PartitionRow
 from service.registry import intake
 from service.registry import versions as service
@@ -28,23 +28,23 @@ class _Upload(Request):
     metrics: Metrics
 
 
-def show_all(visit: Visit) -> Response:
-    with visit.reading() as tx:
-        models = service.list_models(tx, visit.paging)
+def show_all(request: PageRequest) -> Response:
+    with request.reading() as tx:
+        models = service.list_models(tx, request.paging)
         latest = {model.name: latest_version(tx, model.name) for model in models.items}
-    return visit.render("models", models=models, latest=latest)
+    return request.render("models", models=models, latest=latest)
 
 
-def show(visit: Visit) -> Response:
-    name = visit.path("name")
-    with visit.reading() as tx:
+def show(request: PageRequest) -> Response:
+    name = request.path("name")
+    with request.reading() as tx:
         model = service.get_model(tx, name)
-        versions = service.list_versions(tx, name, visit.paging)
+        versions = service.list_versions(tx, name, request.paging)
         parents = _parents(tx, name, versions.items)
         running = devices_running(tx, [version.sha256 for version in versions.items])
     tree = lay_out((v.sha256, v.parent if v.sha256 in parents else None) for v in versions.items)
     metrics = dict.fromkeys(key for version in versions.items for key in version.metrics)
-    return visit.render(
+    return request.render(
         "model",
         model=model,
         versions=versions,
@@ -55,29 +55,31 @@ def show(visit: Visit) -> Response:
     )
 
 
-def upload(visit: Visit) -> Response:
+def upload(request: PageRequest) -> Response:
     wanted = _Upload(
-        model=visit.path("name") or visit.typed("model"),
-        label=visit.typed("label") or None,
-        parent=visit.typed("parent") or None,
-        notes=visit.typed("notes"),
-        metrics=typed_metrics(visit),
+        model=request.path("name") or request.typed("model"),
+        label=request.typed("label") or None,
+        parent=request.typed("parent") or None,
+        notes=request.typed("notes"),
+        metrics=typed_metrics(request),
     )
-    context, limit = visit.context, visit.context.settings.max_upload_bytes
-    if visit.file is None or not visit.file.size:
+    context, limit = request.context, request.context.settings.max_upload_bytes
+    if request.file is None or not request.file.size:
         raise ServiceError("there is no file, or it is empty. Choose a model or a blob.")
-    if visit.file.size > limit:
+    if request.file.size > limit:
         raise TooLarge(f"the file is over the limit of {limit:,} bytes. Choose a smaller one.")
     about = intake.Description(wanted.model, wanted.label, wanted.notes, wanted.metrics)
     with context.heavy:
-        data = visit.file.file.read()
-        added = intake.upload_version(context, visit.principal.actor, data, about, wanted.parent)
+        data = request.file.file.read()
+        added = intake.upload_version(context, request.principal.actor, data, about, wanted.parent)
     done = "upload" if added.is_new else "known"
-    return visit.redirect("models", wanted.model, "versions", added.version.number, done=done)
+    return request.redirect("models", wanted.model, "versions", added.version.number, done=done)
 
 
-def typed_metrics(visit: Visit) -> dict[str, float]:
-    return {name: values.number(text) for name, text in typed_pairs(visit.typed("metrics")).items()}
+def typed_metrics(request: PageRequest) -> dict[str, float]:
+    return {
+        name: values.number(text) for name, text in typed_pairs(request.typed("metrics")).items()
+    }
 
 
 def devices_running(tx: Transaction, hashes: list[str]) -> dict[str | None, int]:

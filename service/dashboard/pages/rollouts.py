@@ -10,8 +10,8 @@ from blobtool.api.rollouts import RollBack, Rollout
 from service.core.context import Transaction
 from service.core.errors import Conflict, NotFound
 from service.dashboard.choices import usable_versions
+from service.dashboard.page_request import PageRequest
 from service.dashboard.pictures.phases import stages_of
-from service.dashboard.visit import Visit
 from service.fleet import rollouts as service
 from service.fleet.rules.attempts import FAILED
 from service.fleet.tables import AttemptRow
@@ -20,21 +20,21 @@ _ACTIONS = "approve", "resume", "pause", "retry", "roll-back", "abort"
 _CAUSES_SHOWN = 5
 
 
-def show_all(visit: Visit) -> Response:
-    with visit.reading() as tx:
-        rollouts = service.list_rollouts(tx, visit.paging, visit.query("state"))
+def show_all(request: PageRequest) -> Response:
+    with request.reading() as tx:
+        rollouts = service.list_rollouts(tx, request.paging, request.query("state"))
         can_start = bool(rollouts.items or usable_versions(tx))
-    return visit.render("rollouts", rollouts=rollouts, can_start=can_start)
+    return request.render("rollouts", rollouts=rollouts, can_start=can_start)
 
 
-def show(visit: Visit) -> Response:
-    with visit.reading() as tx:
-        rollout = _find(tx, visit)
-        attempts = service.list_attempts(tx, rollout.id, visit.paging, visit.query("state"))
+def show(request: PageRequest) -> Response:
+    with request.reading() as tx:
+        rollout = _find(tx, request)
+        attempts = service.list_attempts(tx, rollout.id, request.paging, request.query("state"))
         causes = _causes(tx, rollout)
-        is_operator = visit.principal.may("operator")
+        is_operator = request.principal.may("operator")
         choices = usable_versions(tx, rollout.plan.model) if is_operator else {}
-    return visit.render(
+    return request.render(
         "rollout",
         rollout=rollout,
         stages=stages_of(rollout),
@@ -45,23 +45,23 @@ def show(visit: Visit) -> Response:
     )
 
 
-def act(visit: Visit) -> Response:
-    action, way = visit.typed("action"), RollBack(to=visit.typed("to") or None)
-    with visit.reading() as tx:
-        rollout = _find(tx, visit)
+def act(request: PageRequest) -> Response:
+    action, way = request.typed("action"), RollBack(to=request.typed("to") or None)
+    with request.reading() as tx:
+        rollout = _find(tx, request)
     if action not in _ACTIONS:
         raise Conflict("the form names no action. Reload the page.")
     # Stopping is always safe. Going on could forgive a halt, or approve a phase, that nobody saw.
-    is_stale = visit.typed("seen") != f"{rollout.state} {rollout.phase}"
+    is_stale = request.typed("seen") != f"{rollout.state} {rollout.phase}"
     if is_stale and action in ("approve", "resume", "retry"):
         raise Conflict("the rollout has moved on since you saw it. Look again before you decide.")
     back_to = way.to if action == "roll-back" else None
-    service.act_on_rollout(visit.context, visit.principal.actor, rollout.id, action, back_to)
-    return visit.redirect("rollouts", rollout.id, done=action)
+    service.act_on_rollout(request.context, request.principal.actor, rollout.id, action, back_to)
+    return request.redirect("rollouts", rollout.id, done=action)
 
 
-def _find(tx: Transaction, visit: Visit) -> Rollout:
-    if not re.fullmatch(r"[0-9]{1,9}", number := visit.path("id")):
+def _find(tx: Transaction, request: PageRequest) -> Rollout:
+    if not re.fullmatch(r"[0-9]{1,9}", number := request.path("id")):
         raise NotFound("there is no such rollout. Check the address.")
     return service.get_rollout(tx, int(number))
 

@@ -63,7 +63,7 @@ def regions_of(blob: Blob) -> Iterator[Region]:
 
 def _parts(blob: Blob) -> Iterator[Region]:
     header = blob.header
-    if blob.options.raw:
+    if blob.in_place:
         yield Region("model", "the model, unparsed", 0, header.records.offset)
         yield Region("header", "header", len(blob.data) - SIZE, SIZE)
     else:

@@ -36,7 +36,7 @@ function morph(old, fresh) {
 // The page that came, or null. If the session has ended, a reload leads to the sign-in form.
 function pageOf(request) {
   const page = request.status === 200 ? request.response : null;
-  if (page?.querySelector(".entrance")) location.reload();
+  if (page?.querySelector(".sign-in")) location.reload();
   document.getElementById("offline").hidden = page !== null;
   return page;
 }

@@ -20,6 +20,7 @@ POLICY = [
     (r"POST /v1/enrol", {"enrolment"}),
     (r"POST /v1/gateway/devices", {"gateway"}),
     (r"\w+ /v1/(tokens|audit|webhooks|gc).*", ADMIN),
+    (r"DELETE /v1/models/[^/]+", ADMIN),
     (r"(GET|HEAD) .*", VIEWER),
     (r"\w+ /v1/(models|releases).*", PUBLISHER),
     (r"\w+ /v1/(devices|rollouts|fleet).*", OPERATOR),

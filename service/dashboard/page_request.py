@@ -25,8 +25,8 @@ NOBODY = Principal(0, "", "nobody")
 
 
 @dataclass
-class Visit:
-    request: Request
+class PageRequest:
+    http: Request
     principal: Principal = NOBODY
     form: Mapping[str, str] = field(default_factory=dict)
     file: UploadFile | None = None
@@ -35,21 +35,21 @@ class Visit:
 
     @property
     def context(self) -> Context:
-        return context_of(self.request)
+        return context_of(self.http)
 
     @property
     def secret(self) -> str:
-        return self.request.cookies.get(COOKIE, "")
+        return self.http.cookies.get(COOKIE, "")
 
     @property
     def paging(self) -> Paging:
         return Paging(PAGE_SIZE, self.query("after") or None)
 
     def path(self, name: str) -> str:
-        return str(self.request.path_params.get(name, ""))
+        return str(self.http.path_params.get(name, ""))
 
     def query(self, name: str) -> str:
-        return self.request.query_params.get(name, "").strip()
+        return self.http.query_params.get(name, "").strip()
 
     def typed(self, name: str) -> str:
         return self.form.get(name, "").strip().replace("\r\n", "\n")
@@ -63,7 +63,7 @@ class Visit:
     @property
     def root(self) -> str:
         """Every link is relative, so a proxy may serve the pages under any prefix."""
-        depth: int = self.request.scope["raw_path"].count(b"/")
+        depth: int = self.http.scope["raw_path"].count(b"/")
         return "../" * (depth - 1) or "./"
 
     def url(self, *steps: object, **query: object) -> str:
@@ -72,7 +72,7 @@ class Visit:
 
     def url_with(self, **changes: object) -> str:
         """This page with other options, from its first row unless `after` is among them."""
-        kept = {k: v for k, v in self.request.query_params.items() if k not in ("after", "done")}
+        kept = {k: v for k, v in self.http.query_params.items() if k not in ("after", "done")}
         return _query_string(kept | changes) or "?"
 
     def redirect(self, *steps: object, **query: object) -> Response:
@@ -85,7 +85,7 @@ class Visit:
                 return version_with_hash(tx, sha256)
 
         page = templates.get_template(f"{template}.html").render(
-            visit=self,
+            request=self,
             url=self.url,
             may=self.principal.may,
             now=self.context.clock(),
