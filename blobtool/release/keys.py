@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
-from blobtool.files import read_file
+from blobtool.errors import BlobtoolError
+from blobtool.files import read_file, write_file
 from blobtool.release.errors import KeyFileError
 from blobtool.release.release import KEY_ID_SIZE
 from blobtool.text import decode_text
@@ -100,6 +101,25 @@ def load_private_key(path: Path | str) -> PrivateKey:
 
 def load_public_key(path: Path | str) -> PublicKey:
     return PublicKey.parse(read_file(path, MAX_KEY_FILE_SIZE), str(path))
+
+
+def create_key_pair(name: Path) -> tuple[PublicKey, Path, Path]:
+    """Write NAME.pem, which only its owner can read, and NAME.pub. Return key and paths."""
+    if name.name in ("", "..", "-"):
+        raise KeyFileError(f"{name} cannot name a key. Give a name such as keys/factory.")
+    stem = name.with_suffix("") if name.suffix.lower() in (".pem", ".pub") else name
+    private, public = Path(f"{stem}.pem"), Path(f"{stem}.pub")
+    for path in private, public:
+        if os.path.lexists(path):
+            raise KeyFileError(f"{path} exists, and devices may trust it. Choose another name.")
+    key = PrivateKey.generate()
+    write_file(private, key.to_pem(passphrase()), private=True)
+    try:
+        write_file(public, key.public.to_pem())
+    except BlobtoolError:
+        private.unlink()
+        raise
+    return key.public, private, public
 
 
 def passphrase() -> bytes | None:

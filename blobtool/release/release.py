@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 from blobtool.release.errors import NewerReleaseError, ReleaseError
 from blobtool.release.needs import Needs, damaged, decode_text, encode_number, encode_text
+from blobtool.text import labelled
 
 Action = Literal["install", "clear", "retire-key"]
 
@@ -18,6 +19,7 @@ KEY_ID_SIZE = 8
 _MAGIC = b"BREL"
 _ACTIONS: tuple[Action, ...] = get_args(Action)
 _NAME_LIMITS = {"product": 32, "partition": 16}
+_NAMED_NEEDS = "format", "accelerator", "interface", "io", "graph", "quantization"
 _PREFIX = struct.Struct("<4sBBH")  # magic, version, algorithm, size
 _FIXED = struct.Struct("<II32s8sBBB")  # sequence, blob size, subject, key id, action, name sizes
 _NAMES_AT = _PREFIX.size + _FIXED.size
@@ -99,6 +101,25 @@ class Release:
     def to_json(self) -> dict[str, Any]:
         plain = {k: v for k, v in vars(self).items() if k not in ("signature", "_source")}
         return plain | {"needs": self.needs.to_json()}
+
+
+def describe(release: Release) -> list[str]:
+    """One line for each thing that the release states."""
+    needs = release.needs
+    rows: dict[str, object] = {
+        "action": release.action,
+        "product": release.product,
+        "partition": release.partition,
+        "sequence": str(release.sequence),
+        "signed by": release.key_id and f"key {release.key_id}",
+        "retires": release.retired_key and f"key {release.retired_key}",
+        "blob": release.sha256 and f"{release.sha256} ({release.size:,} bytes)",
+        **{name: getattr(needs, name) for name in _NAMED_NEEDS},
+        "operators": " ".join(needs.operators),
+        "arena": needs.arena and f"{needs.arena:,} bytes",
+        "unknown needs": " ".join(str(need.number) for need in needs.unknown),
+    }
+    return list(labelled(rows, indent="  "))
 
 
 def is_release(data: bytes) -> bool:

@@ -58,7 +58,7 @@ def _patch(data: bytes) -> _Report | None:
 def _release(data: bytes) -> _Report | None:
     """A release, or an update: a release and then its patch."""
     from blobtool.release import Release, is_release, release_size
-    from blobtool.release.report import describe
+    from blobtool.release.release import describe
 
     if not is_release(data):
         return None

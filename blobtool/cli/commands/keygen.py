@@ -26,7 +26,7 @@ def command(
 
 
 def _make_key_pair(output: Path, as_json: bool) -> None:
-    from blobtool.release.key_files import create_key_pair
+    from blobtool.release.keys import create_key_pair
 
     key, private, public = create_key_pair(output)
     if as_json:

@@ -67,7 +67,7 @@ def command(
     if file is None and (base or arena or accelerator):
         raise typer.BadParameter("--base, --arena and --accelerator go with FILE.")
 
-    from blobtool.release.report import describe
+    from blobtool.release.release import describe
 
     address = product, partition, sequence
     release = _install(file, base, arena, force, address) if file else _order(retire, address)

@@ -33,7 +33,7 @@ def command(
     """
     from blobtool.blob import load_blob
     from blobtool.release import Release, load_public_key, verify
-    from blobtool.release.report import describe
+    from blobtool.release.release import describe
     from blobtool.update import decrypt_update, is_encrypted, load_encryption_key, split_update
 
     data = read_file(file)
