@@ -4,16 +4,22 @@ from collections.abc import Callable, Mapping
 
 from blobtool.blob import Blob
 from blobtool.errors import BlobtoolError
+from blobtool.model.arena import arena_estimate
+from blobtool.update import Status
 
 
-def probe_test(runtime: str | None, say: Callable[[str], None]) -> Callable[[bytes], bool]:
+def probe_test(
+    runtime: str | None, say: Callable[[str], None], arena: int = 0
+) -> Callable[[bytes], bool | Status]:
     """A blob without a probe passes. `runtime` is used if this computer can have it."""
 
-    def passes(data: bytes) -> bool:
+    def passes(data: bytes) -> bool | Status:
         try:
             blob = Blob.parse(data)
         except BlobtoolError:
             return True  # The receiver installs any bytes, and there is no probe in these.
+        if runtime == "tflite-micro" and blob.model and 0 < arena < arena_estimate(blob.model):
+            return Status.ALLOCATION
         if blob.probe is None or blob.model is None:
             return True
         return _run_probe(blob, runtime, say)

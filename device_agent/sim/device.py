@@ -51,13 +51,13 @@ class SimDevice:
         self,
         spec: DeviceSpec | None = None,
         path: Path | None = None,
-        self_test: Callable[[bytes], bool] | None = None,
+        self_test: Callable[[bytes], bool | Code] | None = None,
         stop_at: Literal["pending", "trial", "confirmed"] = "confirmed",
         metrics_of: Callable[[bytes], Mapping[str, float]] | None = None,
     ) -> None:
         self.spec = spec or DeviceSpec()
         self.self_test = self_test
-        """Given a blob on trial, whether to confirm it. None confirms all."""
+        """Given a blob on trial, whether to confirm it, or why not. None confirms all."""
         self.stop_at = stop_at
         """How far the application takes a new model."""
         self.metrics_of = metrics_of
@@ -185,8 +185,10 @@ class SimDevice:
         if pending and self.stop_at != "pending":
             return self._native.activate(index) in (Code.OK, Code.BUSY)
         if trial and self.stop_at == "confirmed":
-            passed = self.self_test is None or self.self_test(self._native.model(index) or b"")
-            return self._native.end_trial(index, bool(passed)) == Code.OK
+            verdict = self.self_test is None or self.self_test(self._native.model(index) or b"")
+            if not isinstance(verdict, Code):
+                verdict = Code.OK if verdict else Code.SELF_TEST
+            return self._native.end_trial(index, verdict) == Code.OK
         return False
 
     def _note_metrics(self) -> None:

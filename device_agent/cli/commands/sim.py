@@ -174,7 +174,8 @@ def command(
     with contextlib.ExitStack() as opened:
         listener = opened.enter_context(contextlib.closing(listen_on(listen)))
         metrics_of = reporter(metrics) if metrics else None
-        device = SimDevice(spec, flash, probe_test(runtime, note), stop_at.value, metrics_of)
+        self_test = probe_test(runtime, note, spec.arena)
+        device = SimDevice(spec, flash, self_test, stop_at.value, metrics_of)
         fleet_turn = None
         if server:
             from device_agent.sim.fleet import HttpCarrier, take_turn

@@ -113,11 +113,11 @@ static PyObject *activate(device *self, PyObject *arguments) {
 
 static PyObject *end_trial(device *self, PyObject *arguments) {
     uint32_t partition;
-    int passed;
-    if (!PyArg_ParseTuple(arguments, "Ip", &partition, &passed)) return NULL;
+    blob_status reason;
+    if (!PyArg_ParseTuple(arguments, "Ii", &partition, &reason)) return NULL;
     if (!is_ready(self, partition)) return status_of(self, OFF);
-    return status_of(self, passed ? blob_confirm(&self->receiver, partition)
-                                  : blob_revert(&self->receiver, partition, BLOB_E_SELF_TEST, 0));
+    return status_of(self, reason ? blob_revert(&self->receiver, partition, reason, 0)
+                                  : blob_confirm(&self->receiver, partition));
 }
 
 static PyObject *save_local(device *self, PyObject *arguments) {

@@ -4,12 +4,16 @@ import contextlib
 
 import pytest
 
+from blobtool.blob import load_blob
 from blobtool.update import Status
 from device_agent.link import LinkError, Refused, Session
 from device_agent.link.messages import Limits
-from device_agent.sim import LineSettings, PowerCut
+from device_agent.sim import DeviceSpec, LineSettings, PowerCut, SimDevice
+from device_agent.sim.application import probe_test
 from device_agent.sim.line import Wire
 from tests.device_agent.bench_support import USB, noise, small_device, update_to
+from tests.receiver.updates import update
+from tests.support import ROOT
 
 OLD, NEW = noise(5000, 1), noise(5000, 2)
 
@@ -81,3 +85,11 @@ def test_an_exception_in_a_callback_reaches_the_caller():
     device._services.hash_update = lambda _: 1 / 0
     with pytest.raises(ZeroDivisionError):
         device.install(update_to(OLD))
+
+
+def test_a_model_that_outgrows_the_arena_is_reverted_for_that_reason():
+    blob = load_blob(ROOT / "examples/digits-int8-v1.tflite")
+    device = SimDevice(DeviceSpec("rig"), self_test=probe_test("tflite-micro", print, arena=300))
+    device.install(update(None, blob))
+    failure = Session(device.connect()).status().abilities.partitions[0].last_failure
+    assert (device.model(), failure.code) == (None, Status.ALLOCATION)
