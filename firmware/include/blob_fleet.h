@@ -51,9 +51,10 @@ typedef struct {
 
     /* The rest may be left zero. */
     const char *device_token; /* one given at the factory, instead of enrolling */
-    const char *serial_number; /* lets the service notice that the board under a name was replaced */
-    const char *attributes;   /* for choosing devices, such as "firmware=1.4\nregion=eu" */
-    uint32_t range_size;      /* the most bytes that one request downloads; 0: 32 KiB */
+    const char
+        *serial_number;     /* lets the service notice that the board under a name was replaced */
+    const char *attributes; /* for choosing devices, such as "firmware=1.4\nregion=eu" */
+    uint32_t range_size;    /* the most bytes that one request downloads; 0: 32 KiB */
     blob_fleet_metric *metrics; /* RAM for blob_fleet_measure: one for each name and partition */
     uint32_t metric_count;
 } blob_fleet_config;

@@ -53,10 +53,10 @@ static int decrypt(void *user, const uint8_t key[BLOB_SECRET_SIZE],
     PyObject *result;
     int good;
     if (PyErr_Occurred()) return -1;
-    result = PyObject_CallMethod(self->helper, "decrypt", "y#y#y#y#", key,
-                                 (Py_ssize_t)BLOB_SECRET_SIZE, nonce, (Py_ssize_t)BLOB_NONCE_SIZE,
-                                 associated, (Py_ssize_t)associated_size, bytes,
-                                 (Py_ssize_t)size + BLOB_MAC_SIZE);
+    result =
+        PyObject_CallMethod(self->helper, "decrypt", "y#y#y#y#", key, (Py_ssize_t)BLOB_SECRET_SIZE,
+                            nonce, (Py_ssize_t)BLOB_NONCE_SIZE, associated,
+                            (Py_ssize_t)associated_size, bytes, (Py_ssize_t)size + BLOB_MAC_SIZE);
     good = result && result != Py_None && PyBytes_Size(result) == (Py_ssize_t)size;
     if (good) memcpy(bytes, PyBytes_AsString(result), size);
     Py_XDECREF(result);

@@ -86,12 +86,12 @@ int device_configure(device *self, PyObject *arguments) {
     PyObject *partitions, *keys;
     uint32_t i;
     self->arguments = Py_NewRef(arguments);
-    if (!PyArg_ParseTuple(arguments, "Ow*ssO!O!z#I(zzzzI)(HHbz)", &self->helper, &self->cells, &part,
-                          &self->config.product, &PyTuple_Type, &partitions, &PyTuple_Type, &keys,
-                          &secret, &secret_size,
-                          &self->config.allow, &runtime->name, &runtime->format,
-                          &runtime->operators, &runtime->accelerator, &runtime->arena,
-                          &link->buffer_size, &link->halt_ms, &link->lockstep, &link->device_id)) {
+    if (!PyArg_ParseTuple(arguments, "Ow*ssO!O!z#I(zzzzI)(HHbz)", &self->helper, &self->cells,
+                          &part, &self->config.product, &PyTuple_Type, &partitions, &PyTuple_Type,
+                          &keys, &secret, &secret_size, &self->config.allow, &runtime->name,
+                          &runtime->format, &runtime->operators, &runtime->accelerator,
+                          &runtime->arena, &link->buffer_size, &link->halt_ms, &link->lockstep,
+                          &link->device_id)) {
         return -1;
     }
     if (secret && secret_size != BLOB_SECRET_SIZE) {

@@ -15,9 +15,9 @@
 #define OFF (-1)
 
 typedef struct {
-    PyObject_HEAD
-    PyObject *arguments; /* owns every string and key that the configuration points to */
-    PyObject *helper;    /* lends the cryptography, and takes what the link writes */
+    PyObject_HEAD PyObject
+        *arguments;   /* owns every string and key that the configuration points to */
+    PyObject *helper; /* lends the cryptography, and takes what the link writes */
     PyObject *metric_owner;
     Py_buffer cells;
     uint8_t *shadow;

@@ -10,7 +10,9 @@ static int take_bytes(device *self, const char *method, uint8_t *to, uint32_t si
     return whole ? 0 : -1;
 }
 
-static int load(void *user, uint8_t *to, uint32_t size) { return take_bytes(user, "load", to, size); }
+static int load(void *user, uint8_t *to, uint32_t size) {
+    return take_bytes(user, "load", to, size);
+}
 
 static int get_random(void *user, uint8_t *to, uint32_t size) {
     return take_bytes(user, "random", to, size);
@@ -64,7 +66,8 @@ PyObject *fleet_next(device *self, PyObject *arguments) {
         status = blob_fleet_next(&self->fleet, now_ms, &request);
     }
     if (PyErr_Occurred()) return NULL;
-    if (status != BLOB_NEED_INPUT || self->chip.off) return PyLong_FromUnsignedLong(request.wait_ms);
+    if (status != BLOB_NEED_INPUT || self->chip.off)
+        return PyLong_FromUnsignedLong(request.wait_ms);
     if (!(body = PyBytes_FromStringAndSize(NULL, request.body_size))) return NULL;
     while (at < request.body_size) { /* in pieces, as firmware would */
         at += blob_fleet_body(&self->fleet, at, (uint8_t *)PyBytes_AsString(body) + at, 200);
@@ -97,6 +100,6 @@ PyObject *fleet_measure(device *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "Isf", &partition, &name, &value) || !has_joined(self)) {
         return NULL;
     }
-    return status_of(self, self->chip.off ? BLOB_OK
-                                          : blob_fleet_measure(&self->fleet, partition, name, value));
+    return status_of(
+        self, self->chip.off ? BLOB_OK : blob_fleet_measure(&self->fleet, partition, name, value));
 }

@@ -196,15 +196,18 @@ static PyObject *geometries(PyObject *module, PyObject *unused) {
     return all;
 }
 
-#define METHOD(name, flags) {#name, (PyCFunction)name, flags, NULL}
+#define METHOD(name, flags) \
+    { #name, (PyCFunction)name, flags, NULL }
 
 static PyMethodDef methods[] = {
-    METHOD(boot, METH_NOARGS),        METHOD(receive, METH_VARARGS), METHOD(step, METH_VARARGS),
-    METHOD(feed, METH_VARARGS),       METHOD(state, METH_VARARGS),   METHOD(model, METH_VARARGS),
-    METHOD(hold, METH_VARARGS),       METHOD(activate, METH_VARARGS), METHOD(cut, METH_VARARGS),
-    METHOD(end_trial, METH_VARARGS),  METHOD(set_metrics, METH_O),   METHOD(chip, METH_NOARGS),
-    METHOD(save_local, METH_VARARGS), METHOD(fleet_join, METH_VARARGS),
-    METHOD(fleet_next, METH_VARARGS), METHOD(fleet_answer, METH_VARARGS),
+    METHOD(boot, METH_NOARGS),           METHOD(receive, METH_VARARGS),
+    METHOD(step, METH_VARARGS),          METHOD(feed, METH_VARARGS),
+    METHOD(state, METH_VARARGS),         METHOD(model, METH_VARARGS),
+    METHOD(hold, METH_VARARGS),          METHOD(activate, METH_VARARGS),
+    METHOD(cut, METH_VARARGS),           METHOD(end_trial, METH_VARARGS),
+    METHOD(set_metrics, METH_O),         METHOD(chip, METH_NOARGS),
+    METHOD(save_local, METH_VARARGS),    METHOD(fleet_join, METH_VARARGS),
+    METHOD(fleet_next, METH_VARARGS),    METHOD(fleet_answer, METH_VARARGS),
     METHOD(fleet_measure, METH_VARARGS), {NULL, NULL, 0, NULL}};
 
 static PyType_Slot slots[] = {{Py_tp_new, (void *)device_new},

@@ -9,10 +9,10 @@
 enum { PIXELS = 64, CLASSES = 10, WIDEST = 256 };
 
 /* Row 91 of examples/digits-test.npz, in sixteenths: a slanted 6, which version 1 takes for a 4. */
-static const uint8_t example[8][8] = {
-    {0, 0, 0, 1, 9, 12, 4, 0},    {0, 0, 0, 10, 16, 1, 0, 0},  {0, 0, 7, 13, 5, 0, 0, 0},
-    {0, 3, 14, 7, 1, 0, 0, 0},    {1, 7, 15, 12, 12, 9, 1, 0}, {2, 11, 15, 12, 12, 12, 4, 0},
-    {2, 15, 10, 6, 16, 10, 0, 0}, {1, 8, 15, 14, 6, 1, 0, 0}};
+static const uint8_t example[8][8] = {{0, 0, 0, 1, 9, 12, 4, 0},    {0, 0, 0, 10, 16, 1, 0, 0},
+                                      {0, 0, 7, 13, 5, 0, 0, 0},    {0, 3, 14, 7, 1, 0, 0, 0},
+                                      {1, 7, 15, 12, 12, 9, 1, 0},  {2, 11, 15, 12, 12, 12, 4, 0},
+                                      {2, 15, 10, 6, 16, 10, 0, 0}, {1, 8, 15, 14, 6, 1, 0, 0}};
 
 static float values[WIDEST]; /* the input, then each layer's output */
 

@@ -22,10 +22,13 @@ static int flash_erase(void *user, uint32_t offset, uint32_t size) {
     return 0;
 }
 
-static const blob_flash flash = {
-    .read = flash_read, .program = flash_program, .erase = flash_erase,
-    .address = BOARD_FLASH, .size = BOARD_FLASH_SIZE,
-    .write_size = BOARD_WRITE_SIZE, .sector_size = BOARD_SECTOR_SIZE};
+static const blob_flash flash = {.read = flash_read,
+                                 .program = flash_program,
+                                 .erase = flash_erase,
+                                 .address = BOARD_FLASH,
+                                 .size = BOARD_FLASH_SIZE,
+                                 .write_size = BOARD_WRITE_SIZE,
+                                 .sector_size = BOARD_SECTOR_SIZE};
 
 /* 2. Where models go, and which ones this firmware takes. */
 static const blob_partition partition = {
@@ -38,11 +41,15 @@ static blob_receiver receiver;
 static blob_partition_memory memory;
 static blob_bearssl bearssl;
 static uint32_t buffer[64];
-static const blob_config config = {
-    .product = "digits", .partitions = &partition, .memory = &memory, .partition_count = 1,
-    .crypto = &bearssl.crypto, .keys = BLOB_TRUSTED_KEYS,
-    .runtime = {.operators = "FULLY_CONNECTED SOFTMAX"},
-    .buffer = buffer, .buffer_size = sizeof buffer};
+static const blob_config config = {.product = "digits",
+                                   .partitions = &partition,
+                                   .memory = &memory,
+                                   .partition_count = 1,
+                                   .crypto = &bearssl.crypto,
+                                   .keys = BLOB_TRUSTED_KEYS,
+                                   .runtime = {.operators = "FULLY_CONNECTED SOFTMAX"},
+                                   .buffer = buffer,
+                                   .buffer_size = sizeof buffer};
 
 /* 3. The serial line. */
 static blob_link serial;
@@ -51,9 +58,11 @@ static void on_byte(uint8_t byte) { blob_link_receive(&serial, &byte, 1); }
 static void uart_write(void *user, const uint8_t *bytes, uint32_t size) {
     board_uart_write(bytes, size);
 }
-static const blob_link_config serial_config = {
-    .receiver = &receiver, .write = uart_write, .buffer = line, .buffer_size = sizeof line,
-    .lockstep = BOARD_HALTS};
+static const blob_link_config serial_config = {.receiver = &receiver,
+                                               .write = uart_write,
+                                               .buffer = line,
+                                               .buffer_size = sizeof line,
+                                               .lockstep = BOARD_HALTS};
 
 /* 4. The application. A new model starts on trial, and stays only if it passes. */
 static void run_model(void) {

@@ -49,9 +49,8 @@ __attribute__((section(".vectors"), used)) static const struct {
     uint8_t *stack;
     void (*exceptions[15])(void);
     void (*interrupts[UART_IRQ + 1])(void);
-} vectors = {stack_top,
-             {board_start, board_reset, board_reset, [14] = on_tick},
-             {[UART_IRQ] = on_uart}};
+} vectors = {
+    stack_top, {board_start, board_reset, board_reset, [14] = on_tick}, {[UART_IRQ] = on_uart}};
 
 void board_init(void (*on_byte)(uint8_t byte)) {
     receive = on_byte;

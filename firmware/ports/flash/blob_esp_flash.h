@@ -32,7 +32,8 @@ static inline int blob_esp_read(void *user, uint32_t offset, uint8_t *to, uint32
 }
 
 /* Writing and erasing keep the cache and the mapping right by themselves. */
-static inline int blob_esp_program(void *user, uint32_t offset, const uint8_t *from, uint32_t size) {
+static inline int blob_esp_program(void *user, uint32_t offset, const uint8_t *from,
+                                   uint32_t size) {
     return esp_partition_write((const esp_partition_t *)user, offset, from, size) != ESP_OK;
 }
 
@@ -60,7 +61,8 @@ static inline const char *blob_esp_map(blob_flash *flash, const esp_partition_t 
     if (esp_flash_encryption_enabled() && !row->encrypted) {
         return "flash encryption is on, so give the blob_ partitions the flag `encrypted`";
     }
-    if (esp_partition_mmap(row, 0, row->size, ESP_PARTITION_MMAP_DATA, &mapped, &handle) != ESP_OK) {
+    if (esp_partition_mmap(row, 0, row->size, ESP_PARTITION_MMAP_DATA, &mapped, &handle) !=
+        ESP_OK) {
         return "a blob_ partition cannot be mapped. Make it smaller, or run the model from RAM";
     }
     flash->mapped = (const uint8_t *)mapped;
@@ -70,10 +72,11 @@ static inline const char *blob_esp_map(blob_flash *flash, const esp_partition_t 
 /* Returns NULL, or what is wrong. Without `map_slots`, use blob_copy_model to run a model. */
 static inline const char *blob_esp_flash_open(blob_esp_flash *esp, blob_partition *partition,
                                               int map_slots) {
-    static const char *const labels[BLOB_ESP_AREAS] = {"blob_slot0", "blob_slot1",   "blob_local",
-                                                       "blob_state", "blob_staging", "blob_scratch"};
-    blob_area *areas[BLOB_ESP_AREAS] = {&partition->slots[0], &partition->slots[1], &partition->local,
-                                        &partition->state,    &partition->staging,  &partition->scratch};
+    static const char *const labels[BLOB_ESP_AREAS] = {
+        "blob_slot0", "blob_slot1", "blob_local", "blob_state", "blob_staging", "blob_scratch"};
+    blob_area *areas[BLOB_ESP_AREAS] = {&partition->slots[0], &partition->slots[1],
+                                        &partition->local,    &partition->state,
+                                        &partition->staging,  &partition->scratch};
     int i;
     for (i = 0; i < BLOB_ESP_AREAS; i++) {
         const esp_partition_t *row =

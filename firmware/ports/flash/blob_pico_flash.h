@@ -40,7 +40,8 @@ static inline void blob_pico_apply(void *argument) {
 }
 
 /* Refuses to touch the firmware, which may have grown into an area. */
-static inline int blob_pico_program(void *user, uint32_t offset, const uint8_t *from, uint32_t size) {
+static inline int blob_pico_program(void *user, uint32_t offset, const uint8_t *from,
+                                    uint32_t size) {
     blob_pico_change change = {offset, size, from};
     (void)user;
     if (XIP_BASE + offset < (uintptr_t)&__flash_binary_end) return 1;
@@ -57,8 +58,10 @@ static inline int blob_pico_read(void *user, uint32_t offset, uint8_t *to, uint3
     return 0;
 }
 
-#define BLOB_PICO_FLASH                                                                        \
-    {blob_pico_read, blob_pico_program, blob_pico_erase, NULL, XIP_BASE, PICO_FLASH_SIZE_BYTES, \
-     FLASH_PAGE_SIZE, FLASH_SECTOR_SIZE, NULL, NULL}
+#define BLOB_PICO_FLASH                                                                            \
+    {                                                                                              \
+        blob_pico_read, blob_pico_program, blob_pico_erase, NULL, XIP_BASE, PICO_FLASH_SIZE_BYTES, \
+            FLASH_PAGE_SIZE, FLASH_SECTOR_SIZE, NULL, NULL                                         \
+    }
 
 #endif

@@ -18,7 +18,8 @@
 #include "blob_flash.h"
 #include "blob_status.h"
 
-#if !defined(HAL_FLASH_MODULE_ENABLED) || !(defined(STM32F4) || defined(STM32L4) || defined(STM32H7))
+#if !defined(HAL_FLASH_MODULE_ENABLED) || \
+    !(defined(STM32F4) || defined(STM32L4) || defined(STM32H7))
 #error "Include stm32f4xx_hal.h, stm32l4xx_hal.h or stm32h7xx_hal.h first, with HAL_FLASH on."
 #endif
 
@@ -146,7 +147,8 @@ static volatile uint8_t blob_stm32_is_reading, blob_stm32_read_failed;
 #ifdef __cplusplus
 extern "C"
 #endif
-int blob_stm32_nmi(void);
+    int
+    blob_stm32_nmi(void);
 
 /* Whether this NMI came from the receiver's reading, and has been dealt with. */
 int blob_stm32_nmi(void) {
@@ -207,7 +209,8 @@ static inline void blob_stm32_name_sector(FLASH_EraseInitTypeDef *erase, const b
 
 static inline void blob_stm32_refresh(uint32_t address, uint32_t size) {
 #if defined(__DCACHE_PRESENT) && __DCACHE_PRESENT
-    SCB_InvalidateDCache_by_Addr((uint32_t *)(uintptr_t)(address & ~31u), (int32_t)(size + address % 32));
+    SCB_InvalidateDCache_by_Addr((uint32_t *)(uintptr_t)(address & ~31u),
+                                 (int32_t)(size + address % 32));
 #else
     (void)address;
     (void)size;
@@ -240,7 +243,8 @@ static inline int blob_stm32_read(void *user, uint32_t offset, uint8_t *to, uint
     return blob_stm32_copy(to, ((const blob_flash *)user)->address + offset, size);
 }
 
-static inline int blob_stm32_program(void *user, uint32_t offset, const uint8_t *from, uint32_t size) {
+static inline int blob_stm32_program(void *user, uint32_t offset, const uint8_t *from,
+                                     uint32_t size) {
     const blob_flash *flash = (const blob_flash *)user;
     uint32_t done;
     int failed = HAL_FLASH_Unlock() != HAL_OK;

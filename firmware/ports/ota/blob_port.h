@@ -46,8 +46,8 @@ void blob_ota_give_way(void);
 extern const char blob_ota_ca[], blob_ota_ca_end[]; /* CONFIG_BLOB_CA_FILE, and a zero */
 
 /* Links a file into the firmware, 16-byte aligned, between `name` and `name_end`. */
-#define BLOB_EMBED(name, path, then)                                                           \
-    __asm__(".pushsection .rodata." #name ",\"a\"\n.balign 16\n.global " #name ", " #name      \
+#define BLOB_EMBED(name, path, then)                                                      \
+    __asm__(".pushsection .rodata." #name ",\"a\"\n.balign 16\n.global " #name ", " #name \
             "_end\n" #name ":\n.incbin \"" path "\"\n" then #name "_end:\n.popsection")
 
 #endif

@@ -13,7 +13,8 @@
 #error "A device that has keys takes only signed updates. Turn CONFIG_BLOB_ALLOW_UNSIGNED off."
 #endif
 #elif defined(CONFIG_BLOB_ALLOW_UNSIGNED)
-#define BLOB_TRUSTED_KEYS {NULL}
+#define BLOB_TRUSTED_KEYS \
+    { NULL }
 #else
 #error "No key is trusted. Run `blobtool sources` again with --trust NAME.pub."
 #endif

@@ -6,8 +6,8 @@
 
 #include "blob_port.h"
 
-#define KEEP_OPEN_MS 1000  /* a longer wait closes the connection */
-#define WORK_MS 50         /* after so long the thread sleeps, so that idle tasks run too */
+#define KEEP_OPEN_MS 1000 /* a longer wait closes the connection */
+#define WORK_MS 50        /* after so long the thread sleeps, so that idle tasks run too */
 #define LINK_QUIET_MS 10000
 
 #ifdef BLOB_CA_PATH
@@ -27,7 +27,7 @@ static blob_fleet_config config = {.load = blob_port_load,
                                    .range_size = CONFIG_BLOB_RANGE_SIZE,
                                    .metrics = metrics,
                                    .metric_count = CONFIG_BLOB_METRICS};
-static int is_running, gives_way;
+static int is_running, is_connected, gives_way;
 static uint32_t link_spoke_at;
 static char complaint[200]; /* the start of an error's body, for the log */
 
@@ -101,16 +101,26 @@ int blob_ota_receive(int http_status, const uint8_t *bytes, uint32_t size) {
     return status == BLOB_NEED_INPUT || !input.size;
 }
 
+static void hang_up(void) {
+    blob_port_hang_up();
+    is_connected = 0;
+}
+
 static void make_request(const blob_fleet_request *request) {
     static int last_status = -1;
     char authorization[128], range[32];
-    int status;
+    int status = 0;
     snprintf(authorization, sizeof authorization, "Bearer %s", request->token);
     snprintf(range, sizeof range, "bytes=%lu-%lu", (unsigned long)request->first,
              (unsigned long)request->last);
     memset(complaint, 0, sizeof complaint);
     if (!request->body_size && !request->first) BLOB_LOG_INFO("downloading an update");
-    status = blob_port_request(request, authorization, request->body_size ? NULL : range);
+    /* The server may have closed a connection that was kept. Any request may be made twice. */
+    for (int tries = is_connected ? 2 : 1; tries && !status; tries--) {
+        status = blob_port_request(request, authorization, request->body_size ? NULL : range);
+        is_connected = 1;
+        if (status / 100 != 2) hang_up();
+    }
     if (status >= 300 && status != last_status) {
         BLOB_LOG_WARNING("%s: HTTP %d %s", request->path, status, complaint);
     } else if (!status && last_status) {
@@ -119,7 +129,6 @@ static void make_request(const blob_fleet_request *request) {
         BLOB_LOG_INFO("connected to %s", CONFIG_BLOB_SERVER);
     }
     last_status = status;
-    if (status / 100 != 2) blob_port_hang_up();
     blob_port_lock();
     blob_fleet_end(&fleet, status, blob_port_now_ms());
     blob_port_unlock();
@@ -145,7 +154,7 @@ void blob_ota_run_fleet(void) {
         unlock_and_rest();
         if (status == BLOB_NEED_INPUT) make_request(&request);
         if (status != BLOB_OK) continue;
-        if (request.wait_ms > KEEP_OPEN_MS) blob_port_hang_up();
+        if (request.wait_ms > KEEP_OPEN_MS) hang_up();
         blob_port_sleep(request.wait_ms);
     }
 }

@@ -12,7 +12,8 @@
 
 /* Fills `ram`, which is 16-byte aligned, for OMConfig::wof_ptr: with the weights that were last
  * saved for this model, or else with the model's own. `tensor_count` is that of its subgraph.
- * Returns the bytes to give to blob_local_save, or 0 if no tensor is trainable or `ram` is short. */
+ * Returns the bytes to give to blob_local_save, or 0 if no tensor is trainable or `ram` is short.
+ */
 static inline uint32_t blob_load_trainable(blob_receiver *receiver, const blob_model *model,
                                            uint32_t tensor_count, uint8_t *ram, uint32_t ram_size) {
     const uint32_t header[] = {0x000101adu /* a .wof of version 1 */, tensor_count};

@@ -29,7 +29,7 @@ namespace blob {
 /* TFLite Micro gives one error for a small arena and for a kernel's refusal. This allocator and
  * planner work as its own, and note which it was. */
 class WatchedArena : public tflite::SingleArenaBufferAllocator {
-public:
+  public:
     WatchedArena(uint8_t *arena, size_t size) : SingleArenaBufferAllocator(arena, size) {}
 
     uint8_t *AllocatePersistentBuffer(size_t size, size_t alignment) override {
@@ -57,7 +57,7 @@ public:
     bool was_too_small() const { return ran_out || planner.has_begun; }
     static void operator delete(void *) {}
 
-private:
+  private:
     uint8_t *note(uint8_t *memory) {
         ran_out |= !memory;
         return memory;
@@ -66,7 +66,7 @@ private:
 };
 
 class TfliteModel {
-public:
+  public:
     typedef blob_status (*Activate)(blob_receiver *receiver, uint32_t partition);
 
     /* `arena` is 16-byte aligned. */
@@ -110,9 +110,15 @@ public:
         if (!tensor || !count || count != count_of(tensor)) return false;
         for (size_t i = 0; i < count; i++) {
             switch (tensor->type) {
-            case kTfLiteInt8: tensor->data.int8[i] = (int8_t)quantize(tensor, values[i], -128, 127); break;
-            case kTfLiteUInt8: tensor->data.uint8[i] = (uint8_t)quantize(tensor, values[i], 0, 255); break;
-            case kTfLiteInt16: tensor->data.i16[i] = (int16_t)quantize(tensor, values[i], -32768, 32767); break;
+            case kTfLiteInt8:
+                tensor->data.int8[i] = (int8_t)quantize(tensor, values[i], -128, 127);
+                break;
+            case kTfLiteUInt8:
+                tensor->data.uint8[i] = (uint8_t)quantize(tensor, values[i], 0, 255);
+                break;
+            case kTfLiteInt16:
+                tensor->data.i16[i] = (int16_t)quantize(tensor, values[i], -32768, 32767);
+                break;
             default: tensor->data.f[i] = values[i];
             }
         }
@@ -152,7 +158,7 @@ public:
         error_ = BLOB_E_NO_MODEL;
     }
 
-private:
+  private:
     blob_report describe() const {
         blob_report report = blob_report();
         if (receiver_) blob_describe(receiver_, partition_, &report);
@@ -243,7 +249,8 @@ private:
         if (!invoke()) return BLOB_E_SELF_TEST;
         for (; has_probe && detail_ < interpreter_->outputs_size(); detail_++) {
             const TfLiteTensor *found = interpreter_->output(detail_);
-            if (!blob_view_probe_matches(&view_, detail_, found->data.raw, (uint32_t)found->bytes)) {
+            if (!blob_view_probe_matches(&view_, detail_, found->data.raw,
+                                         (uint32_t)found->bytes)) {
                 return BLOB_E_SELF_TEST;
             }
         }

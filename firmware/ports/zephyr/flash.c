@@ -19,8 +19,8 @@
 
 typedef struct {
     const char *label;
-    size_t member;    /* the offset of its area in blob_partition */
-    uint8_t id;       /* in the flash map */
+    size_t member; /* the offset of its area in blob_partition */
+    uint8_t id;    /* in the flash map */
     uint8_t is_mapped;
     uint32_t chip_address;
 } declared_partition;
@@ -28,16 +28,17 @@ typedef struct {
 /* The SoC's own flash is always mapped, at its node's address. */
 #define CHIP(label) DT_GPARENT(DT_NODELABEL(label))
 #define IS_INTERNAL(label) DT_NODE_HAS_COMPAT(CHIP(label), soc_nv_flash)
-#define DECLARE(label, area)                                                                   \
-    IF_ENABLED(HAS(label),                                                                     \
-               ({#label, offsetof(blob_partition, area), FIXED_PARTITION_ID(label),            \
-                 IS_INTERNAL(label) || CONFIG_BLOB_XIP_ADDRESS,                                \
-                 COND_CODE_1(IS_INTERNAL(label), (DT_REG_ADDR(CHIP(label))),                   \
-                             (CONFIG_BLOB_XIP_ADDRESS))}, ))
+#define DECLARE(label, area)                                                                    \
+    IF_ENABLED(HAS(label), ({#label, offsetof(blob_partition, area), FIXED_PARTITION_ID(label), \
+                             IS_INTERNAL(label) || CONFIG_BLOB_XIP_ADDRESS,                     \
+                             COND_CODE_1(IS_INTERNAL(label), (DT_REG_ADDR(CHIP(label))),        \
+                                         (CONFIG_BLOB_XIP_ADDRESS))}, ))
 
+/* clang-format off */
 static const declared_partition declared[] = {
     DECLARE(blob_slot0, slots[0]) DECLARE(blob_slot1, slots[1]) DECLARE(blob_state, state)
     DECLARE(blob_staging, staging) DECLARE(blob_scratch, scratch) DECLARE(blob_local, local)};
+/* clang-format on */
 
 typedef struct {
     blob_flash flash;
@@ -106,7 +107,10 @@ static blob_status open_one(open_partition *partition, const declared_partition 
         BLOB_LOG_ERROR("the flash that holds %s is not ready", wanted->label);
         return BLOB_E_READ;
     }
-    *flash = (blob_flash){.read = read, .program = program, .erase = erase, .user = partition,
+    *flash = (blob_flash){.read = read,
+                          .program = program,
+                          .erase = erase,
+                          .user = partition,
                           .size = partition->area->fa_size,
                           .write_size = flash_area_align(partition->area),
                           .sector_size = sector_size(partition->area)};
@@ -126,7 +130,8 @@ blob_status blob_port_open_flash(blob_partition *partition, int needs_mapping) {
         if (needs_mapping && area <= &partition->slots[1] &&
             (!declared[i].is_mapped || (uintptr_t)opened[i].flash.mapped % 16)) {
             BLOB_LOG_ERROR("%s is not mapped. Set CONFIG_BLOB_XIP_ADDRESS, or give "
-                           "blob_ota_start RAM for the model", declared[i].label);
+                           "blob_ota_start RAM for the model",
+                           declared[i].label);
             return BLOB_E_CONFIG;
         }
     }

@@ -102,25 +102,27 @@ int blob_port_request(const blob_fleet_request *request, const char *authorizati
     static const struct http_parser_settings callbacks = {.on_headers_complete = on_headers,
                                                           .on_body = on_body};
     char path[sizeof server.prefix + BLOB_FLEET_PATH_MAX], host[sizeof server.host + 2];
-    const char *headers[] = {"Authorization: ", authorization, HTTP_CRLF,
-                             range ? "Range: " : NULL, range, HTTP_CRLF, NULL};
+    const char *headers[] = {
+        "Authorization: ", authorization, HTTP_CRLF, range ? "Range: " : NULL, range,
+        HTTP_CRLF,         NULL};
     if (connection < 0) dial();
     if (connection < 0) return 0;
     snprintf(path, sizeof path, "%s%s", server.prefix, request->path);
     snprintf(host, sizeof host, strchr(server.host, ':') ? "[%s]" : "%s", server.host);
-    exchange = (struct http_request){.method = range ? HTTP_GET : HTTP_POST,
-                                     .url = path,
-                                     .protocol = "HTTP/1.1",
-                                     .host = host,
-                                     .port = server.names_port ? server.port : NULL,
-                                     .header_fields = headers,
-                                     .content_type_value = range ? NULL : "application/octet-stream",
-                                     .payload_cb = range ? NULL : send_body,
-                                     .payload_len = request->body_size,
-                                     .response = on_response,
-                                     .http_cb = &callbacks,
-                                     .recv_buf = buffer,
-                                     .recv_buf_len = sizeof buffer};
+    exchange =
+        (struct http_request){.method = range ? HTTP_GET : HTTP_POST,
+                              .url = path,
+                              .protocol = "HTTP/1.1",
+                              .host = host,
+                              .port = server.names_port ? server.port : NULL,
+                              .header_fields = headers,
+                              .content_type_value = range ? NULL : "application/octet-stream",
+                              .payload_cb = range ? NULL : send_body,
+                              .payload_len = request->body_size,
+                              .response = on_response,
+                              .http_cb = &callbacks,
+                              .recv_buf = buffer,
+                              .recv_buf_len = sizeof buffer};
     http_status = 0;
     wants_more = true;
     if (http_client_req(connection, &exchange, CONFIG_BLOB_TIMEOUT_SECONDS * 1000, NULL) < 0 ||

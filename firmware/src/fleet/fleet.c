@@ -14,7 +14,8 @@
 #define MOST_DOUBLINGS 10
 #define TRIAL_WATCH_MS 1000u
 
-typedef char stored_is_as_stated[sizeof(((blob_fleet *)0)->stored) == BLOB_FLEET_STORED_SIZE ? 1 : -1];
+typedef char
+    stored_is_as_stated[sizeof(((blob_fleet *)0)->stored) == BLOB_FLEET_STORED_SIZE ? 1 : -1];
 
 blob_status blob_fleet_init(blob_fleet *fleet, const blob_fleet_config *config) {
     memset(fleet, 0, sizeof *fleet);
@@ -119,7 +120,8 @@ static int store(blob_fleet *fleet) {
         }
         fleet->stored.has_secret = fleet->unsaved = 1;
     }
-    if (fleet->unsaved && config->save(config->user, (uint8_t *)&fleet->stored, sizeof fleet->stored)) {
+    if (fleet->unsaved &&
+        config->save(config->user, (uint8_t *)&fleet->stored, sizeof fleet->stored)) {
         return 0;
     }
     fleet->unsaved = 0;
@@ -164,7 +166,8 @@ blob_status blob_fleet_next(blob_fleet *fleet, uint32_t now_ms, blob_fleet_reque
         return BLOB_OK;
     }
     fleet->received = 0;
-    request->token = fleet->asking == ASKING_ENROL ? fleet->config->enrolment_token : own_token(fleet);
+    request->token =
+        fleet->asking == ASKING_ENROL ? fleet->config->enrolment_token : own_token(fleet);
     if (fleet->asking == ASKING_DOWNLOAD) {
         ask_for_range(fleet, request);
     } else {

@@ -7,7 +7,13 @@ enum { ANSWER_IDLE, ANSWER_OFFER, ANSWER_TOKEN, ANSWER_SEND_REPORT };
 /* The words of an answer. */
 enum { WORD_KIND, WORD_SECONDS, WORD_TOKEN, WORD_ATTEMPT = 2, WORD_SIZE, WORD_HASH, WORD_PATH = 6 };
 
-enum { HTTP_OK = 200, HTTP_RANGE = 206, HTTP_BAD_TOKEN = 401, HTTP_CHANGED = 412, HTTP_SLOW_DOWN = 429 };
+enum {
+    HTTP_OK = 200,
+    HTTP_RANGE = 206,
+    HTTP_BAD_TOKEN = 401,
+    HTTP_CHANGED = 412,
+    HTTP_SLOW_DOWN = 429
+};
 
 #define CRC_RESIDUE 0x2144df1cu /* the CRC-32 of any bytes that are followed by their own */
 
@@ -18,12 +24,14 @@ blob_status blob_fleet_receive(blob_fleet *fleet, int http_status, blob_input *i
         input->offset = fleet->offset + fleet->received;
         status = blob_step(fleet->config->receiver, input);
         fleet->received += size - input->size;
-        return status == BLOB_BUSY || (status == BLOB_NEED_INPUT && !input->size) ? status : BLOB_OK;
+        return status == BLOB_BUSY || (status == BLOB_NEED_INPUT && !input->size) ? status
+                                                                                  : BLOB_OK;
     }
     if (http_status != HTTP_OK || input->size > sizeof fleet->answer - fleet->received) {
         return BLOB_OK;
     }
-    for (; input->size; input->size--) ((uint8_t *)fleet->answer)[fleet->received++] = *input->bytes++;
+    for (; input->size; input->size--)
+        ((uint8_t *)fleet->answer)[fleet->received++] = *input->bytes++;
     return BLOB_NEED_INPUT;
 }
 
@@ -42,7 +50,8 @@ static int kind_of(const blob_fleet *fleet) {
 static int take_text(const blob_fleet *fleet, uint32_t word, char *to, uint32_t room) {
     const uint8_t *text = (const uint8_t *)&fleet->answer[word];
     uint32_t length;
-    for (length = 0; length < room && 4 * word + length + FLEET_CRC_SIZE < fleet->received; length++) {
+    for (length = 0; length < room && 4 * word + length + FLEET_CRC_SIZE < fleet->received;
+         length++) {
         if (text[length] > ' ' && text[length] <= '~') continue;
         if (text[length] || !length) break;
         memcpy(to, text, length + 1);
@@ -73,7 +82,8 @@ static int is_pending(const blob_fleet *fleet) {
 /* Starts a download, unless this offer is under way or was just dealt with. */
 static void take_offer(blob_fleet *fleet, int told_outcome) {
     const uint32_t *answer = fleet->answer;
-    uint32_t offer = blob_crc32(0, &answer[WORD_ATTEMPT], fleet->received - 4 * WORD_ATTEMPT - FLEET_CRC_SIZE);
+    uint32_t offer =
+        blob_crc32(0, &answer[WORD_ATTEMPT], fleet->received - 4 * WORD_ATTEMPT - FLEET_CRC_SIZE);
     if (offer == fleet->offer_crc && (fleet->downloading || told_outcome)) return;
     fleet->offer_crc = offer;
     if (memcmp(fleet->stored.offered, &answer[WORD_HASH], sizeof fleet->stored.offered)) {
@@ -98,9 +108,8 @@ static int end_poll(blob_fleet *fleet, int kind, uint32_t now_ms) {
         return 1;
     }
     if (kind < 0 || kind == ANSWER_SEND_REPORT ||
-        (kind == ANSWER_OFFER &&
-         ((uint8_t)fleet->answer[WORD_PATH] != '/' ||
-          !take_text(fleet, WORD_PATH, fleet->path, sizeof fleet->path)))) {
+        (kind == ANSWER_OFFER && ((uint8_t)fleet->answer[WORD_PATH] != '/' ||
+                                  !take_text(fleet, WORD_PATH, fleet->path, sizeof fleet->path)))) {
         return 0;
     }
     fleet->told_crc = fleet->report_crc;
@@ -123,7 +132,8 @@ static void end_trained(blob_fleet *fleet, int kind, int http_status) {
     if (kind >= 0) {
         fleet->stored.trained[fleet->next_local] = fleet->local.crc;
         fleet->unsaved = 1;
-    } else if (http_status > HTTP_OK && http_status < HTTP_SLOW_DOWN && http_status != HTTP_CHANGED) {
+    } else if (http_status > HTTP_OK && http_status < HTTP_SLOW_DOWN &&
+               http_status != HTTP_CHANGED) {
         fleet->refused_locals |= (uint8_t)(1u << fleet->next_local);
     }
     fleet->next_local++;
