@@ -8,7 +8,7 @@ from sqlalchemy.exc import DatabaseError
 from blobtool.api.access import NewToken
 from blobtool.errors import BlobtoolError
 from blobtool.files import write_file
-from blobtool.release import PrivateKey, load_private_key, load_public_key
+from blobtool.release import PrivateKey, PublicKey, load_private_key, load_public_key
 from service.core.context import Context, Transaction
 from service.core.database import Database, outage_of
 from service.core.logs import log
@@ -69,14 +69,29 @@ def require_existing(settings: Settings) -> None:
 def _settle_key(tx: Transaction) -> None:
     context, settings = tx.context, tx.context.settings
     instance = tx.session.get_one(InstanceRow, 1)
-    if settings.signing == "service":
+    instance.signs_by_command = bool(settings.signing_command or settings.signing_public_key)
+    if instance.signs_by_command:
+        context.public_key = _key_behind_command(settings)
+    elif settings.signing == "service":
         context.key = _own_key(settings, instance.key_id)
-        write_file(settings.data / PUBLIC_KEY_FILE, context.key.public.to_pem())
-    key_id = context.key.public.id if context.key else None
+        context.public_key = context.key.public
+    if context.public_key:
+        write_file(settings.data / PUBLIC_KEY_FILE, context.public_key.to_pem())
+    key_id = context.public_key.id if context.public_key else None
     if instance.key_id != key_id:
         instance.key_id = key_id
         tx.invalidate()
         log("signing key changed", key_id=key_id)
+
+
+def _key_behind_command(settings: Settings) -> PublicKey:
+    has_other_way = settings.signing == "offline" or settings.signing_key
+    if has_other_way or not (settings.signing_command and settings.signing_public_key):
+        raise BlobtoolError(
+            f"to sign through a command, set both {PREFIX}SIGNING_COMMAND and "
+            f"{PREFIX}SIGNING_PUBLIC_KEY, and neither SIGNING_KEY nor offline signing."
+        )
+    return load_public_key(settings.signing_public_key)
 
 
 def _own_key(settings: Settings, known_id: str | None) -> PrivateKey:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, HttpUrl
 
-from blobtool.api.common import Id, Name, Request, Seconds, Tags
+from blobtool.api.common import Id, Line, Name, Request, Seconds, Tags
 
 TokenRole = Literal["viewer", "publisher", "operator", "admin", "gateway", "enrolment"]
 Role = TokenRole | Literal["device"]
@@ -17,6 +17,15 @@ class NewToken(Request):
     expires_in_seconds: Annotated[Seconds, Field(gt=0)] | None = None
     uses: Id | None = Field(default=None, description="How many devices it may enrol or register.")
     tags: Tags = Field(default=[], description="Given to each of those devices.")
+    models: Annotated[list[Name], Field(max_length=50)] = Field(
+        default=[], description="The only models that it may see and use. By default, all."
+    )
+    products: Annotated[list[Annotated[Line, Field(min_length=1)]], Field(max_length=50)] = Field(
+        default=[], description="Likewise. For an enrolment or a gateway, its devices' product."
+    )
+    needs_approval: bool = Field(
+        default=False, description="Its rollouts wait until another token approves them."
+    )
 
 
 class TokenInfo(BaseModel):
@@ -24,6 +33,9 @@ class TokenInfo(BaseModel):
     name: str
     role: TokenRole
     tags: list[str]
+    models: list[str] = []
+    products: list[str] = []
+    needs_approval: bool = False
     uses_left: int | None
     revoked: bool
     expires_at: datetime | None

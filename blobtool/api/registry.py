@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from blobtool.api.common import Metrics, Name, Request, Text, VersionRef
+from blobtool.api.common import Line, Metrics, Name, Request, Text, VersionRef
 
 RunUrl = Annotated[str, Field(pattern=r"^https?://[^\x00-\x20\x7f]+$", max_length=1000)]
 
@@ -89,6 +89,17 @@ class ReleaseInfo(BaseModel):
 class SigningKey(BaseModel):
     key_id: str
     public_key: str = Field(description="PEM, for the firmware or `blob-agent sim --trust`.")
+
+
+class NewEncryptionKey(Request):
+    product: Annotated[Line, Field(min_length=1)]
+    secret: str = Field(pattern=r"^[0-9a-fA-F]{64}$", repr=False, description="In hex.")
+
+
+class EncryptionKeyInfo(BaseModel):
+    product: str
+    key_id: str = Field(description="What a device that holds the key reports.")
+    created_at: datetime
 
 
 class DeltaPending(BaseModel):

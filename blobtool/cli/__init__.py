@@ -9,7 +9,7 @@ _HEADINGS = {
     "Firmware and factory": "sources export",
     "Training on devices": "train-config train import-checkpoint merge rebase",
     "OTA updates for a fleet": "push versions models releases rollouts devices fleet",
-    "Running the service": "tokens webhooks audit gc",
+    "Running the service": "tokens encryption webhooks audit gc",
 }
 
 

@@ -12,7 +12,7 @@ from blobtool.client.access import Tokens, Webhooks
 from blobtool.client.connection import Connection, route
 from blobtool.client.device_api import DeviceApi
 from blobtool.client.devices import Devices
-from blobtool.client.registry import Releases, Versions
+from blobtool.client.registry import EncryptionKeys, Releases, Versions
 from blobtool.client.rollouts import Rollouts
 
 
@@ -36,6 +36,7 @@ class Client:
         self.server = connection.server
         self.versions = Versions(connection)
         self.releases = Releases(connection)
+        self.encryption_keys = EncryptionKeys(connection)
         self.devices = Devices(connection)
         self.rollouts = Rollouts(connection)
         self.tokens = Tokens(connection)

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from blobtool.api.common import Page
 from blobtool.api.registry import (
+    EncryptionKeyInfo,
     Merge,
+    NewEncryptionKey,
     ReleaseInfo,
     SigningKey,
     Version,
@@ -140,3 +142,20 @@ class Releases:
 
     def signing_key(self) -> SigningKey:
         return self._connection.ask(SigningKey, "GET", route("signing-key"))
+
+
+@dataclass(frozen=True)
+class EncryptionKeys:
+    _connection: Connection
+
+    def add(self, product: str, secret: bytes) -> EncryptionKeyInfo:
+        key = NewEncryptionKey(product=product, secret=secret.hex())
+        return self._connection.ask(EncryptionKeyInfo, "POST", route("encryption-keys"), key)
+
+    def list(self) -> Iterator[EncryptionKeyInfo]:
+        return self._connection.each(Page[EncryptionKeyInfo], route("encryption-keys"))
+
+    def remove(self, product: str, key_id: str, *, allow_plain: bool = False) -> None:
+        """A product's last key goes only with `allow_plain`."""
+        path = route("encryption-keys", key_id)
+        self._connection.send("DELETE", path, product=product, allow_plain=allow_plain)

@@ -26,6 +26,8 @@ class Context:
     database: Database
     store: Store
     key: PrivateKey | None = None
+    public_key: PublicKey | None = None
+    """That of `key`, or of the key behind the signing command."""
     publisher_keys: list[PublicKey] = field(default_factory=list)
     clock: Callable[[], float] = time.time
     jobs_waiting: threading.Event = field(default_factory=threading.Event)

@@ -1,5 +1,6 @@
 """The service's settings. Each is also an environment variable, such as BLOB_SERVICE_DATA."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -37,6 +38,9 @@ class Settings(BaseSettings):
 
     signing: Literal["service", "offline"] = "service"
     signing_key: Path | None = None
+    signing_command: SecretStr | None = None
+    signing_public_key: Path | None = None
+    signing_timeout_seconds: Annotated[float, Field(gt=0, le=600)] = 20
     publisher_keys: Annotated[list[Path], NoDecode] = []
     max_floor: Annotated[int, Field(ge=0, le=2**32 - 2)] = 1_000_000
 
@@ -62,6 +66,13 @@ class Settings(BaseSettings):
     def _split(cls, value: object) -> object:
         if isinstance(value, str):
             return [part.strip() for part in value.split(",") if part.strip()]
+        return value
+
+    @field_validator("signing_command")
+    @classmethod
+    def _runnable(cls, value: SecretStr | None) -> SecretStr | None:
+        if value is not None and not shlex.split(value.get_secret_value()):
+            raise ValueError("it names no program")
         return value
 
     @field_validator("log_level", "signing", mode="before")

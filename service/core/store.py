@@ -18,7 +18,7 @@ from service.core.settings import PREFIX, Settings
 if TYPE_CHECKING:
     from obstore.store import S3Credential
 
-FOLDERS = "blobs", "patches"
+FOLDERS = "blobs", "patches", "updates"
 _SMALL_FILE = 1 << 20
 _UPLOAD_PATIENCE = 10
 """obstore sees no progress within an upload, so the timeout must cover a whole 5 MiB part."""
@@ -30,6 +30,10 @@ def blob_key(sha256: str) -> str:
 
 def patch_key(digest: str) -> str:
     return f"patches/{digest}"
+
+
+def update_key(digest: str) -> str:
+    return f"updates/{digest}"
 
 
 class StoredFile(NamedTuple):

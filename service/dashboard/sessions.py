@@ -7,7 +7,7 @@ from sqlalchemy import delete
 from service.audit.events import record
 from service.core.context import Context, Transaction
 from service.core.errors import Unauthorized
-from service.tokens.principal import Principal, digest_of, new_token
+from service.tokens.principal import Principal, digest_of, new_token, principal_from
 from service.tokens.service import authenticate
 from service.tokens.tables import SessionRow, TokenRow
 
@@ -34,7 +34,7 @@ def principal_of(tx: Transaction, secret: str) -> Principal:
         token = tx.session.get_one(TokenRow, session.token_id)
         ends = min(session.expires_at, token.expires_at or session.expires_at)
         if tx.now < ends and not token.revoked:
-            return Principal(token.id, token.name, token.role)
+            return principal_from(token)
     raise Unauthorized("your session has ended. Sign in again.")
 
 

@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import and_, func, insert, select, text, true
+from sqlalchemy import ColumnElement, and_, func, insert, select, text, true
 
 from blobtool.api.devices import Imported, NewDevice
 from service.audit.events import record
 from service.core.context import Context, Transaction
 from service.core.errors import Unavailable
 from service.fleet.labels import labels_for, labels_of
+from service.fleet.limits import devices_in_reach
 from service.fleet.spreadsheet import FIXED_COLUMNS, Sheet, format_rows, heading_of
 from service.fleet.tables import DeviceRow, PartitionRow
 
@@ -28,6 +29,8 @@ def import_devices(context: Context, actor: str, data: bytes) -> Imported:
 
     A column that the file lacks is left as it is on each device.
     """
+    with context.reading(actor) as tx:
+        tx.reach.require_all("import devices")
     sheet = Sheet(data)
     devices = sorted(sheet.devices(), key=lambda device: device.name)
     counts = Counter(created=0, updated=0, unchanged=0)
@@ -81,24 +84,24 @@ def _write(tx: Transaction, sheet: Sheet, devices: list[NewDevice]) -> None:
         tx.session.execute(insert(DeviceRow), fresh)
 
 
-def export_devices(context: Context) -> Iterator[bytes]:
+def export_devices(context: Context, actor: str = "service") -> Iterator[bytes]:
     """The mark at the start makes Excel read it as UTF-8."""
-    with context.reading() as tx:
-        keys = _attribute_keys(tx)
+    with context.reading(actor) as tx:
+        keys, in_reach = _attribute_keys(tx), devices_in_reach(tx)
     header = codecs.BOM_UTF8 + format_rows([[*FIXED_COLUMNS, *map(heading_of, keys)]])
-    return chain([header], _batches(context, keys))
+    return chain([header], _batches(context, keys, in_reach))
 
 
 def _attribute_keys(tx: Transaction) -> list[str]:
     pairs = func.json_each(DeviceRow.attributes).table_valued("key")
     query = select(pairs.c.key).select_from(DeviceRow).join(pairs, true()).distinct()
-    return sorted(tx.session.scalars(query))
+    return sorted(tx.session.scalars(query.where(devices_in_reach(tx))))
 
 
-def _batches(context: Context, keys: list[str]) -> Iterator[bytes]:
+def _batches(context: Context, keys: list[str], which: ColumnElement[bool]) -> Iterator[bytes]:
     first = and_(PartitionRow.device_id == DeviceRow.id, PartitionRow.position == 0)
     query = select(DeviceRow.__table__, PartitionRow.active).outerjoin(PartitionRow, first)
-    query, after = query.order_by(DeviceRow.name).limit(_EXPORT_BATCH), ""
+    query, after = query.where(which).order_by(DeviceRow.name).limit(_EXPORT_BATCH), ""
     while True:
         with context.reading() as tx:
             rows = tx.session.execute(query.where(DeviceRow.name > after)).all()

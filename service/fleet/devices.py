@@ -11,6 +11,7 @@ from service.core.edits import changes_in
 from service.core.errors import Conflict
 from service.fleet import pins
 from service.fleet.labels import labels_from
+from service.fleet.limits import product_of
 from service.fleet.queries import get_device, no_such_device
 from service.fleet.rules.partitions import Cancelled
 from service.fleet.store import BY_NAME, LockedDevice
@@ -28,7 +29,10 @@ def obtain_device(tx: Transaction, name: str) -> LockedDevice:
 def add_device(tx: Transaction, wanted: NewDevice) -> DeviceDetail:
     if not _insert(tx, wanted.name):
         raise Conflict(f"there is already a device {wanted.name}. Change it, or use another name.")
-    _relabel(_find(tx, wanted.name), tags=sorted(set(wanted.tags)), attributes=wanted.attributes)
+    tx.reach.require_all_models("add a device")
+    tx.reach.require_product(wanted.attributes.get("product"))
+    device = obtain_device(tx, wanted.name)
+    _relabel(device, tags=sorted(set(wanted.tags)), attributes=wanted.attributes)
     record(tx, "device.added", wanted.name)
     return get_device(tx, wanted.name)
 
@@ -53,12 +57,12 @@ def delete_device(tx: Transaction, name: str) -> None:
 
 def pin_device(tx: Transaction, name: str, pin: Pin) -> DeviceDetail:
     tx.lock()
-    pins.pin(_find(tx, name), pin)
+    pins.pin(_find(tx, name, to_pin=True), pin)
     return get_device(tx, name)
 
 
 def unpin_device(tx: Transaction, name: str, partition: str | None = None) -> DeviceDetail:
-    pins.unpin(_find(tx, name), partition)
+    pins.unpin(_find(tx, name, to_pin=True), partition)
     return get_device(tx, name)
 
 
@@ -92,12 +96,17 @@ def reinstate_device(tx: Transaction, name: str) -> DeviceDetail:
 
 def _relabel(device: LockedDevice, **columns: Any) -> None:
     device.change(labels=labels_from(device.row | columns), **columns)
+    device.tx.reach.require_product(
+        device.row["attributes"].get("product") or device.row["product"]
+    )
 
 
-def _find(tx: Transaction, name: str) -> LockedDevice:
+def _find(tx: Transaction, name: str, to_pin: bool = False) -> LockedDevice:
     device = LockedDevice.find(tx, BY_NAME, name=name)
-    if device is None:
+    if device is None or (tx.reach.products and product_of(device.row) not in tx.reach.products):
         raise no_such_device(name)
+    if not to_pin:
+        tx.reach.require_all_models("change a device")
     return device
 
 

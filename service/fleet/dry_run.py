@@ -7,6 +7,7 @@ from blobtool.api.rollouts import DryRun, RolloutPlan, Source
 from service.core.context import Context, Transaction
 from service.fleet.catalog import Lookups, catalog_of
 from service.fleet.census import Census, evidence_in, reasons, take_census
+from service.fleet.limits import confined
 from service.fleet.packages import request_patches, size_of_update
 from service.fleet.plans import builds_of_plan, warnings_about
 from service.fleet.rules.attempts import Attempt, Moment
@@ -16,7 +17,7 @@ from service.fleet.rules.phases import room
 from service.fleet.rules.routes import Obstacle, Route
 from service.fleet.rules.tally import Group, size_of
 from service.fleet.uptime import moment
-from service.registry.lookup import version_with_hash
+from service.registry.lookup import visible_version
 
 _OVERLAPS_SHOWN = 10
 
@@ -26,6 +27,7 @@ Waiting = list[tuple[Group, Route]]
 def dry_run(context: Context, actor: str, plan: RolloutPlan) -> DryRun:
     """Nothing is offered, but the patches are asked for, so that their sizes become known."""
     with context.reading(actor) as tx:
+        plan = confined(plan, tx.reach)
         now, (sha256, builds) = moment(tx), builds_of_plan(tx, plan)
         lookups = Lookups(catalog_of(tx), tx, now.uptime)
         number = max(lookups.catalog.rollouts, default=0) + 1
@@ -91,7 +93,7 @@ def _sources(tx: Transaction, waiting: Waiting, builds: dict[str, str | None]) -
         alike[route.patch.base if route.patch else None, route.sha256].append((group, route))
     sources = []
     for (base, result), same in alike.items():
-        known = version_with_hash(tx, base)
+        known = visible_version(tx, base)
         sizes = [size * group.devices for group, route in same if (size := _size(route))]
         source = Source(
             sha256=base,

@@ -9,6 +9,7 @@ from service.core.context import Transaction
 from service.core.errors import Conflict
 from service.fleet.devices import obtain_device
 from service.fleet.labels import labels_from
+from service.fleet.limits import product_of
 from service.fleet.store import LockedDevice
 from service.fleet.tables import DeviceRow
 from service.fleet.visits import Visit, refuse_if_revoked
@@ -58,5 +59,10 @@ def _claim(principal: Principal, device: LockedDevice, tags: list[str]) -> None:
             f"the device {device.name} already has its own token or another gateway. "
             "Choose another name, or have an operator revoke and reinstate it."
         )
+    for product in principal.reach.products:
+        principal.reach.require_product(product_of(row) or product)
+        device.change(attributes={"product": product} | row["attributes"])
     tags = sorted({*row["tags"], *tags, *spend_use(device.tx, principal)})
-    device.change(tags=tags, labels=labels_from(row | {"tags": tags}), last_seen=device.tx.now)
+    device.change(
+        tags=tags, labels=labels_from(device.row | {"tags": tags}), last_seen=device.tx.now
+    )

@@ -40,6 +40,7 @@ def hold_fleet(tx: Transaction) -> Held:
 
 def resume_fleet(tx: Transaction) -> Held:
     """Returns what was held."""
+    tx.reach.require_all("resume the whole fleet")
     tx.invalidate()
     held = what_is_held(tx)
     for row in tx.session.scalars(select(RolloutRow).where(RolloutRow.is_held).with_for_update()):

@@ -12,6 +12,8 @@ from service.fleet.rules.partitions import Cancelled, NoFullImage, Offered, With
 from service.fleet.rules.routes import Route
 from service.fleet.store import LockedDevice
 from service.fleet.tables import AttemptRow, RolloutRow
+from service.registry.releases import SignaturePending
+from service.registry.signing_queue import SigningQueue
 
 _SOON_SECONDS = 1
 _FULL_SECONDS = 1.0
@@ -24,6 +26,9 @@ _TAKE_SEAT = (
     .where(or_(bindparam("taken") == 0, RolloutRow.seats_taken < RolloutRow.seats))
     .values(seats_taken=RolloutRow.seats_taken + bindparam("taken"))
 )
+_GIVE_SEAT_BACK = (
+    update(RolloutRow).where(_THE_ROLLOUT).values(seats_taken=RolloutRow.seats_taken - 1)
+)
 _ASK_FOR_COUNT = update(RolloutRow).where(_THE_ROLLOUT, ~RolloutRow.needs_count)
 _UNDER_WAY = select(func.count()).where(
     AttemptRow.rollout == bindparam("rollout"),
@@ -33,7 +38,11 @@ _UNDER_WAY = select(func.count()).where(
 
 
 class _Preparing(Exception):
-    """The device is due an update, and its patch or its seat will be there shortly."""
+    """The device is due an update, and its patch, signature or seat will be there shortly."""
+
+
+class _SignerDown(Exception):
+    """The device is due an update that cannot be signed at present."""
 
 
 def answer_poll(device: LockedDevice) -> Poll:
@@ -46,6 +55,8 @@ def answer_poll(device: LockedDevice) -> Poll:
                 return Poll(poll_after=wait, update=offer)
         except _Preparing:
             answer = Poll(poll_after=_SOON_SECONDS, preparing=True)
+        except _SignerDown:
+            continue
     return answer
 
 
@@ -85,7 +96,14 @@ def _try(device: LockedDevice, name: str, goal: Goal) -> Offer | None:
     has_seat = earlier is not None and earlier.is_owed_retry
     if goal.cause == "rollout" and goal.rollout and not _admit(device, goal.rollout, has_seat):
         return None
-    packed = package(device.tx, route, keep_number=goal.wanted.purpose == "restore")
+    try:
+        packed = package(device.tx, route, keep_number=goal.wanted.purpose == "restore")
+    except SignaturePending as pending:
+        if goal.cause == "rollout" and not has_seat:
+            device.tx.session.connection().execute(_GIVE_SEAT_BACK, {"rollout": goal.rollout_id})
+        if device.tx.context.part(SigningQueue).request(pending.release):
+            raise _Preparing from None
+        raise _SignerDown from None
     attempt = _attempt(device.partitions[name].situation.active, goal, route, packed)
     stored = device.apply(name, Offered(attempt, earlier)).attempt
     return stored and _offer(device, name, stored, packed)

@@ -10,7 +10,7 @@ from service.fleet.rules.routes import Obstacle, Wanted
 from service.fleet.store import LockedDevice
 from service.fleet.tables import AttemptRow, DeviceRow
 from service.fleet.versions import builds_to_ship, find_to_ship
-from service.registry.lookup import version_with_hash
+from service.registry.lookup import version_with_hash, visible_version
 from service.registry.releases import shipped_to
 
 _UNNAMED = ""
@@ -19,10 +19,12 @@ _UNNAMED = ""
 def pin(device: LockedDevice, wanted: Pin) -> None:
     """Pinning again also gives a device that failed the version another try."""
     tx = device.tx
+    tx.reach.require_no_approval("pin a device")
     if device.row["revoked"]:
         raise Conflict(f"{device.name} is revoked, so it gets no update. Reinstate it first.")
     version = find_to_ship(tx, wanted.model, wanted.version)
     name = _partition_to_pin(device, wanted)
+    _require_own_pin(device, name)
     at, builds = device.partitions[name].situation, tuple(builds_to_ship(tx, version))
     sha256 = at.active if at.active in builds else version.sha256
     forced: tuple[str, ...] = ()
@@ -48,6 +50,7 @@ def unpin(device: LockedDevice, partition: str | None) -> None:
         )
     for name, state in list(device.partitions.items()):
         if partition in (None, name) and (sha256 := state.situation.pinned):
+            _require_own_pin(device, name)
             device.set(name, pinned=None, is_pin_forced=False, is_held=False)
             _forget_failures(device, name)
             record(device.tx, "device.unpinned", device.name, partition=name, sha256=sha256)
@@ -100,6 +103,12 @@ def _partition_to_pin(device: LockedDevice, wanted: Pin) -> str:
         refusal = NotFound if chosen.code == "partition" else ServiceError
         raise refusal(f"on {device.name}, {chosen.message}.")
     return chosen
+
+
+def _require_own_pin(device: LockedDevice, name: str) -> None:
+    pinned = device.partitions[name].situation.pinned
+    if pinned and visible_version(device.tx, pinned) is None:
+        device.tx.reach.require_all_models("lift another model's pin")
 
 
 def _forget_failures(device: LockedDevice, name: str) -> None:

@@ -13,6 +13,7 @@ from service.fleet.rules import routes
 from service.fleet.rules.routes import Obstacle, Patch, Route, Signer, VersionFacts, Wanted
 from service.fleet.rules.situation import Situation, key_of_subject
 from service.registry.deltas import find_delta, profile_for
+from service.registry.encryption import key_ids_of
 from service.registry.lookup import is_retired, load_blob, version_with_hash
 from service.registry.releases import last_sequence, release_numbered, stored_releases
 from service.registry.tables import NO_BASE
@@ -38,6 +39,8 @@ class RoutePlanner:
         abilities = abilities_in(firmware, situation)
         if wanted.action != "install":
             return _order(tx, key_id, abilities, wanted)
+        if obstacle := routes.encryption_obstacle(abilities, key_ids_of(tx, abilities.product)):
+            return obstacle
         for sha256 in wanted.builds:
             route = self._install(tx, key_id, abilities, wanted, sha256)
             if isinstance(route, Route):
@@ -65,7 +68,8 @@ class RoutePlanner:
         patch = routes.choose_patch(partition, None if wanted.full_image else running, find)
         if isinstance(patch, Obstacle):
             return patch
-        return Route(sha256, release, patch, tuple(error.message for error in decision.overridden))
+        overridden = tuple(error.message for error in decision.overridden)
+        return Route(sha256, release, patch, overridden, abilities.encryption_key_id)
 
     def _ask_gate(self, sha256: str, running: str | None, firmware: str, force: bool) -> Decision:
         blob = load_blob(self._context, sha256)

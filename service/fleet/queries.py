@@ -26,13 +26,14 @@ from service.fleet.abilities import abilities_of
 from service.fleet.attempt_views import attempts_by_id, attempts_page
 from service.fleet.catalog import Lookups, catalog_of
 from service.fleet.labels import Matcher
+from service.fleet.limits import devices_in_reach, rollouts_in_reach
 from service.fleet.rules.attempts import FAILED
 from service.fleet.rules.goals import why_blocked
 from service.fleet.rules.situation import ABSENT, Situation
 from service.fleet.standings import IS_LISTED, is_blocked
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
 from service.fleet.uptime import moment
-from service.registry.lookup import version_with_hash
+from service.registry.lookup import visible_version
 
 MAX_VERSIONS_SHOWN = 200
 NO_MODEL = "none"
@@ -70,7 +71,7 @@ def list_devices(tx: Transaction, paging: Paging, wanted: DeviceFilter) -> Page[
 
 
 def devices_page(tx: Transaction, query: Select[DeviceRow], paging: Paging) -> Page[Device]:
-    query = query.options(selectinload(DeviceRow.partitions))
+    query = query.where(devices_in_reach(tx)).options(selectinload(DeviceRow.partitions))
     return page_of(tx, query, DeviceRow.name, paging, partial(_show, tx))
 
 
@@ -86,11 +87,12 @@ def matching(tx: Transaction, wanted: DeviceFilter) -> ColumnElement[bool]:
         conditions.append(DeviceRow.partitions.any(PartitionRow.pinned == wanted.pinned))
     if wanted.health:
         conditions.append(_has_health(tx, wanted.health))
-    return and_(*conditions)
+    return and_(devices_in_reach(tx), *conditions)
 
 
 def devices_running(tx: Transaction, hashes: list[str]) -> dict[str | None, int]:
-    return dict(tx.session.execute(_BY_VERSION.where(PartitionRow.active.in_(hashes))).all())
+    query = _BY_VERSION.where(PartitionRow.active.in_(hashes), devices_in_reach(tx))
+    return dict(tx.session.execute(query).all())
 
 
 def device_history(tx: Transaction, name: str, paging: Paging) -> Page[Attempt]:
@@ -101,9 +103,13 @@ def device_history(tx: Transaction, name: str, paging: Paging) -> Page[Attempt]:
 def fleet_summary(tx: Transaction) -> Fleet:
     kinds = "silent", "unreported", "revoked"
     counts = select(func.count(), *(func.count().filter(_has_health(tx, kind)) for kind in kinds))
-    listed, silent, unreported, revoked = tx.session.execute(counts).one()
-    failing = select(func.count()).where(_has_health(tx, "failing"))
+    mine = devices_in_reach(tx)
+    listed, silent, unreported, revoked = tx.session.execute(counts.where(mine)).one()
+    failing = select(func.count()).where(_has_health(tx, "failing"), mine)
     sums = select(func.sum(AttemptRow.size), func.sum(AttemptRow.full_size))
+    if tx.reach.products:
+        sums = sums.join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
+        sums = sums.join(DeviceRow).where(mine)
     sent, full = tx.session.execute(sums.where(AttemptRow.state == "confirmed")).one()
     return Fleet(
         devices=listed - revoked,
@@ -120,7 +126,7 @@ def fleet_summary(tx: Transaction) -> Fleet:
 
 def what_is_held(tx: Transaction) -> Held:
     query = select(RolloutRow.id, RolloutRow.state).where(RolloutRow.is_held).order_by("id")
-    rows = tx.session.execute(query).all()
+    rows = tx.session.execute(query.where(rollouts_in_reach(tx))).all()
     pins = select(func.count()).where(PartitionRow.is_held, PartitionRow.pinned.is_not(None))
     return Held(
         rollouts=[row.id for row in rows if row.state != "rolled_back"],
@@ -130,17 +136,19 @@ def what_is_held(tx: Transaction) -> Held:
 
 
 def _versions_in_field(tx: Transaction) -> list[VersionInField]:
-    query = _BY_VERSION.order_by(_DEVICES.desc(), PartitionRow.active)
+    query = _BY_VERSION.where(devices_in_reach(tx)).order_by(_DEVICES.desc(), PartitionRow.active)
     versions = []
     for sha256, devices in tx.session.execute(query.limit(MAX_VERSIONS_SHOWN)).all():
-        known = version_with_hash(tx, sha256)
+        known = visible_version(tx, sha256)
         facts = {key: getattr(known, key, None) for key in ("model", "number", "label")}
         versions.append(VersionInField(sha256=sha256, devices=devices, **facts))
     return versions
 
 
 def _named(tx: Transaction, name: str) -> DeviceRow:
-    device = tx.session.scalar(select(DeviceRow).where(DeviceRow.name == name))
+    device = tx.session.scalar(
+        select(DeviceRow).where(DeviceRow.name == name, devices_in_reach(tx))
+    )
     if device is None:
         raise no_such_device(name)
     return device

@@ -15,6 +15,7 @@ from service.core.context import Context, Transaction
 from service.core.errors import NotFound, ServiceError
 from service.core.paging import Paging, page_of, view
 from service.fleet.attempt_views import attempts_page, shown_state
+from service.fleet.limits import confined, rollouts_in_reach
 from service.fleet.plans import builds_of_plan, unknown_tags
 from service.fleet.rules import phases
 from service.fleet.rules.attempts import FAILED, OPEN, RETRY
@@ -28,7 +29,8 @@ _NEIGHBOURS = 5
 
 
 def start_rollout(context: Context, actor: str, plan: RolloutPlan) -> Rollout:
-    with context.reading() as tx:
+    with context.reading(actor) as tx:
+        plan = confined(plan, tx.reach)
         unknown = [] if plan.allow_unknown_tags else unknown_tags(tx, plan.target.exclude_tags)
     if unknown:
         raise ServiceError(
@@ -40,7 +42,7 @@ def start_rollout(context: Context, actor: str, plan: RolloutPlan) -> Rollout:
         sha256, builds = builds_of_plan(tx, plan)
         position, events = phases.start(plan)
         row = RolloutRow(sha256=sha256, builds=builds, **asdict(position))
-        row.plan, row.created_at, row.created_by = plan.model_dump(mode="json"), tx.now, actor
+        row.plan, row.created_at, row.created_by = plan.model_dump(mode="json"), tx.now, tx.actor
         tx.add(row)
         detail = {"model": plan.model, "sha256": sha256, "force": plan.force}
         record(tx, "rollout.started", str(row.id), **detail)
@@ -59,6 +61,10 @@ def act_on_rollout(
     with context.writing(actor) as tx:
         tx.lock()
         row = _find(tx, rollout_id, for_update=True)
+        if action == "approve" and row.created_by == tx.actor:
+            tx.reach.require_no_approval("approve its own rollout")
+        if back_to:
+            tx.reach.require_no_approval("name a version to go back to")
         carry_out(tx, row, action, back_to)
         neighbours = _disturb_neighbours(tx, row)
     return _recounted(context, row, neighbours)
@@ -85,7 +91,7 @@ def list_rollouts(tx: Transaction, paging: Paging, state: str | None = None) -> 
     def show(rows: Sequence[RolloutRow]) -> list[Rollout]:
         return [_shown(row, tx.now) for row in rows]
 
-    query = select(RolloutRow)
+    query = select(RolloutRow).where(rollouts_in_reach(tx))
     if state:
         query = query.where(RolloutRow.state == state)
     return page_of(tx, query, RolloutRow.id, paging, show)
@@ -123,7 +129,8 @@ def _shown(row: RolloutRow, wall: float) -> Rollout:
 
 
 def _find(tx: Transaction, rollout_id: int, *, for_update: bool = False) -> RolloutRow:
-    row = tx.session.get(RolloutRow, rollout_id, with_for_update=for_update or None)
+    query = select(RolloutRow).where(RolloutRow.id == rollout_id, rollouts_in_reach(tx))
+    row = tx.session.scalar(query.with_for_update() if for_update else query)
     if row is None:
         raise NotFound(f"there is no rollout {rollout_id}. List the rollouts to see their ids.")
     return row

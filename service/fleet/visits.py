@@ -10,6 +10,7 @@ from service.core.context import Transaction
 from service.core.errors import Conflict, Forbidden, NotFound, OverQuota, ServiceError
 from service.fleet.abilities import firmware_id_of, firmware_text
 from service.fleet.labels import labels_from
+from service.fleet.limits import product_of
 from service.fleet.offers import answer_poll
 from service.fleet.pins import place_early_pins
 from service.fleet.presence import Presence
@@ -41,6 +42,7 @@ class Visit:
 
     def __init__(self, device: LockedDevice) -> None:
         refuse_if_revoked(device)
+        device.tx.reach.require_product(product_of(device.row))
         self.device = device
         device.tx.context.part(Presence).saw(device.row["id"], device.tx.now)
 
@@ -138,6 +140,7 @@ class Visit:
     def _check_product(self, product: str) -> None:
         """Releases are signed for the product that a device names, so it may not name another."""
         row = self.device.row
+        self.device.tx.reach.require_product(product)
         expected = row["attributes"].get("product") or row["product"]
         if expected not in (None, product):
             raise Forbidden(

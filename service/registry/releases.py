@@ -20,13 +20,20 @@ from service.registry.tables import UNSIGNED, ReleaseRow, VersionRow
 _UPDATES = table("updates", column("release_id"))
 
 
+class SignaturePending(Exception):
+    """The release is for the signing command, which no transaction may wait for."""
+
+    def __init__(self, release: Release) -> None:
+        self.release = release
+
+
 def upload_release(tx: Transaction, data: bytes) -> ReleaseInfo:
     release = Release.parse(data)
     if release.to_bytes() != data:
         raise ServiceError("other bytes follow the release. Upload the release alone.")
     _check_upload(tx, release)
     tx.invalidate()
-    row = release_numbered(tx, release) or _insert(tx, release, "publisher")
+    row = release_numbered(tx, release) or insert_release(tx, release, "publisher")
     if row is None or row.withdrawn or Release.parse(row.data).message() != release.message():
         owner = "another blob" if row is None or row.sha256 != subject_of(release) else "a release"
         raise Conflict(
@@ -46,6 +53,12 @@ def _check_upload(tx: Transaction, release: Release) -> None:
         verify(release, tx.context.publisher_keys)
     else:
         verify_alone(release)
+    own, highest = tx.context.public_key, tx.context.settings.max_floor
+    if own and own.id == release.key_id and release.sequence > highest:
+        raise ServiceError(
+            f"the service must go on numbering with this key, so give a sequence number of at "
+            f"most {highest}, or raise BLOB_SERVICE_MAX_FLOOR."
+        )
     if release.sha256 is None:
         tx.reach.require_all_models("upload an order")
     elif find_by_hash(tx, release.sha256).size != release.size:
@@ -78,9 +91,8 @@ def _within_reach(tx: Transaction) -> Select[ReleaseRow]:
 
 
 def signing_key(tx: Transaction) -> SigningKey:
-    if tx.context.key is None:
+    if (public := tx.context.public_key) is None:
         raise NotFound("this service holds no key. Publishers sign its releases offline.")
-    public = tx.context.key.public
     return SigningKey(key_id=public.id, public_key=public.to_pem().decode())
 
 
@@ -133,15 +145,20 @@ def release_row(tx: Transaction, wanted: Release, *, exactly: bool = False) -> R
             raise Conflict("another request took this sequence number. Try again.")
         lowest = 0 if exactly else last_sequence(tx, wanted) + 1
         release = replace(wanted, sequence=max(wanted.sequence, lowest))
+        while not exactly and (taken := release_numbered(tx, release)) and taken.withdrawn:
+            release = replace(release, sequence=release.sequence + 1)
         if release.key_id:
-            assert tx.context.key, "only a process that holds the key answers polls"
+            if tx.context.key is None:
+                raise SignaturePending(release)
             release = sign(release, tx.context.key)
-        _insert(tx, release, "service")
+        insert_release(tx, release, "service")
     return row
 
 
 def last_sequence(tx: Transaction, release: Release) -> int:
-    highest = select(func.max(ReleaseRow.sequence)).where(*_series(release))
+    """Withdrawing a number that was far too high gives the series its room back."""
+    counts = ~ReleaseRow.withdrawn | (ReleaseRow.sequence <= tx.context.settings.max_floor)
+    highest = select(func.max(ReleaseRow.sequence)).where(*_series(release), counts)
     return tx.session.scalar(highest) or 0
 
 
@@ -158,7 +175,7 @@ def release_numbered(tx: Transaction, release: Release) -> ReleaseRow | None:
     return tx.session.scalar(query)
 
 
-def _insert(tx: Transaction, release: Release, signed_by: str) -> ReleaseRow | None:
+def insert_release(tx: Transaction, release: Release, signed_by: str) -> ReleaseRow | None:
     facts = {key: getattr(release, key) for key in ("product", "partition", "sequence")}
     facts["sha256"] = subject_of(release)
     facts |= {"key_id": release.key_id or UNSIGNED, "signed_by": signed_by}

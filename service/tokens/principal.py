@@ -2,9 +2,11 @@
 
 import hashlib
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from service.core.errors import Forbidden
+from service.core.reach import Actor, Reach
 
 STAFF = "viewer", "publisher", "operator", "admin"
 """Each may do what those before it may."""
@@ -33,11 +35,14 @@ class Principal:
     """The device's id for the role `device`, and otherwise the token's."""
     name: str
     role: str
+    reach: Reach = field(default_factory=Reach)
 
     @property
     def actor(self) -> str:
         """As the audit log names it."""
-        return f"{self.role}:{self.name}"
+        actor = Actor(f"{self.role}:{self.name}")
+        actor.reach = self.reach
+        return actor
 
     def may(self, *least: str) -> bool:
         return self.role in roles_for(*least)
@@ -46,3 +51,9 @@ class Principal:
         if not self.may(*least):
             wanted = " or ".join(roles_for(*least))
             raise Forbidden(f"this token's role is {self.role}. Use one with the role {wanted}.")
+
+
+def principal_from(token: Any) -> Principal:
+    """`token` is a row of the table `tokens`."""
+    reach = Reach(tuple(token.models), tuple(token.products), token.needs_approval)
+    return Principal(token.id, token.name, token.role, reach)

@@ -8,7 +8,7 @@ from service.audit.events import record
 from service.core.context import Transaction
 from service.core.errors import Conflict, Forbidden, NotFound, ServiceError, Unauthorized
 from service.core.paging import Paging, page_of, shown_as, view
-from service.tokens.principal import Principal, digest_of, new_token
+from service.tokens.principal import Principal, digest_of, new_token, principal_from
 from service.tokens.tables import TokenRow
 
 _BY_DIGEST = select(TokenRow.__table__).where(TokenRow.digest == bindparam("digest"))
@@ -19,13 +19,13 @@ def authenticate(tx: Transaction, token: str) -> Principal:
         if row.expires_at is not None and row.expires_at <= tx.now:
             raise Unauthorized("the token has expired. Ask an admin for a new one.")
         if not row.revoked:
-            return Principal(row.id, row.name, row.role)
+            return principal_from(row)
     raise Unauthorized("the token is unknown or revoked. Ask an admin for a new one.")
 
 
 def issue_token(tx: Transaction, wanted: NewToken) -> IssuedToken:
-    if (wanted.uses or wanted.tags) and wanted.role not in ("enrolment", "gateway"):
-        raise ServiceError("only enrolment and gateway tokens have uses or tags. Leave them out.")
+    _check_limits(wanted)
+    limits = wanted.model_dump(include={"models", "products", "needs_approval"})
     token = new_token()
     row = TokenRow(
         name=wanted.name,
@@ -35,10 +35,26 @@ def issue_token(tx: Transaction, wanted: NewToken) -> IssuedToken:
         uses_left=wanted.uses,
         expires_at=wanted.expires_in_seconds and tx.now + wanted.expires_in_seconds,
         created_at=tx.now,
+        **limits,
     )
     tx.add(row)
-    record(tx, "token.issued", row.name, id=row.id, role=row.role)
+    record(tx, "token.issued", row.name, id=row.id, role=row.role, **limits)
     return view(IssuedToken, row, token=token)
+
+
+def _check_limits(wanted: NewToken) -> None:
+    adds_devices = wanted.role in ("enrolment", "gateway")
+    if (wanted.uses or wanted.tags) and not adds_devices:
+        raise ServiceError("only enrolment and gateway tokens have uses or tags. Leave them out.")
+    if adds_devices and (wanted.models or len(wanted.products) > 1):
+        raise ServiceError(
+            "an enrolment or gateway token can be limited only to one product, which its devices "
+            "then are. Make a token for each."
+        )
+    if wanted.role == "admin" and (wanted.models or wanted.products):
+        raise ServiceError("an admin can issue any token, so a limit would not hold. Use operator.")
+    if wanted.needs_approval and wanted.role != "operator":
+        raise ServiceError("only an operator's rollouts can need approval. Use that role.")
 
 
 def list_tokens(tx: Transaction, paging: Paging) -> Page[TokenInfo]:

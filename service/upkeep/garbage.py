@@ -9,13 +9,22 @@ from sqlalchemy import Select, Text, cast, delete, func, or_, select
 from blobtool.api.registry import Garbage
 from service.audit.events import record
 from service.core.context import Context, Transaction
-from service.core.store import StoredFile, blob_key, patch_key
+from service.core.store import StoredFile, blob_key, patch_key, update_key
 from service.fleet.rules.attempts import OPEN
 from service.fleet.rules.phases import UNFINISHED
-from service.fleet.tables import AttemptRow, DeviceRow, FirmwareRow, PartitionRow, RolloutRow
-from service.registry.tables import DeltaRow, VersionRow
+from service.fleet.tables import (
+    AttemptRow,
+    DeviceRow,
+    FirmwareRow,
+    PartitionRow,
+    RolloutRow,
+    UpdateRow,
+)
+from service.registry.tables import DeltaRow, EncryptionKeyRow, VersionRow
 
 _PART_FILE_SECONDS = 3600
+_IS_ENCRYPTED = UpdateRow.encryption_key_id.is_not(None)
+_UNCLAIMED = re.compile(r"^updates/|\.part$")
 _HASH = re.compile("[0-9a-f]{64}")
 
 
@@ -25,6 +34,7 @@ def collect_garbage(context: Context, actor: str, dry_run: bool = False) -> Garb
         tx.lock()
         versions, kept = _unneeded_versions(tx)
         deltas = _delete(tx, versions) + _forget_lost_patches(tx, files)
+        _forget_encrypted_updates(tx, files)
         unused = _unused(tx, files)
         garbage = Garbage(
             versions=[row.sha256 for row in versions],
@@ -109,14 +119,32 @@ def _forget_lost_patches(tx: Transaction, files: list[StoredFile]) -> int:
     return len(lost)
 
 
+def _forget_encrypted_updates(tx: Transaction, files: list[StoredFile]) -> None:
+    """Those whose key or whose file is gone. One that is still wanted is made again."""
+    listed = {file.key for file in files}
+    key_ids = set(tx.session.scalars(select(EncryptionKeyRow.key_id)))
+    for row in tx.session.scalars(select(UpdateRow).where(_IS_ENCRYPTED)).all():
+        is_there = (key := update_key(row.digest)) in listed or tx.context.store.has(key)
+        if not is_there or row.encryption_key_id not in key_ids:
+            tx.session.delete(row)
+
+
 def keys_in_use(tx: Transaction) -> set[str]:
     patches = tx.session.scalars(select(DeltaRow.digest))
     blobs = tx.session.scalars(select(VersionRow.sha256))
-    return {patch_key(digest) for digest in patches if digest} | set(map(blob_key, blobs))
+    updates = tx.session.scalars(select(UpdateRow.digest).where(_IS_ENCRYPTED))
+    return {
+        *map(patch_key, filter(None, patches)),
+        *map(blob_key, blobs),
+        *map(update_key, updates),
+    }
 
 
 def _unused(tx: Transaction, files: list[StoredFile]) -> list[StoredFile]:
-    """A recent file that is half written may belong to an upload that is under way."""
+    """A recent file that is half written may belong to an upload that is under way.
+
+    So may a recent encrypted update to a poll, since a poll does not take the registry's lock.
+    """
     in_use, recent = keys_in_use(tx), tx.now - _PART_FILE_SECONDS
     loose = (file for file in files if file.key not in in_use)
-    return [file for file in loose if not (file.key.endswith(".part") and file.written_at > recent)]
+    return [f for f in loose if not (_UNCLAIMED.search(f.key) and f.written_at > recent)]

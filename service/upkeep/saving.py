@@ -28,7 +28,7 @@ _BATCH = 2000
 
 
 def save_backup(context: Context, path: Path) -> Index:
-    """It appears whole or not at all, and only its owner can read it: it holds the signing key."""
+    """It appears whole or not at all, and only its owner can read it: it holds secret keys."""
     if path.exists() and not path.is_file():
         raise BlobtoolError(f"{path} is not a file. Give a name like backup.zip.")
     if _belongs_to_service(context.settings, path):
@@ -54,7 +54,11 @@ def _belongs_to_service(settings: Settings, path: Path) -> bool:
     """The data folder may hold backups, but a backup replaces nothing else there."""
     target, data = path.resolve(), settings.data.resolve()
     keys = settings.key_file, settings.tls_cert, settings.tls_key, settings.tls_client_ca
-    if target in (key.resolve() for key in (*keys, *settings.publisher_keys) if key):
+    if target in (
+        key.resolve()
+        for key in (*keys, settings.signing_public_key, *settings.publisher_keys)
+        if key
+    ):
         return True
     if not target.is_relative_to(data):
         return False
@@ -70,8 +74,8 @@ def _write(context: Context, archive: ZipFile) -> Index:
         connection = tx.session.connection(execution_options=options)
         rows = {t.name: _write_table(connection, t, archive) for t in tables_of(connection)}
         revision, files = str(revision_of(connection)), sorted(keys_in_use(tx))
-        is_signing = tx.session.scalar(select(InstanceRow.key_id)) is not None
-    if is_signing:  # Without it, no device would take a release from the restored service.
+        own_key = tx.session.scalar(select(InstanceRow.key_id).where(~InstanceRow.signs_by_command))
+    if own_key:  # Without it, no device would take a release from the restored service.
         archive.writestr(KEY, read_file(context.settings.key_file))
     for key in files:
         archive.writestr(key, context.store.get(key))

@@ -31,17 +31,33 @@ def create(
         int | None, typer.Option(min=1, help="How many devices it may enrol or register.")
     ] = None,
     tag: Annotated[list[str] | None, typer.Option(help="Given to those devices.")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Limit it to this model. Repeatable.")
+    ] = None,
+    product: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Limit it to this product. Repeatable.")
+    ] = None,
+    needs_approval: Annotated[
+        bool, typer.Option("--needs-approval", help="Another token must approve its rollouts.")
+    ] = False,
     output: SecretFile = None,
 ) -> Answer:
     """Make a token. It is shown once.
 
-    Example: blobtool tokens create ci --role publisher --expires 90d
+    Example: blobtool tokens create ci --role publisher --model kws --expires 90d
     """
     from blobtool.api.access import NewToken
 
     life = None if expires is None else values.seconds(expires)
     wanted = NewToken(
-        name=name, role=role, expires_in_seconds=life, uses=uses, tags=values.split(tag)
+        name=name,
+        role=role,
+        expires_in_seconds=life,
+        uses=uses,
+        tags=values.split(tag),
+        models=[name.strip() for names in model or [] for name in names.split(",")],
+        products=product or [],
+        needs_approval=needs_approval,
     )
     with secret_lines(output) as keep:
         issued = client.tokens.create(wanted)
@@ -57,7 +73,7 @@ def list_tokens(client: "Client") -> Answer:
     """
     return listing(
         client.tokens.list(),
-        "id, name, role, expires, uses left, tags, remarks",
+        "id, name, role, expires, uses left, tags, models, products, remarks",
         lambda t: [
             str(t.id),
             t.name,
@@ -65,7 +81,9 @@ def list_tokens(client: "Client") -> Answer:
             t.expires_at,
             t.uses_left,
             t.tags,
-            "revoked" * t.revoked,
+            t.models,
+            t.products,
+            "revoked" if t.revoked else "needs approval" * t.needs_approval,
         ],
         "There is no token.",
     )

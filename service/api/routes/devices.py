@@ -64,7 +64,9 @@ def add_device(call: Call, wanted: NewDevice) -> DeviceDetail:
 )
 def export_devices(call: Call) -> Response:
     headers = {"Content-Disposition": 'attachment; filename="devices.csv"'}
-    return StreamingResponse(bulk.export_devices(call.context), headers=headers, media_type=_CSV)
+    return StreamingResponse(
+        bulk.export_devices(call.context, call.principal.actor), headers=headers, media_type=_CSV
+    )
 
 
 @router.post("/v1/devices.csv", openapi_extra=allow("operator", upload=_CSV))

@@ -42,4 +42,5 @@ def check_readiness(request: Request) -> dict[str, str]:
     openapi_extra=allow("viewer"),
 )
 def get_metrics(call: Call) -> Response:
+    call.principal.reach.require_all("read the whole service's metrics")
     return Response(call.context.part(Metrics).render(), media_type=CONTENT_TYPE_LATEST)

@@ -1,10 +1,11 @@
 from fastapi import Request
 
-from blobtool.api.common import Id, Page, Sha256
-from blobtool.api.registry import ReleaseInfo, SigningKey
+from blobtool.api.common import Id, Line, Page, Sha256
+from blobtool.api.registry import EncryptionKeyInfo, NewEncryptionKey, ReleaseInfo, SigningKey
 from blobtool.release import MAX_RELEASE_SIZE
 from service.api.routing import BINARY, Call, Paged, allow, new_router
 from service.api.uploads import with_upload
+from service.registry import encryption
 from service.registry import releases as service
 
 router = new_router("releases")
@@ -35,3 +36,21 @@ def withdraw_release(call: Call, id: Id) -> ReleaseInfo:
 def get_signing_key(call: Call) -> SigningKey:
     with call.reading() as tx:
         return service.signing_key(tx)
+
+
+@router.post("/v1/encryption-keys", status_code=201, openapi_extra=allow("admin"))
+def add_encryption_key(call: Call, wanted: NewEncryptionKey) -> EncryptionKeyInfo:
+    with call.writing() as tx:
+        return encryption.add_key(tx, wanted)
+
+
+@router.get("/v1/encryption-keys", openapi_extra=allow("viewer"))
+def list_encryption_keys(call: Call) -> Page[EncryptionKeyInfo]:
+    with call.reading() as tx:
+        return Page(items=encryption.list_keys(tx))
+
+
+@router.delete("/v1/encryption-keys/{id}", status_code=204, openapi_extra=allow("admin"))
+def remove_encryption_key(call: Call, id: Line, product: Line, allow_plain: bool = False) -> None:
+    with call.writing() as tx:
+        encryption.remove_key(tx, product, id, allow_plain)

@@ -10,7 +10,7 @@ from service.fleet.dry_run import dry_run
 router = new_router("rollouts")
 
 
-@router.post("/v1/rollouts/dry-run", openapi_extra=allow("operator"))
+@router.post("/v1/rollouts/dry-run", openapi_extra=allow("publisher"))
 def dry_run_rollout(call: Call, plan: RolloutPlan) -> DryRun:
     return dry_run(call.context, call.principal.actor, plan)
 

@@ -55,6 +55,7 @@ class Route(NamedTuple):
     """None for an order, which is a release alone."""
     overridden: tuple[str, ...] = ()
     """What `force` let pass."""
+    encryption_key_id: str | None = None
 
     @property
     def is_ready(self) -> bool:
@@ -79,6 +80,17 @@ def obstacle_in(decision: Decision) -> Obstacle | None:
     if not decision.blocking:
         return None
     return Obstacle(decision.blocking[0].code, decision.reason, decision.can_be_forced)
+
+
+def encryption_obstacle(abilities: Abilities, key_ids: list[str]) -> Obstacle | None:
+    """`key_ids` are the product's. If it has any, no claim gets a device a plain patch."""
+    held, product = abilities.encryption_key_id, abilities.product
+    if held in key_ids or not (held or key_ids):
+        return None
+    words = f"updates for {product} are encrypted, and it has no key: give its firmware one"
+    if held:
+        words = f"the service lacks its encryption key {held}: run `blobtool encryption add`"
+    return Obstacle("encryption", words)
 
 
 def doubt_about(claimed: VersionFacts, successor: VersionFacts | None) -> Obstacle | None:

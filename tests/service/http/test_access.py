@@ -22,6 +22,9 @@ POLICY = [
     (r"\w+ /v1/(tokens|audit|webhooks|gc).*", ADMIN),
     (r"DELETE /v1/models/[^/]+", ADMIN),
     (r"(GET|HEAD) .*", VIEWER),
+    (r"\w+ /v1/encryption-keys.*", ADMIN),
+    (r"POST /v1/releases/99/withdraw", OPERATOR),
+    (r"POST /v1/rollouts/dry-run", PUBLISHER),
     (r"\w+ /v1/(models|releases).*", PUBLISHER),
     (r"\w+ /v1/(devices|rollouts|fleet).*", OPERATOR),
 ]

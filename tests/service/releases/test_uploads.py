@@ -113,3 +113,17 @@ def test_a_late_build_of_an_old_version_is_no_way_back(service):
     liar.update()
     service.post(f"{rollout}/roll-back")
     assert liar.poll() is None
+
+
+def test_a_careless_number_under_the_services_own_key_does_not_use_up_the_series(start, tmp_path):
+    (tmp_path / "own.pem").write_bytes(KEY.to_pem())
+    lax = start(signing_key=tmp_path / "own.pem", max_floor=2**32 - 2)
+    lax.push(1, 2, 3)
+    stored = lax.post("/v1/releases", content=signed(3, 2**32 - 2).to_bytes())
+    service = start(signing_key=tmp_path / "own.pem")
+    last = signed(3, 2**32 - 1).to_bytes()
+    refused(service.send("POST", "/v1/releases", content=last), 422, "at most 1000000")
+    service.post(f"/v1/releases/{stored['id']}/withdraw")
+    device = service.device()
+    service.roll_out()
+    assert device.update() and device.floor == 1
