@@ -11,10 +11,12 @@ from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
 from service.registry.lookup import find_model
 from service.registry.tables import DeltaRow, ModelRow, VersionRow
 from service.registry.versions import get_model
+from service.tokens.tables import TokenRow
 
 
 def rename_model(tx: Transaction, name: str, new_name: str) -> ModelInfo:
     """Its versions and rollouts follow. Devices know only hashes, so they notice nothing."""
+    tx.reach.require_all("rename a model")
     tx.invalidate()
     model, rollouts = find_model(tx, name), _rollouts_of(tx, name)
     if new_name == name:
@@ -29,6 +31,8 @@ def rename_model(tx: Transaction, name: str, new_name: str) -> ModelInfo:
     tx.session.delete(model)
     for row in rollouts:
         row.plan = row.plan | {"model": new_name}
+    for token in tx.session.scalars(select(TokenRow)):
+        token.models = [new_name if own == name else own for own in token.models]
     record(tx, "model.renamed", new_name, name=new_name, was={"name": name})
     return get_model(tx, new_name)
 

@@ -147,3 +147,12 @@ def test_a_rollout_waits_for_another_tokens_approval(service):
 )
 def test_a_limit_that_could_not_hold_is_refused(start, wanted):
     refused(start().send("POST", "/v1/tokens", {"name": "x"} | wanted), 422)
+
+
+def test_a_limit_follows_a_renamed_model(start):
+    service = start()
+    service.push(1)
+    ours = service.caller("publisher", models=["digits"])
+    refused(ours.send("PATCH", "/v1/models/digits", {"name": "numbers"}), 403)
+    service.patch("/v1/models/digits", {"name": "numbers"})
+    assert ours.get("/v1/models/numbers")["versions"] == 1
