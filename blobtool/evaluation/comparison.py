@@ -12,9 +12,16 @@ from blobtool.datasets import Data
 from blobtool.errors import BlobtoolError
 from blobtool.evaluation.figures import Figures, class_figures, figures_of
 from blobtool.evaluation.gate import Drop, drop_limits, find_drops
-from blobtool.evaluation.samples import ModelSource, Samples, Scorer, blob_of, for_scorer, whole
+from blobtool.evaluation.samples import (
+    ModelSource,
+    Samples,
+    Scorer,
+    blob_of,
+    for_scorer,
+    graph_of,
+    whole,
+)
 from blobtool.evaluation.tasks import Task, tasks_of
-from blobtool.model import read_model
 from blobtool.runtimes import Runner
 from blobtool.runtimes.ports import Array
 
@@ -106,7 +113,7 @@ class _Run:
         model, self._labels = whole(blob, graph).data, samples.labels
         self._outputs = samples.run(runner, model)
         stored = blob.keys.get("threshold")
-        self.task = tasks_of(read_model(model), samples.labels, task, threshold, stored)[0]
+        self.task = tasks_of(graph_of(model), samples.labels, task, threshold, stored)[0]
         self._values = self.task.values(samples, self._outputs[0])
         if not np.isfinite(self._values).all():
             raise BlobtoolError(

@@ -5,9 +5,8 @@ import numpy as np
 from blobtool.blob import Blob, is_blob
 from blobtool.datasets import Data
 from blobtool.errors import BlobtoolError
-from blobtool.evaluation.samples import ModelSource, Samples, blob_of, whole
+from blobtool.evaluation.samples import ModelSource, Samples, blob_of, graph_of, whole
 from blobtool.evaluation.tasks import tasks_of
-from blobtool.model import read_model
 from blobtool.runtimes import Runner
 from blobtool.runtimes.ports import Array
 
@@ -24,7 +23,7 @@ def answers(runner: Runner, source: ModelSource, data: Data, threshold: float | 
         return np.asarray(output[:, -1].reshape(len(output), -1).argmax(1))
     blob = blob or (Blob.parse(model) if is_blob(model) else None)
     stored = blob.keys.get("threshold") if blob else None
-    task = tasks_of(read_model(model), None, None, threshold, stored)[0]
+    task = tasks_of(graph_of(model), None, None, threshold, stored)[0]
     if task.threshold is None:
         raise BlobtoolError(
             "this model gives one number, and nothing says from where it means yes. "

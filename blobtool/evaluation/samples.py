@@ -11,7 +11,7 @@ import numpy as np
 from blobtool.blob import Blob, PackOptions, as_blob, load_blob, pack, unpack
 from blobtool.datasets import Data, as_dataset
 from blobtool.errors import BlobtoolError
-from blobtool.model import read_model
+from blobtool.formats import Graph, format_of
 from blobtool.runtimes import Runner
 from blobtool.runtimes.ports import Array, fit_samples
 from blobtool.runtimes.signature import signature_of
@@ -29,11 +29,15 @@ def blob_of(source: ModelSource, like: Blob | PackOptions | None = None) -> Blob
 
 def whole(blob: Blob, graph: bytes | None) -> Blob:
     """The blob with its graph and without a self-test, as a runtime and `derive` need it."""
-    if blob.in_place:
-        raise BlobtoolError(
-            "raw, ONNX and ExecuTorch blobs cannot run here. Give .tflite or .circle."
-        )
-    return blob if blob.model and not blob.probe else pack(unpack(blob, graph))
+    is_whole = blob.in_place or (blob.model and not blob.probe)
+    return blob if is_whole else pack(unpack(blob, graph))
+
+
+def graph_of(model: bytes) -> Graph:
+    """Of a model that a runtime takes."""
+    format = format_of(model)
+    assert format
+    return format.read(model)
 
 
 @dataclass(frozen=True)
@@ -78,9 +82,12 @@ class Samples:
 
     def run(self, runner: Runner, model: bytes) -> list[Array]:
         """For each output, real numbers of shape [samples, steps, *the output's shape]."""
-        flat = [x.reshape(len(self) * self.steps, *x.shape[2:]) for x in self.inputs]
-        outputs = runner.run(model, flat, dequantize=True, steps=self.steps)
-        return [y.reshape(len(self), self.steps, *y.shape[1:]) for y in outputs]
+        steps, flat = 1, [x[:, 0] for x in self.inputs]
+        if self.steps > 1:  # Another version may take more or fewer frames in a step.
+            steps = _steps(self.inputs[0], signature_of(model).inputs[0].shape)
+            flat = [x.reshape(len(self) * steps, -1) for x in self.inputs]
+        outputs = runner.run(model, flat, dequantize=True, steps=steps)
+        return [y.reshape(len(self), steps, *y.shape[1:]) for y in outputs]
 
 
 def for_scorer(outputs: Sequence[Array]) -> Array | list[Array]:
@@ -92,9 +99,10 @@ def for_scorer(outputs: Sequence[Array]) -> Array | list[Array]:
 
 
 def _has_state(model: bytes) -> bool:
-    parsed = read_model(model)
-    has_resources = any(operator.name == "READ_VARIABLE" for operator in parsed.operators())
-    return has_resources or any(tensor.is_variable for tensor in parsed.tensors())
+    return any(
+        node.name == "READ_VARIABLE" or any(tensor.is_variable for tensor in node.inputs)
+        for node in graph_of(model).operators
+    )
 
 
 def _steps(clips: Array, shape: tuple[int, ...]) -> int:

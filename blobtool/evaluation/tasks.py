@@ -14,13 +14,16 @@ import numpy as np
 
 from blobtool.errors import BlobtoolError
 from blobtool.evaluation.samples import Samples
-from blobtool.model import Model, Operator
+from blobtool.formats import Graph, Node
+from blobtool.model import Tensor
 from blobtool.runtimes.ports import Array
 
 TASKS = ("classes", "scores", "regression", "anomaly")
-SQUASHES = ("SOFTMAX", "LOGISTIC")
+SOFTMAX = ("SOFTMAX", "Softmax")
+SQUASHES = (*SOFTMAX, "LOGISTIC", "Sigmoid")
 KEEP_VALUES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "QUANTIZE", "DEQUANTIZE")
 """Operators that only change a tensor's shape or type."""
+_ONNX_KEEP_VALUES = ("Reshape", "Flatten", "Identity", "QuantizeLinear", "DequantizeLinear")
 
 
 @dataclass(frozen=True)
@@ -122,7 +125,7 @@ def check_choices(name: str | None, threshold: float | None) -> None:
 
 
 def tasks_of(
-    model: Model,
+    graph: Graph,
     labels: Array | None,
     name: str | None,
     threshold: float | None,
@@ -133,16 +136,16 @@ def tasks_of(
     `stored_threshold` is the blob's key of that name.
     """
     check_choices(name, threshold)
-    tasks = [_task_of(model, 0, labels, name, threshold, stored_threshold)]
-    for output, tensor in enumerate(model.outputs[1:], 1):
-        last = last_operator(model, tensor.index)
+    tasks = [_task_of(graph, 0, labels, name, threshold, stored_threshold)]
+    for output, tensor in enumerate(graph.outputs[1:], 1):
+        last = last_operator(graph, tensor)
         is_choice = last and last.name in SQUASHES
-        tasks.append(_task_of(model, output, name=None if is_choice else "regression"))
+        tasks.append(_task_of(graph, output, name=None if is_choice else "regression"))
     return tasks
 
 
 def _task_of(
-    model: Model,
+    graph: Graph,
     output: int,
     labels: Array | None = None,
     name: str | None = None,
@@ -150,11 +153,11 @@ def _task_of(
     stored_threshold: object = None,
 ) -> Task:
     """What the user did not say is read from the model and the labels."""
-    tensor = model.outputs[output]
-    size, width = math.prod(tensor.shape), max((1, *tensor.shape)[-1], 1)
-    last = last_operator(model, tensor.index)
+    tensor = graph.outputs[output]
+    size, width = abs(math.prod(tensor.shape)), max((1, *tensor.shape)[-1], 1)
+    last = last_operator(graph, tensor)
     ending = last.name if last else ""
-    is_mirror = 1 < size == math.prod(model.inputs[0].shape)
+    is_mirror = 1 < size == abs(math.prod(graph.inputs[0].shape))
     name = name or _guessed(ending, size, width, is_mirror, labels, threshold)
     if name in ("classes", "regression"):
         if name == "classes" and width == 1:
@@ -179,7 +182,7 @@ def _guessed(
 ) -> str:
     is_binary = labels is None or _are_below(labels, 2)
     has_targets = labels is not None and labels[0].size == size
-    if ending == "SOFTMAX" and width > 1:
+    if ending in SOFTMAX and width > 1:
         return "classes" if threshold is None else "scores"
     if is_mirror and is_binary and not has_targets:
         return "anomaly"
@@ -187,7 +190,7 @@ def _guessed(
         return "scores"
     if has_targets and not is_binary:
         return "regression"
-    if ending == "LOGISTIC" or width == 1:
+    if ending in SQUASHES or width == 1:
         return "scores"
     is_multi_hot = (
         labels is not None and has_targets and (labels.reshape(-1, width).sum(1) != 1).any()
@@ -195,13 +198,13 @@ def _guessed(
     return "scores" if is_multi_hot else "classes"
 
 
-def last_operator(model: Model, index: int) -> Operator | None:
+def last_operator(graph: Graph, tensor: Tensor) -> Node | None:
     """The operator that computed this tensor's values."""
-    for operator in reversed(model.subgraphs[0].operators):
-        if index in operator.outputs:
-            if operator.name not in KEEP_VALUES or not operator.inputs:
-                return operator
-            index = operator.inputs[0]
+    for node in reversed(graph.operators):
+        if any(output.place == tensor.place for output in node.outputs):
+            if node.name not in KEEP_VALUES + _ONNX_KEEP_VALUES or not node.inputs:
+                return node
+            tensor = node.inputs[0]
     return None
 
 

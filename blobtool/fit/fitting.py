@@ -19,7 +19,7 @@ from blobtool.check.labels import labels_of
 from blobtool.datasets import Data
 from blobtool.delta import Profile, diff
 from blobtool.errors import BlobtoolError
-from blobtool.evaluation.samples import ModelSource, Samples, Scorer, blob_of, whole
+from blobtool.evaluation.samples import ModelSource, Samples, Scorer, blob_of, graph_of, whole
 from blobtool.evaluation.tasks import tasks_of
 from blobtool.explain import compare
 from blobtool.fit import refusals
@@ -103,13 +103,12 @@ def fit(
     with Runner(runtime) as runner, np.errstate(all="ignore"):
         job = _Job(before, after, profile, graph, runner, progress)
         if data is not None:
-            model = job.plain_new.model
-            assert model
-            samples = Samples.of(data, model.data)
-            tasks = tasks_of(model, samples.labels, task, threshold, after.keys.get("threshold"))
+            model, stored = job.plain_new.data, after.keys.get("threshold")
+            samples = Samples.of(data, model)
+            tasks = tasks_of(graph_of(model), samples.labels, task, threshold, stored)
             labels = next(iter(labels_of(after)), ())
             criteria = Criteria(tasks, labels, as_share(tolerance), by_class, scorer)
-            job.judge = Judge(runner, model.data, samples, criteria)
+            job.judge = Judge(runner, model, samples, criteria)
             refusals.check_samples(job.judge)
         limit = most.bytes_for(job.model_size) if most else None
         found, vetoes = job.cheapest(wanted) if wanted else (job.nearest(limit), 0)

@@ -15,6 +15,9 @@ from blobtool.model import Span
 
 _SCALE_BITS = 32
 _REROUNDING_BITS = 0.1
+"""For each element, what it costs that the old values lie between a coarser grid's points."""
+_COARSEST = 128
+"""Times the tensor's own scale. Kernels can shift their sums only so far."""
 _COARSENESS = 17
 """A squared step, in prices of a bit: 24 ln 2 is the best for evenly spread rounding errors."""
 
@@ -100,7 +103,8 @@ def coarser_grid(part: Part, weights: Reals, price: float) -> IntegerSteps:
     usual = next(steps_from(max(_best_step(part, weights, price), 2.0**-100))).size
     by_channel = weights.reshape(finest.size, -1).mean(1).reshape(finest.shape)
     octaves = np.rint(np.log2(weights.mean() / (by_channel + 1e-200) + 1e-200) / 2).clip(-8, 8)
-    octaves = np.maximum(octaves, np.ceil(np.log2(finest / usual)))
+    lowest, highest = (np.ceil(np.log2(x / usual)) for x in (finest, _COARSEST * finest.max()))
+    octaves = octaves.clip(lowest, highest)
     side_bits = 0 if part.is_from_zero else _REROUNDING_BITS * part.new.stored.size
     return IntegerSteps(part, np.asarray(usual * 2**octaves), part.new.zero, side_bits)
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from blobtool.evaluation.samples import graph_of
 from blobtool.evaluation.tasks import SQUASHES, last_operator
 from blobtool.fit.operators import KERNELS, Backward, activate, fused_activation
 from blobtool.fit.values import Values
@@ -42,6 +43,7 @@ class Network:
     def __init__(self, model: Model) -> None:
         """Raises NotFollowed."""
         self.model, self._graph = model, model.subgraphs[0]
+        self._described = graph_of(model.data)
         self.floats = sum(math.prod(self.shape(t.index)) for t in self._graph.tensors)
         """Weights and activations: what one sample's gradients take."""
         if self.floats > _MOST_FLOATS or not self._graph.inputs:
@@ -99,9 +101,9 @@ class Network:
 
     def _before_squash(self, index: int) -> tuple[int, bool]:
         """A saturated output hides how near the next sample is to another answer."""
-        operator = last_operator(self.model, index)
+        operator = last_operator(self._described, self._graph.tensors[index])
         if operator and operator.name in SQUASHES and operator.inputs:
-            return operator.inputs[0], operator.name == "SOFTMAX"
+            return operator.inputs[0].index, operator.name == "SOFTMAX"
         return index, False
 
     def forward(self, given: Tensors, until: int | None = None) -> Run:

@@ -21,7 +21,7 @@ _PRUNED = 0.25
 _FEWEST = 4
 """The codec sends smaller tensors as bytes, so rounding them saves nothing."""
 _FEWEST_FROM_ZERO = 256
-"""Outside a layer, a smaller new constant is more likely a setting than a weight."""
+"""Outside a layer, a new vector or smaller matrix may be a setting or a variance."""
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,10 @@ def share_from_zero(units: Sequence[Unit]) -> float:
 
 
 def _is_worth_rounding(part: Part) -> bool:
-    fewest = _FEWEST_FROM_ZERO if part.is_from_zero else _FEWEST
-    return part.new.stored.size >= fewest and not part.is_same
+    size = part.new.stored.size
+    if part.is_from_zero and (size < _FEWEST_FROM_ZERO or size == max(part.tensor.shape)):
+        return False
+    return size >= _FEWEST and not part.is_same
 
 
 def _rescalable(blob: Blob) -> Iterator[Place]:

@@ -13,6 +13,7 @@ would turn if margins were spread evenly from zero up.
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -111,9 +112,10 @@ class Judge:
         self.truth = None
         if samples.labels is not None and task.has_classes and not criteria.scorer:
             self.truth = task.true_answers(samples.labels, first)
-        groups = _rarest(task.answers(first)) if task.has_classes else np.zeros_like(self.rows)
-        self.steering, self.held_out = _halves(groups)
-        self.balanced = samples[_balanced(self.steering, groups)]
+        shuffled = np.random.default_rng(0).permutation(len(samples))  # Files are often sorted.
+        self.steering, self.held_out = np.split(shuffled, [len(samples) // 2])
+        repeats = _repeats(task.answers(first))[self.steering] if task.has_classes else 1
+        self.balanced = samples[self.steering.repeat(repeats)]
         """The steering samples, with those of rare classes repeated."""
 
     def passes(self, score: Score, wanted: float) -> bool:
@@ -168,13 +170,16 @@ class Judge:
         return Score(min(shares), accuracy, error, [each for some in classes for each in some])
 
     def _score_of_other_shape(self, output: Array, rows: Array) -> Score:
-        """An old classifier may have fewer classes. Any other change of shape agrees in nothing."""
+        """An old version may have fewer classes, or other steps. Else it agrees in nothing."""
         task, wanted = self.criteria.tasks[0], self.values[0][rows]
-        answers = output[:, -1].reshape(len(rows), -1, output.shape[-1]).argmax(2)
-        if task.name != "classes" or answers.shape != wanted.shape[:2]:
-            return Score(0, None, None)
-        share, classes = self._by_class(0, answers, rows, {})
-        return Score(share, self._accuracy(answers, rows), None, classes)
+        width = output.shape[-1] if output.ndim > 2 else 1
+        if task.name == "classes" or (task.name == "scores" and width == task.width):
+            own = replace(task, width=width)
+            answers = own.answers(own.values(self.samples[rows], output))
+            if task.has_classes and answers.shape == task.answers(wanted).shape:
+                share, classes = self._by_class(0, answers, rows, {})
+                return Score(share, self._accuracy(answers, rows), None, classes)
+        return Score(0, None, None)
 
     def _accuracy(self, answers: Array, rows: Array) -> float | None:
         return None if self.truth is None else float((answers == self.truth[rows]).mean())
@@ -220,23 +225,11 @@ def _drifts(task: Task, values: Array, wanted: Array) -> dict[int, float]:
     return dict(enumerate(np.nan_to_num(moved / (2 * margins + 1e-30), nan=1).clip(0, 1).tolist()))
 
 
-def _rarest(answers: Array) -> Array:
-    """For each sample, the least common of its answers."""
-    counts = np.bincount(answers.ravel() + 1)[answers + 1]
-    return np.asarray(answers[np.arange(len(answers)), counts.argmin(1)] + 1)
-
-
-def _halves(groups: Array) -> tuple[Array, Array]:
-    """The samples that steer, and those that are held out. Each has half of every group."""
-    shuffled = np.random.default_rng(0).permutation(len(groups))
-    order = shuffled[np.argsort(groups[shuffled], kind="stable")]
-    return np.sort(order[1::2]), np.sort(order[::2])
-
-
-def _balanced(rows: Array, groups: Array) -> Array:
-    counts = np.bincount(groups[rows])[groups[rows]]
-    repeats = np.rint(np.sqrt(counts.max(initial=1) / counts)).astype(int)
-    return np.random.default_rng(0).permutation(rows.repeat(repeats))
+def _repeats(answers: Array) -> Array:
+    """How often each sample steers: more than once if one of its answers is a rare one."""
+    counts = np.bincount(answers.ravel() + 1)
+    rarity = counts[counts > 0].mean() / counts[answers + 1].min(1)
+    return np.asarray(np.sqrt(rarity).clip(1, None), int)
 
 
 def _spread(values: Array) -> Array:

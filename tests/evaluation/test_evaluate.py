@@ -11,7 +11,7 @@ from blobtool.evaluation.gate import Limits, drop_limits, find_drops
 from blobtool.runtimes import predict
 from examples.model_builder import activations
 from tests.evaluation.models import X, centred, dense, rare_class, tuned
-from tests.support import ROOT, assert_refused, need_module, run
+from tests.support import ROOT, assert_refused, corpus, need_module, run
 
 V1, V2 = (str(ROOT / "examples" / f"digits-v{n}.tflite") for n in (1, 2))
 DIGITS = str(ROOT / "examples" / "digits-test.npz")
@@ -143,3 +143,22 @@ def test_drops_as_people_type_them():
     for text in "1", "0.5", "-1%", "101%", "nan", "":
         with pytest.raises(BlobtoolError, match="like 1%"):
             drop_limits(text, None, True)
+
+
+def test_an_onnx_model():
+    need_module("onnxruntime")
+    model, data = corpus("formats/kws-onnx-qdq-full/new.onnx"), np.load(corpus("eval/kws.npz"))
+    result = evaluate(model, (data["x"][:60], data["y"][:60]))
+    assert (result.runtime, result.task.name) == ("onnx", "classes")
+    assert (
+        result.metrics["accuracy"]
+        == np.mean(predict(model, data["x"][:60]) == data["y"][:60])
+        > 0.7
+    )
+
+
+def test_streaming_versions_may_take_other_steps():
+    old, new = (corpus(f"pairs/field-hey-jarvis-v1-v2/{side}.tflite") for side in ("old", "new"))
+    noise = np.random.default_rng(0).uniform(0, 20, (4, 30, 40))
+    result = evaluate(new, (noise, np.zeros(4)), against=old, max_drop=0)
+    assert result.ok and result.metrics["accuracy"] == result.old.metrics["accuracy"] == 1

@@ -1,7 +1,10 @@
 """What the tests of `fit` and its benchmark both hold it to."""
 
+import numpy as np
+
 from blobtool.explain import compare
 from blobtool.explain.distance import total
+from tests.support import ROOT
 
 TARGETS_WITHOUT_DATA = {
     "kws-f32-full": (0.04, 0.99),
@@ -32,3 +35,9 @@ def levels_off(distances):
 def distance(one, other):
     """Of the weights, relative to their length."""
     return total(layer.main.distance for layer in compare(one, other).layers).relative or 0.0
+
+
+def large_digits():
+    """The example's digits at 28 by 28 pixels, for the corpus's MNIST model."""
+    small = np.load(ROOT / "examples" / "digits-test.npz")["x"].reshape(-1, 8, 8)
+    return np.pad(np.kron(small, np.ones((3, 2), np.float32)), ((0, 0), (2, 2), (6, 6)))

@@ -13,11 +13,11 @@ from tests.evaluation.models import tuned
 from tests.explain.test_comparison import INT8, V1, V2, compiled, pair
 from tests.fit.measures import (
     CHAIN_SHARE,
-    TARGETS_RETRAINED,
     TARGETS_WITHOUT_DATA,
     distance,
     levels_off,
 )
+from tests.released import build as released
 from tests.support import ROOT, corpus, need_module
 
 DIGITS = load_dataset(ROOT / "examples" / "digits-test.npz")
@@ -176,13 +176,17 @@ def test_refusals(old, new, budget, words):
         fit(old, new, Budget(budget))
 
 
-@pytest.mark.parametrize(("before", "name"), TARGETS_RETRAINED)
-def test_a_retrained_model_meets_its_target(runner, before, name):
-    old, new, (share, target) = pair(before)[0], pair(name)[1], TARGETS_RETRAINED[before, name]
-    fitted = fit(old, new, Budget(share=share), data=corpus("eval/resnet.npz"))
+@pytest.mark.parametrize(("kind", "share"), [("f32", 0.15), ("int8", 0.36)])
+def test_a_retrained_model_is_small_and_the_first_release_decodes_it(runner, tmp_path, kind, share):
+    old, new = pair(f"resnet-{kind}-full")[0], pair(f"kws-{kind}-full")[1]
+    fitted = fit(old, new, Budget(share=share), data=corpus("eval/kws.npz"))
     assert fitted.is_retrained and fitted.patch_size <= share * len(unpack(new))
-    assert fitted.quality.held_out.fitted.agreement >= target
-    assert len(diff(None, fitted.blob)) < 1.1 * fitted.patch_size
+    assert fitted.quality.held_out.fitted.agreement >= 0.97
+    assert len(diff(None, fitted.blob)) < 1.2 * fitted.patch_size
+    (tmp_path / "old").write_bytes(old.data)
+    (tmp_path / "patch").write_bytes(diff(old, fitted.blob))
+    released.run("blobtool", "apply", "old", "patch", "-o", "made", cwd=tmp_path)
+    assert (tmp_path / "made").read_bytes() == fitted.blob.data
 
 
 def test_coarser_scales_run_on_a_microcontroller():

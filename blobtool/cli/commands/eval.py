@@ -26,7 +26,8 @@ ThresholdOption = Annotated[
     ),
 ]
 RuntimeOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="What runs it: litert, tflite-micro or onert.")
+    str | None,
+    typer.Option(metavar="NAME", help="What runs it: litert, tflite-micro, onert or onnx."),
 ]
 GraphOption = Annotated[Path | None, typer.Option(help="The graph of weights-only blobs.")]
 
