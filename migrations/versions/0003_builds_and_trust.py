@@ -56,8 +56,8 @@ def discard_false_releases() -> None:
     The audit log keeps its bytes.
     """
     connection = op.get_bind()
-    columns = map(sa.column, ("at", "actor", "action", "subject"))
-    events = sa.table("events", *columns, sa.column("detail", sa.JSON()))
+    columns = [sa.column(name, TEXT) for name in ("actor", "action", "subject")]
+    events = sa.table("events", *columns, sa.column("at"), sa.column("detail", sa.JSON()))
     uploaded = sa.text("SELECT id, product, data FROM releases WHERE signed_by = 'publisher'")
     for number, product, data in connection.execute(uploaded).all():
         try:

@@ -15,7 +15,12 @@ from service.fleet.rules.situation import Situation, key_of_subject
 from service.registry.deltas import find_delta, profile_for
 from service.registry.encryption import key_ids_of
 from service.registry.lookup import is_retired, load_blob, version_with_hash
-from service.registry.releases import last_sequence, release_numbered, stored_releases
+from service.registry.releases import (
+    last_sequence,
+    products_given,
+    release_numbered,
+    stored_releases,
+)
 from service.registry.tables import NO_BASE
 
 _MOST_DECISIONS = 1000
@@ -52,7 +57,8 @@ class RoutePlanner:
     ) -> Route | Obstacle:
         if version_with_hash(tx, sha256) is None:
             return Obstacle("missing", f"the service does not have version {sha256[:12]}: push it")
-        if wanted.claimed_before is not None and (doubt := _doubt(tx, sha256, wanted)):
+        successor = wanted.claimed_before
+        if successor is not None and (doubt := _doubt(tx, sha256, successor)):
             return doubt
         partition = abilities.partition()
         running = partition.active if version_with_hash(tx, partition.active) else None
@@ -65,7 +71,9 @@ class RoutePlanner:
         if isinstance(release, Obstacle):
             return release
         find = partial(self._patch, tx, sha256, profile_for(decision.plan.profile, release.needs))
-        patch = routes.choose_patch(partition, None if wanted.full_image else running, find)
+        is_secret = running and _is_anothers(tx, running, sha256, abilities.product)
+        base = None if wanted.full_image or is_secret else running
+        patch = routes.choose_patch(partition, base, find)
         if isinstance(patch, Obstacle):
             return patch
         overridden = tuple(error.message for error in decision.overridden)
@@ -118,8 +126,16 @@ def _release(
     return routes.choose_release(unsigned, abilities, wanted, stored, signer, retired)
 
 
-def _doubt(tx: Transaction, sha256: str, wanted: Wanted) -> Obstacle | None:
-    successor = _facts(tx, wanted.claimed_before)
+def _is_anothers(tx: Transaction, base: str, result: str, product: str) -> bool:
+    """A delta gives much of its base away, and a release shows a base's hash to any onlooker."""
+    products = products_given(tx, base)
+    if not products or product in products:
+        return False
+    return _doubt(tx, base, result) is not None
+
+
+def _doubt(tx: Transaction, sha256: str, came_before: str) -> Obstacle | None:
+    successor = _facts(tx, came_before)
     claimed = _facts(tx, sha256, successor.model if successor else None)
     assert claimed
     return routes.doubt_about(claimed, successor)

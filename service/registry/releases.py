@@ -18,6 +18,7 @@ from service.registry.signatures import verify_alone
 from service.registry.tables import UNSIGNED, ReleaseRow, VersionRow
 
 _UPDATES = table("updates", column("release_id"))
+_WAS_OFFERED = or_(ReleaseRow.signed_by == "service", ReleaseRow.id.in_(select(_UPDATES)))
 
 
 class SignaturePending(Exception):
@@ -120,11 +121,14 @@ def shipped_to(tx: Transaction, model: str) -> set[tuple[str, str]]:
     first = aliased(VersionRow)
     copied = select(first.id).where(first.sha256 == VersionRow.sha256, first.id < VersionRow.id)
     versions = select(VersionRow.sha256).where(VersionRow.model == model, ~copied.exists())
-    query = select(ReleaseRow.product, ReleaseRow.partition).where(
-        ReleaseRow.sha256.in_(versions),
-        or_(ReleaseRow.signed_by == "service", ReleaseRow.id.in_(select(_UPDATES))),
-    )
+    query = select(ReleaseRow.product, ReleaseRow.partition)
+    query = query.where(ReleaseRow.sha256.in_(versions), _WAS_OFFERED)
     return {(product, partition) for product, partition in tx.session.execute(query.distinct())}
+
+
+def products_given(tx: Transaction, sha256: str) -> set[str]:
+    query = select(ReleaseRow.product).where(ReleaseRow.sha256 == sha256, _WAS_OFFERED)
+    return set(tx.session.scalars(query))
 
 
 def release_row(tx: Transaction, wanted: Release, *, exactly: bool = False) -> ReleaseRow:

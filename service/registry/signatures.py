@@ -25,7 +25,7 @@ def verify_alone(release: Release) -> None:
         keys = [PublicKey(key.to_string("uncompressed")) for key in found]
     except (numbertheory.Error, MalformedPointError, ArithmeticError, ValueError, TypeError):
         keys = []
-    if release.key_id not in (key.id for key in keys):
+    if release.key_id not in {key.id for key in keys}:
         raise SignatureError(
             f"the signature is not key {release.key_id}'s for this release, so no device would "
             "take it. Get a fresh copy, or sign it again."

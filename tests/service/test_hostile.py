@@ -120,3 +120,15 @@ def test_liars_get_only_what_was_rolled_out_to_them(start, seed):
         assert release["sha256"] == sha(2) or is_restored, release
     assert len(update_all(honest, "downloading")) == len(honest)
     assert {device.poll()["sha256"] for device in honest} == {sha(2)}
+
+
+def test_no_delta_gives_away_what_only_another_product_was_sent(start):
+    service = start()
+    service.push(1, 2, 3)
+    for version in 1, 3:
+        camera = service.device(f"camera{version}", None, product="camera")
+        service.pin(camera, version)
+        assert camera.update()
+    honest, liar = service.device("honest", runs=1), service.device("liar", runs=3)
+    service.roll_out(2, products=["meter"])
+    assert (honest.poll()["kind"], liar.poll()["kind"]) == ("delta", "full")
