@@ -20,26 +20,26 @@ extern "C" {
 #endif
 
 #define BLOB_PATCH_CODEC (BLOB_WITH_ETHOS_U ? 2 : 1) /* it reads every codec up to this one */
-#define BLOB_PATCH_MEMORY 3072     /* bytes of decoder state */
-#define BLOB_PATCH_HEADER_MAX 160  /* no header is longer */
+#define BLOB_PATCH_MEMORY 3072                       /* bytes of decoder state */
+#define BLOB_PATCH_HEADER_MAX 160                    /* no header is longer */
 
 typedef enum {
-    BLOB_PATCH_DONE = 0,          /* the header, or the whole result, is complete */
-    BLOB_PATCH_NEED_INPUT = 1,    /* all input was taken; call again with more */
-    BLOB_PATCH_OUTPUT_FULL = 2,   /* the output buffer is full; call again with room */
-    BLOB_PATCH_PAUSED = 3,        /* codec 2 only: input and room may be left; call again */
-    BLOB_PATCH_E_FOREIGN = -1,    /* not a patch */
-    BLOB_PATCH_E_CODEC = -2,      /* needs a newer codec, or more memory */
-    BLOB_PATCH_E_DAMAGED = -3,    /* breaks the format, or reaches outside its bounds */
-    BLOB_PATCH_E_READ = -4        /* a read callback failed */
+    BLOB_PATCH_DONE = 0,        /* the header, or the whole result, is complete */
+    BLOB_PATCH_NEED_INPUT = 1,  /* all input was taken; call again with more */
+    BLOB_PATCH_OUTPUT_FULL = 2, /* the output buffer is full; call again with room */
+    BLOB_PATCH_PAUSED = 3,      /* codec 2 only: input and room may be left; call again */
+    BLOB_PATCH_E_FOREIGN = -1,  /* not a patch */
+    BLOB_PATCH_E_CODEC = -2,    /* needs a newer codec, or more memory */
+    BLOB_PATCH_E_DAMAGED = -3,  /* breaks the format, or reaches outside its bounds */
+    BLOB_PATCH_E_READ = -4      /* a read callback failed */
 } blob_patch_status;
 
 /* Receivers keep this in flash, so its layout is fixed. */
 typedef struct {
     uint16_t header_size; /* the body starts here */
     uint16_t is_codec_2;
-    uint32_t body_size;   /* and the patch ends this many bytes later */
-    uint32_t base_size;   /* 0: no base, so the patch is a full image */
+    uint32_t body_size; /* and the patch ends this many bytes later */
+    uint32_t base_size; /* 0: no base, so the patch is a full image */
     uint32_t result_size;
     /* 0: the two-slot profile. Otherwise the one-slot profile: while it makes result byte p, the
      * decoder reads neither base nor result below p - window. A power of two. */

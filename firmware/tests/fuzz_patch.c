@@ -19,8 +19,7 @@ typedef struct {
 } job;
 
 static int fetch(const job *self, const uint8_t *from, uint32_t end, uint32_t offset, uint8_t *to,
-                 uint32_t size)
-{
+                 uint32_t size) {
     uint32_t window = self->header.window;
     assert(offset < end && size <= end - offset);
     assert(!window || (uint64_t)offset + window >= blob_patch_made(self->decoder));
@@ -28,25 +27,19 @@ static int fetch(const job *self, const uint8_t *from, uint32_t end, uint32_t of
     return 0;
 }
 
-static int read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size)
-{
+static int read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size) {
     const job *self = user;
     return fetch(self, self->base, self->header.base_size, offset, to, size);
 }
 
-static int read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size)
-{
+static int read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size) {
     const job *self = user;
     return fetch(self, self->result, blob_patch_made(self->decoder), offset, to, size);
 }
 
-static uint32_t least(uint32_t a, uint32_t b)
-{
-    return a < b ? a : b;
-}
+static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
-static blob_patch_status decode(job *self, uint32_t scrap)
-{
+static blob_patch_status decode(job *self, uint32_t scrap) {
     const blob_patch_io io = {read_base, read_result, self};
     blob_patch_status status;
     blob_patch *places[2] = {malloc(sizeof(blob_patch)), malloc(sizeof(blob_patch))};
@@ -66,16 +59,16 @@ static blob_patch_status decode(job *self, uint32_t scrap)
         if (++call % 16 == 0) {
             self->decoder = memcpy(places[call / 16 % 2], self->decoder, sizeof(blob_patch));
         }
-    } while (status == BLOB_PATCH_OUTPUT_FULL || status == BLOB_PATCH_PAUSED ||
-             (status == BLOB_PATCH_NEED_INPUT && blob_patch_taken(self->decoder) < self->body_size));
+    } while (
+        status == BLOB_PATCH_OUTPUT_FULL || status == BLOB_PATCH_PAUSED ||
+        (status == BLOB_PATCH_NEED_INPUT && blob_patch_taken(self->decoder) < self->body_size));
     self->made = blob_patch_made(self->decoder);
     free(places[0]);
     free(places[1]);
     return status;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
-{
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     job whole, scraps;
     uint32_t base_size = size < 2 ? 0 : data[0] | (uint32_t)data[1] << 8, patch_size;
     blob_patch_status status;

@@ -21,13 +21,9 @@
 
 #define TOP (1ul << 24)
 
-static encoder *encoder_of(bp_state *state)
-{
-    return (encoder *)(void *)state;
-}
+static encoder *encoder_of(bp_state *state) { return (encoder *)(void *)state; }
 
-static void put_byte(encoder *self, uint8_t byte, int carry)
-{
+static void put_byte(encoder *self, uint8_t byte, int carry) {
     size_t at = self->size;
     if (at == self->capacity) {
         uint8_t *larger = realloc(self->body, 2 * at);
@@ -45,54 +41,50 @@ static void put_byte(encoder *self, uint8_t byte, int carry)
     }
 }
 
-static void shift_out(encoder *self)
-{
-    if (self->body) {
-        put_byte(self, (uint8_t)(self->low >> 24), (int)(self->low >> 32));
-    } else if (self->size >= self->capacity) {
-        self->fault = "the trial is past its limit";
-    }
+static void shift_out(encoder *self) {
+    put_byte(self, (uint8_t)(self->low >> 24), (int)(self->low >> 32));
     self->size++;
     self->low = (self->low & (TOP - 1)) << 8;
     self->state.range <<= 8;
 }
 
-static void bp_start(bp_state *state)
-{
-    state->range = 0xFFFFFF00;
+/* A trial only counts bytes, and does so without a branch that could be mispredicted. */
+static inline void narrow(encoder *self, uint64_t start, uint32_t range) {
+    if (!self->body) {
+        uint32_t bytes = (range < TOP) + (range < TOP >> 8);
+        self->state.range = range << 8 * bytes;
+        self->size += bytes;
+        return;
+    }
+    self->low += start;
+    self->state.range = range;
+    while (self->state.range < TOP) {
+        shift_out(self);
+    }
 }
 
-static uint32_t bp_bit(bp_state *state, uint32_t one, uint32_t known)
-{
+static void bp_start(bp_state *state) { state->range = 0xFFFFFF00; }
+
+static inline uint32_t bp_bit(bp_state *state, uint32_t one, uint32_t known) {
     uint32_t bound = (uint32_t)((uint64_t)state->range * one >> 16);
     uint32_t is_zero = known ? 0 : ~0u;
-    encoder_of(state)->low += bound & is_zero;
-    state->range = bound + ((state->range - 2 * bound) & is_zero);
-    while (state->range < TOP) {
-        shift_out(encoder_of(state));
-    }
+    narrow(encoder_of(state), bound & is_zero, bound + ((state->range - 2 * bound) & is_zero));
     return known != 0;
 }
 
-static uint32_t bp_raw(bp_state *state, uint32_t count, uint32_t known)
-{
+static uint32_t bp_raw(bp_state *state, uint32_t count, uint32_t known) {
     uint32_t value = 0;
     while (count) {
         uint32_t now = count < 8 ? count : 8, part;
         count -= now;
         part = known >> count & ((1u << now) - 1);
         value = value << now | part;
-        state->range >>= now;
-        encoder_of(state)->low += (uint64_t)part * state->range;
-        while (state->range < TOP) {
-            shift_out(encoder_of(state));
-        }
+        narrow(encoder_of(state), (uint64_t)part * (state->range >> now), state->range >> now);
     }
     return value;
 }
 
-uint32_t bp_planned(bp_run *run)
-{
+uint32_t bp_planned(bp_run *run) {
     encoder *self = encoder_of(run->state);
     if (self->plan.values == self->plan.end) {
         self->fault = "the plan ends early";
@@ -101,8 +93,7 @@ uint32_t bp_planned(bp_run *run)
     return *self->plan.values++;
 }
 
-uint32_t bp_wanted_bytes(bp_run *run, uint32_t offset, uint32_t size)
-{
+uint32_t bp_wanted_bytes(bp_run *run, uint32_t offset, uint32_t size) {
     const encoder *self = encoder_of(run->state);
     uint32_t at = self->state.made + offset, left = self->files.result_size - at;
     if (at >= self->files.result_size) {
@@ -111,15 +102,13 @@ uint32_t bp_wanted_bytes(bp_run *run, uint32_t offset, uint32_t size)
     return load_bytes(self->files.result + at, size < left ? size : left);
 }
 
-uint32_t bp_wanted_bits(bp_run *run, uint32_t count)
-{
+uint32_t bp_wanted_bits(bp_run *run, uint32_t count) {
     const bp_writer *writer = &bp_weights_of(run)->next;
     uint32_t bits = bp_wanted_bytes(run, (uint8_t)(writer->head - writer->tail), 4);
     return bits >> writer->stream.bit_count & ((1u << count) - 1);
 }
 
-uint32_t bp_wanted_element(bp_run *run)
-{
+uint32_t bp_wanted_element(bp_run *run) {
     const encoder *self = encoder_of(run->state);
     const bp_tensor *tensor = &self->state.tensor;
     const uint8_t *at = self->files.result + self->state.made;
@@ -132,8 +121,7 @@ uint32_t bp_wanted_element(bp_run *run)
     }
 }
 
-static uint32_t planned_step(encoder *self, size_t index)
-{
+static uint32_t planned_step(encoder *self, size_t index) {
     if (index >= self->plan.step_count) {
         self->fault = "the plan lacks steps";
         return 0;
@@ -141,40 +129,34 @@ static uint32_t planned_step(encoder *self, size_t index)
     return self->plan.steps[index];
 }
 
-uint32_t bp_wanted_steps(bp_run *run)
-{
+uint32_t bp_wanted_steps(bp_run *run) {
     const bp_tensor *tensor = &run->state->tensor;
     return planned_step(encoder_of(run->state),
                         (size_t)tensor->row * tensor->field[BP_WIDTH] + tensor->column);
 }
 
-uint32_t bp_wanted_value(bp_run *run)
-{
+uint32_t bp_wanted_value(bp_run *run) {
     return planned_step(encoder_of(run->state), bp_weights_of(run)->position);
 }
 
 /* How many places below the last one of exponent `floor` a value's leading bit is; 0 for a zero. */
-uint32_t bp_wanted_depth(const bp_tensor *tensor, uint32_t value, int32_t floor)
-{
+uint32_t bp_wanted_depth(const bp_tensor *tensor, uint32_t value, int32_t floor) {
     bp_factor parts = unpack(tensor, value);
     uint32_t length = bp_bit_length((uint32_t)parts.mantissa);
     return length ? (uint32_t)(floor - parts.exponent) + 1 - length : 0;
 }
 
-int pair_read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size)
-{
+int pair_read_base(void *user, uint32_t offset, uint8_t *to, uint32_t size) {
     memcpy(to, ((const pair *)user)->base + offset, size);
     return 0;
 }
 
-int pair_read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size)
-{
+int pair_read_result(void *user, uint32_t offset, uint8_t *to, uint32_t size) {
     memcpy(to, ((const pair *)user)->result + offset, size);
     return 0;
 }
 
-void encoder_init(encoder *self, pair files, uint32_t window, uint32_t codec)
-{
+void encoder_init(encoder *self, pair files, uint32_t window, uint32_t codec) {
     blob_patch_header header;
     memset(&header, 0, sizeof header);
     header.base_size = files.base_size;
@@ -192,14 +174,12 @@ void encoder_init(encoder *self, pair files, uint32_t window, uint32_t codec)
 }
 
 /* A weight stream comes out right only if Vela wrote it as the decoder does. */
-static int is_pending_right(bp_run *run)
-{
+static int is_pending_right(bp_run *run) {
     uint32_t size = run->state->pending_size;
     return !size || run->state->pending == bp_wanted_bytes(run, 0, size);
 }
 
-void encoder_run(encoder *self, plan values)
-{
+void encoder_run(encoder *self, plan values) {
     bp_state *state = &self->state;
     blob_patch_io io = {pair_read_base, pair_read_result, &self->files};
     bp_run run = {state, &io, 0, 0};
@@ -214,6 +194,8 @@ void encoder_run(encoder *self, plan values)
         size = state->pending_size + state->copy_size;
         if (state->error || size > state->result_size - state->made) {
             self->fault = "the plan breaks the format";
+        } else if (self->size > self->capacity) {
+            self->fault = "the trial is past its limit";
         } else if (state->kind > 1 && !is_pending_right(&run)) {
             self->fault = "the plan makes other bytes";
         } else if (size) {
@@ -228,34 +210,29 @@ void encoder_run(encoder *self, plan values)
     }
 }
 
-double encoder_bits(const encoder *self)
-{
+double encoder_bits(const encoder *self) {
     return 8.0 * (double)self->size + 32 - log2(self->state.range);
 }
 
 /* The lowest number in the range whose last three bytes are zeros, which are then left out. */
-void encoder_finish(encoder *self)
-{
+void encoder_finish(encoder *self) {
     self->low += TOP - 1;
     shift_out(self);
 }
 
-uint32_t literal_context_at(uint32_t last_byte, uint32_t position)
-{
+uint32_t literal_context_at(uint32_t last_byte, uint32_t position) {
     return literal_context(last_byte, position);
 }
 
 uint32_t add_steps(uint32_t fraction_bits, uint32_t exponent_bits, uint32_t value, uint32_t count,
-                   int32_t exponent)
-{
+                   int32_t exponent) {
     bp_tensor tensor;
     tensor.fraction_bits = (uint8_t)fraction_bits;
     tensor.exponent_bits = (uint8_t)exponent_bits;
     return bp_float_plus(&tensor, value, count, exponent);
 }
 
-static int append(word_list *list, uint32_t word, size_t times)
-{
+static int append(word_list *list, uint32_t word, size_t times) {
     if (list->size + times > list->capacity) {
         uint32_t *larger = realloc(list->words, 2 * (list->size + times) * sizeof word);
         if (!larger) {
@@ -270,8 +247,7 @@ static int append(word_list *list, uint32_t word, size_t times)
     return 1;
 }
 
-int read_weight_stream(const uint8_t *bytes, uint32_t size, word_list *values, word_list *runs)
-{
+int read_weight_stream(const uint8_t *bytes, uint32_t size, word_list *values, word_list *runs) {
     pair files = {bytes, NULL, size, 0};
     blob_patch_io io = {pair_read_base, pair_read_result, &files};
     bp_state state = {.base_size = size};

@@ -30,14 +30,12 @@ typedef struct {
     double *marks, *marks_end; /* ascending offsets; each becomes the bits spent up to there */
 } encoder;
 
-static inline const uint8_t *bytes_at(const pair *files, uint32_t address)
-{
+static inline const uint8_t *bytes_at(const pair *files, uint32_t address) {
     return address < files->base_size ? files->base + address
                                       : files->result + (address - files->base_size);
 }
 
-static inline uint32_t little_word(const uint8_t *at)
-{
+static inline uint32_t little_word(const uint8_t *at) {
     return at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24;
 }
 

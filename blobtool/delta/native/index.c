@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-static inline uint32_t hash_of(const uint8_t *key, uint32_t key_size, uint32_t bits)
-{
+static inline uint32_t hash_of(const uint8_t *key, uint32_t key_size, uint32_t bits) {
     uint64_t hash = little_word(key);
     if (key_size > 4) {
         hash = (hash | (uint64_t)little_word(key + 4) << 32) * 0xD6E8FEB86659FD93ull;
@@ -13,9 +12,9 @@ static inline uint32_t hash_of(const uint8_t *key, uint32_t key_size, uint32_t b
 }
 
 /* Counts each group's entries, or with `addresses`, files them. */
-static void visit(byte_index *index, const pair *files, stretch part, uint32_t *addresses)
-{
-    uint64_t limit = (uint64_t)files->base_size + (part.start < files->base_size ? 0 : files->result_size);
+static void visit(byte_index *index, const pair *files, stretch part, uint32_t *addresses) {
+    uint64_t limit =
+        (uint64_t)files->base_size + (part.start < files->base_size ? 0 : files->result_size);
     uint32_t key_size = index->key_size, bits = index->hash_bits, *group_end = index->group_end;
     const pair sides = *files;
     uint64_t at;
@@ -28,8 +27,7 @@ static void visit(byte_index *index, const pair *files, stretch part, uint32_t *
 }
 
 int index_build(byte_index *index, const pair *files, uint32_t key_size, const stretch *stretches,
-                size_t count)
-{
+                size_t count) {
     size_t entries = 1, i, groups;
     uint32_t total = 0;
     for (i = 0; i < count; i++) {
@@ -59,14 +57,12 @@ int index_build(byte_index *index, const pair *files, uint32_t key_size, const s
     return 0;
 }
 
-void index_free(byte_index *index)
-{
+void index_free(byte_index *index) {
     free(index->group_end);
     free(index->addresses);
 }
 
-address_list index_find(const byte_index *index, const uint8_t *key)
-{
+address_list index_find(const byte_index *index, const uint8_t *key) {
     uint32_t hash = hash_of(key, index->key_size, index->hash_bits);
     address_list list;
     list.first = index->addresses + (hash ? index->group_end[hash - 1] : 0);
@@ -74,8 +70,7 @@ address_list index_find(const byte_index *index, const uint8_t *key)
     return list;
 }
 
-const uint32_t *index_seek(address_list list, uint32_t address)
-{
+const uint32_t *index_seek(address_list list, uint32_t address) {
     while (list.first < list.end) {
         const uint32_t *middle = list.first + (list.end - list.first) / 2;
         if (*middle < address) {

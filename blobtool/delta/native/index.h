@@ -9,7 +9,8 @@ typedef struct {
     uint32_t start, end, stride;
 } stretch;
 
-/* Addresses grouped by the hash of their first `key_size` bytes, 4 or 16, ascending within a group. */
+/* Addresses grouped by the hash of their first `key_size` bytes, 4 or 16, ascending within a group.
+ */
 typedef struct {
     uint32_t key_size, hash_bits;
     uint32_t *group_end, *addresses;

@@ -14,8 +14,7 @@ typedef struct {
     Py_buffer base, result, marks;
 } session;
 
-static void session_free(session *self)
-{
+static void session_free(session *self) {
     parser_free(self->parser);
     free(self->encoder.body);
     PyBuffer_Release(&self->base);
@@ -24,18 +23,13 @@ static void session_free(session *self)
     free(self);
 }
 
-static void capsule_free(PyObject *capsule)
-{
-    session_free(PyCapsule_GetPointer(capsule, NULL));
-}
+static void capsule_free(PyObject *capsule) { session_free(PyCapsule_GetPointer(capsule, NULL)); }
 
-static int to_session(PyObject *capsule, void *address)
-{
+static int to_session(PyObject *capsule, void *address) {
     return (*(session **)address = PyCapsule_GetPointer(capsule, NULL)) != NULL;
 }
 
-static PyObject *start(PyObject *module, PyObject *arguments)
-{
+static PyObject *start(PyObject *module, PyObject *arguments) {
     session *self = calloc(1, sizeof *self);
     Py_buffer stretches;
     unsigned int window, codec;
@@ -51,13 +45,11 @@ static PyObject *start(PyObject *module, PyObject *arguments)
     }
     files = (pair){self->base.buf, self->result.buf, (uint32_t)self->base.len,
                    (uint32_t)self->result.len};
-    Py_BEGIN_ALLOW_THREADS
-    encoder_init(&self->encoder, files, window, codec);
+    Py_BEGIN_ALLOW_THREADS encoder_init(&self->encoder, files, window, codec);
     self->encoder.marks = self->marks.buf;
     self->encoder.marks_end = self->encoder.marks + self->marks.len / sizeof(double);
     self->parser = parser_new(&files, stretches.buf, (size_t)stretches.len / sizeof(stretch));
-    Py_END_ALLOW_THREADS
-    PyBuffer_Release(&stretches);
+    Py_END_ALLOW_THREADS PyBuffer_Release(&stretches);
     if (!self->parser || self->encoder.fault) {
         session_free(self);
         return PyErr_NoMemory();
@@ -66,21 +58,19 @@ static PyObject *start(PyObject *module, PyObject *arguments)
 }
 
 /* Gives the bits spent, and releases both buffers. */
-static double follow(parser *bytes, encoder *to, Py_buffer *script, Py_buffer *steps, uint32_t end)
-{
+static double follow(parser *bytes, encoder *to, Py_buffer *script, Py_buffer *steps,
+                     uint32_t end) {
     const uint32_t *values = script->buf;
     double before = encoder_bits(to);
-    Py_BEGIN_ALLOW_THREADS
-    encoder_run(to, (plan){values, values + script->len / 4, steps->buf, (size_t)steps->len / 4});
+    Py_BEGIN_ALLOW_THREADS encoder_run(
+        to, (plan){values, values + script->len / 4, steps->buf, (size_t)steps->len / 4});
     parser_encode(bytes, to, end < to->files.result_size ? end : to->files.result_size);
-    Py_END_ALLOW_THREADS
-    PyBuffer_Release(script);
+    Py_END_ALLOW_THREADS PyBuffer_Release(script);
     PyBuffer_Release(steps);
     return encoder_bits(to) - before;
 }
 
-static PyObject *encode(PyObject *module, PyObject *arguments)
-{
+static PyObject *encode(PyObject *module, PyObject *arguments) {
     session *self;
     Py_buffer script, steps;
     unsigned int end;
@@ -97,8 +87,7 @@ static PyObject *encode(PyObject *module, PyObject *arguments)
     return PyFloat_FromDouble(bits);
 }
 
-static PyObject *trial(PyObject *module, PyObject *arguments)
-{
+static PyObject *trial(PyObject *module, PyObject *arguments) {
     session *self;
     Py_buffer script, steps;
     unsigned int end;
@@ -117,8 +106,7 @@ static PyObject *trial(PyObject *module, PyObject *arguments)
     return PyFloat_FromDouble(copy.fault ? Py_HUGE_VAL : bits);
 }
 
-static PyObject *memory(PyObject *module, PyObject *capsule)
-{
+static PyObject *memory(PyObject *module, PyObject *capsule) {
     session *self;
     const bp_state *state;
     (void)module;
@@ -130,8 +118,7 @@ static PyObject *memory(PyObject *module, PyObject *capsule)
                          state->source[2], state->templates, (Py_ssize_t)sizeof state->templates);
 }
 
-static PyObject *find(PyObject *module, PyObject *arguments)
-{
+static PyObject *find(PyObject *module, PyObject *arguments) {
     session *self;
     unsigned int position, near, most;
     uint32_t address = 0, length = 0, size;
@@ -147,8 +134,7 @@ static PyObject *find(PyObject *module, PyObject *arguments)
     return Py_BuildValue("II", address, length);
 }
 
-static PyObject *finish(PyObject *module, PyObject *capsule)
-{
+static PyObject *finish(PyObject *module, PyObject *capsule) {
     session *self;
     (void)module;
     if (!to_session(capsule, &self)) {
@@ -158,8 +144,7 @@ static PyObject *finish(PyObject *module, PyObject *capsule)
     return PyBytes_FromStringAndSize((char *)self->encoder.body, (Py_ssize_t)self->encoder.size);
 }
 
-static PyObject *add_steps_in_place(PyObject *module, PyObject *arguments)
-{
+static PyObject *add_steps_in_place(PyObject *module, PyObject *arguments) {
     Py_buffer values, counts;
     unsigned int fraction_bits, exponent_bits;
     int exponent;
@@ -171,16 +156,15 @@ static PyObject *add_steps_in_place(PyObject *module, PyObject *arguments)
     }
     for (i = 0; i < values.len / 4 && i < counts.len / 4; i++) {
         uint32_t *value = (uint32_t *)values.buf + i;
-        *value = add_steps(fraction_bits, exponent_bits, *value, ((uint32_t *)counts.buf)[i],
-                           exponent);
+        *value =
+            add_steps(fraction_bits, exponent_bits, *value, ((uint32_t *)counts.buf)[i], exponent);
     }
     PyBuffer_Release(&values);
     PyBuffer_Release(&counts);
     Py_RETURN_NONE;
 }
 
-static PyObject *choose_taps_for_rows(PyObject *module, PyObject *arguments)
-{
+static PyObject *choose_taps_for_rows(PyObject *module, PyObject *arguments) {
     Py_buffer gram, products, energies, prices, taps;
     unsigned int width, reach;
     double floor, saved = 0;
@@ -208,13 +192,11 @@ static PyObject *choose_taps_for_rows(PyObject *module, PyObject *arguments)
     return PyFloat_FromDouble(saved);
 }
 
-static PyObject *words_as_bytes(const word_list *list)
-{
+static PyObject *words_as_bytes(const word_list *list) {
     return PyBytes_FromStringAndSize((const char *)list->words, (Py_ssize_t)(4 * list->size));
 }
 
-static PyObject *read_stream(PyObject *module, PyObject *arguments)
-{
+static PyObject *read_stream(PyObject *module, PyObject *arguments) {
     Py_buffer stream;
     word_list values = {NULL, 0, 0}, runs = {NULL, 0, 0};
     PyObject *result;
@@ -231,8 +213,7 @@ static PyObject *read_stream(PyObject *module, PyObject *arguments)
     return result;
 }
 
-static PyObject *read_header(PyObject *module, PyObject *arguments)
-{
+static PyObject *read_header(PyObject *module, PyObject *arguments) {
     blob_patch_header header;
     blob_patch_status status;
     const char *bytes;
@@ -249,8 +230,7 @@ static PyObject *read_header(PyObject *module, PyObject *arguments)
 }
 
 /* The result's pages are touched only as they are made, so a damaged size costs no memory. */
-static PyObject *decode_into(const Py_buffer *base, const Py_buffer *patch)
-{
+static PyObject *decode_into(const Py_buffer *base, const Py_buffer *patch) {
     blob_patch_header header;
     blob_patch decoder;
     pair files = {base->buf, NULL, 0, 0};
@@ -268,21 +248,18 @@ static PyObject *decode_into(const Py_buffer *base, const Py_buffer *patch)
     buffers.out_size = header.result_size;
     buffers.in = (const uint8_t *)patch->buf + header.header_size;
     buffers.in_size = (uint32_t)patch->len - header.header_size;
-    Py_BEGIN_ALLOW_THREADS
-    blob_patch_init(&decoder, &header);
+    Py_BEGIN_ALLOW_THREADS blob_patch_init(&decoder, &header);
     do {
         status = blob_patch_run(&decoder, &io, &buffers);
     } while (status == BLOB_PATCH_PAUSED);
-    Py_END_ALLOW_THREADS
-    if (status != BLOB_PATCH_DONE) {
+    Py_END_ALLOW_THREADS if (status != BLOB_PATCH_DONE) {
         Py_DECREF(result);
         Py_RETURN_NONE;
     }
     return result;
 }
 
-static PyObject *decode(PyObject *module, PyObject *arguments)
-{
+static PyObject *decode(PyObject *module, PyObject *arguments) {
     Py_buffer base, patch;
     PyObject *result;
     (void)module;
@@ -296,8 +273,7 @@ static PyObject *decode(PyObject *module, PyObject *arguments)
 }
 
 /* Compares a piece at a time, so that the result need not be in memory twice. */
-static int makes_result(pair *files, const blob_patch_header *header, const uint8_t *body)
-{
+static int makes_result(pair *files, const blob_patch_header *header, const uint8_t *body) {
     blob_patch decoder;
     blob_patch_io io = {pair_read_base, pair_read_result, files};
     blob_patch_buffers buffers = {body, header->body_size, NULL, 0};
@@ -316,8 +292,7 @@ static int makes_result(pair *files, const blob_patch_header *header, const uint
     return status == BLOB_PATCH_DONE;
 }
 
-static PyObject *verify(PyObject *module, PyObject *arguments)
-{
+static PyObject *verify(PyObject *module, PyObject *arguments) {
     const char *base, *patch, *result;
     Py_ssize_t base_size, patch_size, result_size;
     blob_patch_header header;
@@ -332,11 +307,9 @@ static PyObject *verify(PyObject *module, PyObject *arguments)
         (size_t)header.header_size + header.body_size != (size_t)patch_size) {
         Py_RETURN_FALSE;
     }
-    Py_BEGIN_ALLOW_THREADS
-    pair files = {(const uint8_t *)base, (const uint8_t *)result, 0, 0};
+    Py_BEGIN_ALLOW_THREADS pair files = {(const uint8_t *)base, (const uint8_t *)result, 0, 0};
     is_right = makes_result(&files, &header, (const uint8_t *)patch + header.header_size);
-    Py_END_ALLOW_THREADS
-    return PyBool_FromLong(is_right);
+    Py_END_ALLOW_THREADS return PyBool_FromLong(is_right);
 }
 
 static PyMethodDef methods[] = {
@@ -359,8 +332,7 @@ static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, "_codec", NULL, 0, methods, NULL, NULL, NULL, NULL,
 };
 
-PyMODINIT_FUNC PyInit__codec(void)
-{
+PyMODINIT_FUNC PyInit__codec(void) {
     prices_init();
     return PyModule_Create(&definition);
 }

@@ -5,8 +5,8 @@
 
 #include "prices.h"
 
-#define HORIZON 4096             /* a path is settled at least this often */
-#define NEIGHBOURS 8             /* index entries tried on each side of the likeliest place */
+#define HORIZON 4096              /* a path is settled at least this often */
+#define NEIGHBOURS 8              /* index entries tried on each side of the likeliest place */
 #define HOPELESS (10 * BIT_PRICE) /* a node this much dearer than a further one is dropped */
 #define UNREACHED UINT32_MAX
 #define NO_JUMP BP_OPS
@@ -29,8 +29,7 @@ struct parser {
     uint32_t leap_end;
 };
 
-static uint32_t common_length(const uint8_t *a, const uint8_t *b, uint32_t most)
-{
+static uint32_t common_length(const uint8_t *a, const uint8_t *b, uint32_t most) {
     uint32_t length = 0;
     while (most - length >= 8 && !memcmp(a + length, b + length, 8)) {
         length += 8;
@@ -42,8 +41,7 @@ static uint32_t common_length(const uint8_t *a, const uint8_t *b, uint32_t most)
 }
 
 /* How many bytes the decoder may take from `address` while it makes `position`. */
-static uint32_t readable(const parser *self, uint32_t address, uint32_t position)
-{
+static uint32_t readable(const parser *self, uint32_t address, uint32_t position) {
     const bp_state *state = &self->encoder->state;
     uint32_t offset = address, size = self->end - position;
     if (address >= state->base_size) {
@@ -55,8 +53,7 @@ static uint32_t readable(const parser *self, uint32_t address, uint32_t position
     return state->window && (uint64_t)offset + state->window < position ? 0 : size;
 }
 
-static void reach(parser *self, uint32_t to, const node *way)
-{
+static void reach(parser *self, uint32_t to, const node *way) {
     if (to > HORIZON) {
         uint64_t gained = (uint64_t)to * 2, given = (uint64_t)self->leap_end * 2;
         if (!self->leap_end || gained + self->leap.price > given + way->price) {
@@ -74,8 +71,7 @@ static void reach(parser *self, uint32_t to, const node *way)
 }
 
 /* The state after moving to `source`, by the cheapest kind of jump. */
-static node after_jump(const parser *self, uint32_t at, uint32_t source)
-{
+static node after_jump(const parser *self, uint32_t at, uint32_t source) {
     const bp_state *state = &self->encoder->state;
     node way = self->nodes[at];
     way.from = at;
@@ -103,8 +99,7 @@ static node after_jump(const parser *self, uint32_t at, uint32_t source)
     return way;
 }
 
-static void try_copy(parser *self, node way, uint32_t length)
-{
+static void try_copy(parser *self, node way, uint32_t length) {
     const bp_state *state = &self->encoder->state;
     uint32_t kind = way.jump == NO_JUMP ? BP_N_LENGTH : BP_N_JUMP_LENGTH;
     way.price += price_of_op(state, way.op, BP_COPY) +
@@ -113,8 +108,7 @@ static void try_copy(parser *self, node way, uint32_t length)
     reach(self, way.from + length, &way);
 }
 
-static void try_copies(parser *self, uint32_t at, uint32_t source, uint32_t length)
-{
+static void try_copies(parser *self, uint32_t at, uint32_t source, uint32_t length) {
     node way = after_jump(self, at, source);
     uint32_t odd = (self->start + at + length) % 4;
     try_copy(self, way, length);
@@ -123,12 +117,11 @@ static void try_copies(parser *self, uint32_t at, uint32_t source, uint32_t leng
     }
 }
 
-static void try_word(parser *self, node way, uint32_t change)
-{
+static void try_word(parser *self, node way, uint32_t change) {
     const bp_state *state = &self->encoder->state;
     uint32_t rank = 0;
-    way.price += price_of_op(state, way.op, BP_WORD) +
-                 price_of_number(state, BP_N_WORD, way.words, change);
+    way.price +=
+        price_of_op(state, way.op, BP_WORD) + price_of_number(state, BP_N_WORD, way.words, change);
     way.op = BP_WORD;
     while (rank < BP_RECENT - 1 && way.words[rank] != change) {
         rank++;
@@ -138,8 +131,7 @@ static void try_word(parser *self, node way, uint32_t change)
     reach(self, way.from + 4, &way);
 }
 
-static void try_recent_source(parser *self, uint32_t at, uint32_t source)
-{
+static void try_recent_source(parser *self, uint32_t at, uint32_t source) {
     const pair *files = &self->encoder->files;
     uint32_t position = self->start + at, address = position + source;
     uint32_t most = readable(self, address, position), length;
@@ -160,8 +152,7 @@ static void try_recent_source(parser *self, uint32_t at, uint32_t source)
 
 /* Walks away from the likeliest place. Further ones are dearer, so they must match for longer. */
 static void try_entries(parser *self, uint32_t at, const uint32_t *entry, ptrdiff_t room,
-                        ptrdiff_t direction)
-{
+                        ptrdiff_t direction) {
     const pair *files = &self->encoder->files;
     uint32_t position = self->start + at, longest = SHORT_KEY - 1;
     const uint8_t *wanted = files->result + position;
@@ -180,8 +171,7 @@ static void try_entries(parser *self, uint32_t at, const uint32_t *entry, ptrdif
     }
 }
 
-static void try_index(parser *self, uint32_t at, const byte_index *index)
-{
+static void try_index(parser *self, uint32_t at, const byte_index *index) {
     const pair *files = &self->encoder->files;
     uint32_t position = self->start + at;
     address_list list, in_base, in_result;
@@ -198,8 +188,7 @@ static void try_index(parser *self, uint32_t at, const byte_index *index)
     try_entries(self, at, likely, likely - in_result.first, -1);
 }
 
-static void expand(parser *self, uint32_t at)
-{
+static void expand(parser *self, uint32_t at) {
     const bp_state *state = &self->encoder->state;
     const node *here = &self->nodes[at];
     node way = after_jump(self, at, here->source[0]);
@@ -217,8 +206,7 @@ static void expand(parser *self, uint32_t at)
 }
 
 /* Writes the path backwards from its last node, and returns where its script starts. */
-static uint32_t *write_path(parser *self, const node *last, uint32_t at, uint32_t *script)
-{
+static uint32_t *write_path(parser *self, const node *last, uint32_t at, uint32_t *script) {
     while (at) {
         if (last->op == BP_COPY) {
             *--script = at - last->from;
@@ -239,8 +227,7 @@ static uint32_t *write_path(parser *self, const node *last, uint32_t at, uint32_
 }
 
 /* Searches until all paths meet in one node, and plans the way there. */
-static plan settle_path(parser *self)
-{
+static plan settle_path(parser *self) {
     const bp_state *state = &self->encoder->state;
     uint32_t *script_end = self->script + sizeof self->script / sizeof self->script[0];
     node *first = self->nodes;
@@ -262,8 +249,7 @@ static plan settle_path(parser *self)
     return path;
 }
 
-void parser_encode(parser *self, encoder *to, uint32_t end)
-{
+void parser_encode(parser *self, encoder *to, uint32_t end) {
     self->encoder = to;
     self->end = end;
     while (to->state.made < end && !to->fault) {
@@ -272,16 +258,15 @@ void parser_encode(parser *self, encoder *to, uint32_t end)
 }
 
 uint32_t parser_find(const parser *self, const pair *files, uint32_t position, uint32_t near,
-                     uint32_t most, uint32_t *address)
-{
+                     uint32_t most, uint32_t *address) {
     address_list list = index_find(&self->long_keys, files->result + position);
     const uint32_t *entry = index_seek(list, near);
     uint32_t longest = 0, tries = 2 * NEIGHBOURS;
     entry = entry - list.first > NEIGHBOURS ? entry - NEIGHBOURS : list.first;
     for (; tries-- && entry < list.end && *entry < files->base_size; entry++) {
         uint32_t room = files->base_size - *entry;
-        uint32_t length =
-            common_length(files->base + *entry, files->result + position, room < most ? room : most);
+        uint32_t length = common_length(files->base + *entry, files->result + position,
+                                        room < most ? room : most);
         if (length > longest || (length == longest && *entry <= near)) {
             longest = length;
             *address = *entry;
@@ -290,8 +275,7 @@ uint32_t parser_find(const parser *self, const pair *files, uint32_t position, u
     return longest;
 }
 
-parser *parser_new(const pair *files, const stretch *stretches, size_t count)
-{
+parser *parser_new(const pair *files, const stretch *stretches, size_t count) {
     parser *self = calloc(1, sizeof *self);
     stretch *dense = malloc((count + 1) * sizeof *dense);
     size_t dense_count = 0, i;
@@ -309,8 +293,7 @@ parser *parser_new(const pair *files, const stretch *stretches, size_t count)
     return self;
 }
 
-void parser_free(parser *self)
-{
+void parser_free(parser *self) {
     if (self) {
         index_free(&self->short_keys);
         index_free(&self->long_keys);

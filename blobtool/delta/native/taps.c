@@ -7,8 +7,7 @@
 #define RIDGE 1e-3f /* keeps rows that are nearly alike from getting huge, opposite weights */
 
 static void solve(float axes[][TAPS_REACH], const uint32_t *chosen, const float *lengths,
-                  const float *shares, uint32_t count, float *taps)
-{
+                  const float *shares, uint32_t count, float *taps) {
     uint32_t turn = count, later;
     while (turn--) {
         float rest = shares[turn];
@@ -20,8 +19,7 @@ static void solve(float axes[][TAPS_REACH], const uint32_t *chosen, const float 
 }
 
 double choose_taps(tap_candidates rows, uint32_t width, double energy, double floor, double price,
-                   float *taps)
-{
+                   float *taps) {
     float overlap[TAPS_REACH], room[TAPS_REACH], least[TAPS_REACH], axes[BP_ROW_TAPS][TAPS_REACH];
     float lengths[BP_ROW_TAPS], shares[BP_ROW_TAPS];
     uint32_t chosen[BP_ROW_TAPS], turn, earlier, i;

@@ -4,30 +4,25 @@
 typedef char state_fits_its_box[sizeof(bp_state) <= sizeof(blob_patch) ? 1 : -1];
 typedef char codec_2_fits_the_scratch[sizeof(bp_ethos_u) <= BP_SCRATCH ? 1 : -1];
 
-void blob_patch_init(blob_patch *patch, const blob_patch_header *header)
-{
+void blob_patch_init(blob_patch *patch, const blob_patch_header *header) {
     bp_reset((bp_state *)(void *)patch, header);
 }
 
-uint32_t blob_patch_taken(const blob_patch *patch)
-{
+uint32_t blob_patch_taken(const blob_patch *patch) {
     return ((const bp_state *)(const void *)patch)->taken;
 }
 
-uint32_t blob_patch_made(const blob_patch *patch)
-{
+uint32_t blob_patch_made(const blob_patch *patch) {
     return ((const bp_state *)(const void *)patch)->made;
 }
 
 #if BLOB_WITH_ETHOS_U
-uint32_t blob_patch_codec(const blob_patch *patch)
-{
+uint32_t blob_patch_codec(const blob_patch *patch) {
     return ((const bp_state *)(const void *)patch)->kind ? 2 : 1;
 }
 #endif
 
-static void copy(bp_run *run, blob_patch_buffers *buffers)
-{
+static void copy(bp_run *run, blob_patch_buffers *buffers) {
     bp_state *state = run->state;
     uint8_t *out = buffers->out;
     uint32_t size = state->copy_size < buffers->out_size ? state->copy_size : buffers->out_size;
@@ -54,8 +49,7 @@ static void copy(bp_run *run, blob_patch_buffers *buffers)
 }
 
 /* The word's sign fills the bytes beyond the fourth. */
-static void put_pending(bp_state *state, blob_patch_buffers *buffers)
-{
+static void put_pending(bp_state *state, blob_patch_buffers *buffers) {
     uint32_t pending = state->pending;
     state->pending = (uint32_t)((int32_t)pending >> 8);
     state->pending_size--;
@@ -65,8 +59,7 @@ static void put_pending(bp_state *state, blob_patch_buffers *buffers)
 }
 
 /* A step never waits for input, so it starts only with a full ring or the whole body. */
-static int fill_ring(bp_state *state, blob_patch_buffers *buffers)
-{
+static int fill_ring(bp_state *state, blob_patch_buffers *buffers) {
     while (state->taken - state->read < BP_LOOKAHEAD && state->taken < state->body_size) {
         if (!buffers->in_size) {
             return 0;
@@ -78,8 +71,7 @@ static int fill_ring(bp_state *state, blob_patch_buffers *buffers)
 }
 
 blob_patch_status blob_patch_run(blob_patch *patch, const blob_patch_io *io,
-                                 blob_patch_buffers *buffers)
-{
+                                 blob_patch_buffers *buffers) {
     bp_state *state = (bp_state *)(void *)patch;
     bp_run run;
     uint32_t steps = 0;

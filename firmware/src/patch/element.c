@@ -2,8 +2,7 @@
 #include "patch_state.h"
 
 /* The expected change from the base, in 256ths of a unit. */
-static uint32_t expected_change(const bp_tensor *tensor, uint32_t slot, uint32_t fixed_base)
-{
+static uint32_t expected_change(const bp_tensor *tensor, uint32_t slot, uint32_t fixed_base) {
     const uint32_t *field = tensor->field, *lag = &field[BP_LAGS];
     uint32_t sum = tensor->shift[slot];
     /* Short lags come first, and reach changes that are still in RAM. */
@@ -17,34 +16,30 @@ static uint32_t expected_change(const bp_tensor *tensor, uint32_t slot, uint32_t
     return sum + (uint32_t)((int64_t)(int32_t)fixed_base * (int32_t)tensor->gain >> 24);
 }
 
-static void follow_channel(bp_run *run)
-{
+static void follow_channel(bp_run *run) {
     bp_tensor *tensor = &run->state->tensor;
     const uint32_t *field = tensor->field;
-    uint32_t channel = tensor->row * field[BP_ROW_STEP] +
-                       tensor->column / (field[BP_INNER] + 1) % field[BP_BLOCK];
+    uint32_t channel =
+        tensor->row * field[BP_ROW_STEP] + tensor->column / (field[BP_INNER] + 1) % field[BP_BLOCK];
     if (channel != tensor->channel) {
         bp_select_channel(run, channel);
     }
 }
 
 /* The shortest way to a value, given that narrow integers wrap. */
-static uint32_t wrap(const bp_tensor *tensor, uint32_t value)
-{
+static uint32_t wrap(const bp_tensor *tensor, uint32_t value) {
     return (uint32_t)((int32_t)(value << tensor->unused_bits) >> tensor->unused_bits);
 }
 
-static uint32_t code_integer(bp_run *run, int64_t mean, int32_t level)
-{
+static uint32_t code_integer(bp_run *run, int64_t mean, int32_t level) {
     const bp_tensor *tensor = &run->state->tensor;
     uint32_t floor = (uint32_t)(mean >> 8) + (tensor->field[BP_CENTRE] << 21);
-    return wrap(tensor, floor + bp_residual(run, tensor->field[BP_SHAPE], level,
-                                            (uint32_t)mean & 255,
-                                            KNOWN(wrap(tensor, bp_wanted_element(run) - floor))));
+    return wrap(tensor,
+                floor + bp_residual(run, tensor->field[BP_SHAPE], level, (uint32_t)mean & 255,
+                                    KNOWN(wrap(tensor, bp_wanted_element(run) - floor))));
 }
 
-static uint32_t code_float(bp_run *run, uint32_t base, uint32_t change, int32_t level)
-{
+static uint32_t code_float(bp_run *run, uint32_t base, uint32_t change, int32_t level) {
     const bp_tensor *tensor = &run->state->tensor;
     uint32_t step = tensor->field[BP_STEP];
     int32_t exponent = (int32_t)tensor->field[BP_EXPONENT];
@@ -63,8 +58,7 @@ static uint32_t code_float(bp_run *run, uint32_t base, uint32_t change, int32_t 
 }
 
 /* Zeros of pruned or dead weights, and the peak that sets a channel's scale, tend to stay. */
-static uint32_t code_is_same(bp_run *run, uint32_t base, int8_t *cell)
-{
+static uint32_t code_is_same(bp_run *run, uint32_t base, int8_t *cell) {
     bp_tensor *tensor = &run->state->tensor;
     uint32_t size = base >> 31 ? 0 - base : base;
     uint32_t kind = size ? 2 * (size == tensor->peak) : 1, same;
@@ -79,15 +73,15 @@ static uint32_t code_is_same(bp_run *run, uint32_t base, int8_t *cell)
 }
 
 /* Moves the row's level and the column's by the surprise, less as their evidence grows. */
-static void learn(bp_run *run, int8_t *cell)
-{
+static void learn(bp_run *run, int8_t *cell) {
     bp_tensor *tensor = &run->state->tensor;
     const uint32_t *field = tensor->field;
     int32_t surprise = run->surprise * 16;
     if (tensor->row_evidence >> 16 >> field[BP_ROW_LIMIT] == 0) {
         tensor->row_evidence += run->evidence;
     }
-    tensor->level = bp_clamp_level(tensor->level + surprise / (int32_t)(tensor->row_evidence >> 12));
+    tensor->level =
+        bp_clamp_level(tensor->level + surprise / (int32_t)(tensor->row_evidence >> 12));
     if (field[BP_COLUMNS]) {
         /* Cells are coarse, so the coder's range dithers their steps. Bit 0 is not a level's. */
         int32_t step = surprise / (int32_t)(tensor->column_evidence >> 12);
@@ -99,8 +93,7 @@ static void learn(bp_run *run, int8_t *cell)
     }
 }
 
-static void emit(bp_state *state, uint32_t value)
-{
+static void emit(bp_state *state, uint32_t value) {
     bp_tensor *tensor = &state->tensor;
     value ^= tensor->flip;
     state->pending = value << tensor->field[BP_SPARE];
@@ -112,8 +105,7 @@ static void emit(bp_state *state, uint32_t value)
     }
 }
 
-static uint32_t code_element(bp_run *run, uint32_t slot, int8_t *cell)
-{
+static uint32_t code_element(bp_run *run, uint32_t slot, int8_t *cell) {
     bp_tensor *tensor = &run->state->tensor;
     const uint32_t *field = tensor->field;
     uint32_t base = tensor->base[slot], value = base, fixed, change;
@@ -135,8 +127,7 @@ static uint32_t code_element(bp_run *run, uint32_t slot, int8_t *cell)
     return value;
 }
 
-void bp_step_element(bp_run *run)
-{
+void bp_step_element(bp_run *run) {
     bp_state *state = run->state;
     bp_tensor *tensor = &state->tensor;
     uint32_t slot = tensor->column & tensor->last_slot;
@@ -145,10 +136,10 @@ void bp_step_element(bp_run *run)
     if (!slot) {
         bp_fetch_chunk(run);
     }
-    emit(state, tensor->is_row_same
-                    ? tensor->base[slot]
-                    : code_element(run, slot, columns ? &state->scratch.cells[tensor->cell]
-                                                      : &no_cell));
+    emit(state,
+         tensor->is_row_same
+             ? tensor->base[slot]
+             : code_element(run, slot, columns ? &state->scratch.cells[tensor->cell] : &no_cell));
     if (++tensor->cell == columns) {
         tensor->cell = 0;
         if (tensor->column_evidence < 64ul * BP_ONE) {

@@ -1,4 +1,5 @@
-/* The state of codec 2, which patches models that Vela compiled for an Ethos-U. Not part of the API.
+/* The state of codec 2, which patches models that Vela compiled for an Ethos-U. Not part of the
+ * API.
  *
  * Vela compresses each layer's weights, so one changed weight moves every bit after it. Codec 2
  * therefore decompresses the old stream as it goes (ethos_u_reader.c), takes from the patch how
@@ -13,7 +14,7 @@
 
 #include <stdint.h>
 
-#define BP_QUEUE 32      /* symbols between the oldest that is needed and the newest that is known */
+#define BP_QUEUE 32 /* symbols between the oldest that is needed and the newest that is known */
 #define BP_BLOCK_SIZE 16 /* streams and records fill whole blocks */
 #define BP_HISTORY 512   /* recent changes, kept in the bytes of bp_state.tensor */
 #define BP_VALUE_LAGS 6

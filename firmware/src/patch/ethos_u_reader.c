@@ -7,8 +7,7 @@
 #define END 7
 #define FIXED_WIDTH 7
 
-static uint32_t read_bits(bp_run *run, uint32_t count)
-{
+static uint32_t read_bits(bp_run *run, uint32_t count) {
     bp_reader *reader = &bp_weights_of(run)->old;
     bp_stream *stream = &reader->stream;
     uint32_t bits;
@@ -28,21 +27,18 @@ static uint32_t read_bits(bp_run *run, uint32_t count)
     return bits;
 }
 
-static uint32_t header_bits(bp_run *run, const bp_stream *stream, uint32_t count)
-{
+static uint32_t header_bits(bp_run *run, const bp_stream *stream, uint32_t count) {
     return stream == &bp_weights_of(run)->old.stream ? read_bits(run, count)
                                                      : bp_pass_bits(run, count);
 }
 
-static void begin_lane(bp_lane *lane, uint32_t count, uint32_t width)
-{
+static void begin_lane(bp_lane *lane, uint32_t count, uint32_t width) {
     lane->count = (uint16_t)count;
     lane->width = (uint8_t)width;
     lane->carry = lane->started = lane->finished = lane->passed = 0;
 }
 
-void bp_begin_slice(bp_run *run, bp_stream *stream)
-{
+void bp_begin_slice(bp_run *run, bp_stream *stream) {
     uint32_t run_width = header_bits(run, stream, 3), count, width, i;
     if (run_width == END) {
         stream->is_end = 1;
@@ -75,8 +71,7 @@ void bp_begin_slice(bp_run *run, bp_stream *stream)
 }
 
 /* The lanes take turns, so that neither gets far ahead of the other. */
-bp_chunk bp_next_chunk(const bp_stream *stream)
-{
+bp_chunk bp_next_chunk(const bp_stream *stream) {
     const bp_lane *weights = &stream->weights, *runs = &stream->runs;
     bp_chunk chunk = {0, 0};
     if (weights->started < weights->count &&
@@ -89,8 +84,7 @@ bp_chunk bp_next_chunk(const bp_stream *stream)
     return chunk;
 }
 
-static void read_quotient(bp_lane *lane, uint32_t part, uint32_t goes_on)
-{
+static void read_quotient(bp_lane *lane, uint32_t part, uint32_t goes_on) {
     lane->carry += part;
     if (!goes_on && lane->started < lane->count) {
         lane->queue[lane->started++ % BP_QUEUE] = lane->carry << lane->width;
@@ -98,15 +92,13 @@ static void read_quotient(bp_lane *lane, uint32_t part, uint32_t goes_on)
     }
 }
 
-static void read_remainders(bp_run *run, bp_lane *lane, uint32_t end)
-{
+static void read_remainders(bp_run *run, bp_lane *lane, uint32_t end) {
     while (lane->finished < end) {
         lane->queue[lane->finished++ % BP_QUEUE] += read_bits(run, lane->width);
     }
 }
 
-static void read_chunk(bp_run *run, bp_stream *stream)
-{
+static void read_chunk(bp_run *run, bp_stream *stream) {
     bp_chunk chunk = bp_next_chunk(stream);
     uint32_t weights_end = stream->weights.started, runs_end = stream->runs.started;
     uint32_t flags = read_bits(run, stream->is_fixed ? 0 : chunk.weights);
@@ -122,8 +114,7 @@ static void read_chunk(bp_run *run, bp_stream *stream)
     read_remainders(run, &stream->runs, runs_end);
 }
 
-void bp_step_reader(bp_run *run)
-{
+void bp_step_reader(bp_run *run) {
     bp_reader *reader = &bp_weights_of(run)->old;
     bp_stream *stream = &reader->stream;
     bp_lane *lane = &stream->weights;

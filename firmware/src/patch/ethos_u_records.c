@@ -13,8 +13,7 @@
 #define AS_BYTES BP_GROUPS
 #define BIAS_POINT 28
 
-static uint32_t load_bytes(const uint8_t *at, uint32_t size)
-{
+static uint32_t load_bytes(const uint8_t *at, uint32_t size) {
     uint32_t value = 0;
     while (size--) {
         value = value << 8 | at[size];
@@ -23,15 +22,13 @@ static uint32_t load_bytes(const uint8_t *at, uint32_t size)
 }
 
 /* The sign fills the bytes beyond the fourth. */
-static void store_bytes(uint8_t *at, uint32_t size, uint32_t value)
-{
+static void store_bytes(uint8_t *at, uint32_t size, uint32_t value) {
     for (; size--; value = (uint32_t)((int32_t)value >> 8)) {
         *at++ = (uint8_t)value;
     }
 }
 
-void bp_begin_records(bp_run *run)
-{
+void bp_begin_records(bp_run *run) {
     bp_records *records = &run->state->scratch.ethos_u.op.records;
     records->left = bp_number(run->state, BP_N_PLACE, KNOWN(bp_planned(run)));
     records->padding = (0 - records->left * BP_RECORD_SIZE) % BP_BLOCK_SIZE;
@@ -43,14 +40,12 @@ void bp_begin_records(bp_run *run)
 }
 
 /* A ratio is sent as its distance from 1, with only as many bits as it deserves. */
-static uint32_t code_ratio(bp_run *run, uint32_t one)
-{
+static uint32_t code_ratio(bp_run *run, uint32_t one) {
     uint32_t coarseness = bp_raw(run->state, 5, KNOWN(bp_planned(run)));
     return one + (bp_number(run->state, BP_N_SETTING, KNOWN(bp_planned(run))) << coarseness);
 }
 
-static void code_group(bp_run *run, bp_group *group)
-{
+static void code_group(bp_run *run, bp_group *group) {
     group->scale_ratio = code_ratio(run, 1ul << 31);
     group->bias_ratio = code_ratio(run, 1ul << BIAS_POINT);
     group->scale_level = ((int32_t)bp_raw(run->state, 5, KNOWN(bp_planned(run))) - 4) * BP_ONE;
@@ -58,16 +53,14 @@ static void code_group(bp_run *run, bp_group *group)
 }
 
 /* A value near `mean`, which is in 256ths. */
-static uint32_t code_near(bp_run *run, int32_t *level, uint64_t mean, uint32_t known)
-{
+static uint32_t code_near(bp_run *run, int32_t *level, uint64_t mean, uint32_t known) {
     uint32_t value = (uint32_t)(mean >> 8);
     value += bp_residual(run, 2, *level, (uint32_t)mean & 255, KNOWN(known - value));
     *level = bp_clamp_level(*level + (run->surprise >> 3));
     return value;
 }
 
-static void code_scale(bp_run *run, bp_records *records, uint32_t group)
-{
+static void code_scale(bp_run *run, bp_records *records, uint32_t group) {
     bp_state *state = run->state;
     uint32_t start = 4 + records->layout, size = records->layout == 2 ? 2 : 4;
     uint8_t *at = records->record + start;
@@ -80,20 +73,20 @@ static void code_scale(bp_run *run, bp_records *records, uint32_t group)
         moved += bp_number(state, BP_N_WORD, known);
     }
     at[size] = (uint8_t)(at[size] + moved);
-    store_bytes(at, size, code_near(run, &records->groups[group].scale_level,
-                                    scaled >> ((23 - moved) & 63),
-                                    KNOWN(bp_wanted_bytes(run, start, size))));
+    store_bytes(at, size,
+                code_near(run, &records->groups[group].scale_level, scaled >> ((23 - moved) & 63),
+                          KNOWN(bp_wanted_bytes(run, start, size))));
 }
 
 /* Converters compute biases as float32, so a large one has zeros after its first 24 bits. */
-static uint32_t code_bias(bp_run *run, bp_group *group, uint32_t old)
-{
+static uint32_t code_bias(bp_run *run, bp_group *group, uint32_t old) {
     bp_state *state = run->state;
     int64_t mean = (int64_t)(int32_t)old * (int32_t)group->bias_ratio >> (BIAS_POINT - 8);
     uint32_t high = (uint32_t)(mean >> 32), known = KNOWN(bp_wanted_bytes(run, 0, 4));
     uint32_t spare = bp_bit_length((mean < 0 ? ~high : high) & 127);
     uint32_t bias = code_near(run, &group->bias_level[spare != 0], (uint64_t)(mean >> spare),
-                              KNOWN((int32_t)known >> spare)) << spare;
+                              KNOWN((int32_t)known >> spare))
+                    << spare;
     if (spare && bp_flag(state, &state->scratch.ethos_u.has_low_bits, KNOWN(known != bias))) {
         bias += bp_raw(state, spare, known);
     }
@@ -101,8 +94,7 @@ static uint32_t code_bias(bp_run *run, bp_group *group, uint32_t old)
 }
 
 /* A record takes two steps, so that neither can outrun the lookahead. */
-static void begin_record(bp_run *run, bp_records *records)
-{
+static void begin_record(bp_run *run, bp_records *records) {
     bp_state *state = run->state;
     uint32_t bias, length, group, i;
     bp_read(run, state->made + state->source[0], records->record, BP_RECORD_SIZE);
@@ -121,8 +113,7 @@ static void begin_record(bp_run *run, bp_records *records)
     }
 }
 
-void bp_step_records(bp_run *run)
-{
+void bp_step_records(bp_run *run) {
     bp_state *state = run->state;
     bp_records *records = &state->scratch.ethos_u.op.records;
     if (state->index < records->group_count) {

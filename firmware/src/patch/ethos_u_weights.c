@@ -12,8 +12,7 @@
 
 typedef char history_fits[sizeof(bp_tensor) >= BP_HISTORY ? 1 : -1];
 
-void bp_begin_weights(bp_run *run)
-{
+void bp_begin_weights(bp_run *run) {
     bp_state *state = run->state;
     bp_weights *weights = bp_weights_of(run);
     uint32_t i, count;
@@ -28,8 +27,7 @@ void bp_begin_weights(bp_run *run)
 }
 
 /* One new stream may continue several old ones, or start within one. After the last come zeros. */
-static void open_old(bp_run *run, bp_weights *weights)
-{
+static void open_old(bp_run *run, bp_weights *weights) {
     bp_state *state = run->state;
     bp_reader *old = &weights->old;
     uint32_t address = old->address;
@@ -45,14 +43,10 @@ static void open_old(bp_run *run, bp_weights *weights)
     old->address = address;
 }
 
-static uint32_t size_of(int32_t value)
-{
-    return (uint32_t)(value < 0 ? -value : value);
-}
+static uint32_t size_of(int32_t value) { return (uint32_t)(value < 0 ? -value : value); }
 
 /* Zeros of pruned or dead weights, and the peak that sets a channel's scale, tend to stay. */
-static uint32_t class_of(const bp_weights *weights)
-{
+static uint32_t class_of(const bp_weights *weights) {
     const bp_reader *old = &weights->old;
     if (old->value) {
         return size_of(old->value) == 127;
@@ -60,8 +54,7 @@ static uint32_t class_of(const bp_weights *weights)
     return 2 + (old->repeats + weights->was_zero > 3);
 }
 
-static int32_t code_value(bp_run *run, const bp_weights *weights, const signed char *history)
-{
+static int32_t code_value(bp_run *run, const bp_weights *weights, const signed char *history) {
     uint32_t kind = class_of(weights), busy = 0, floor, i;
     int32_t mean = 0, *level;
     for (i = 0; i < BP_VALUE_LAGS && weights->lag[i]; i++) {
@@ -79,8 +72,7 @@ static int32_t code_value(bp_run *run, const bp_weights *weights, const signed c
     return (int16_t)floor;
 }
 
-static void step_value(bp_run *run, bp_weights *weights)
-{
+static void step_value(bp_run *run, bp_weights *weights) {
     bp_state *state = run->state;
     signed char *history = (signed char *)&state->tensor;
     int32_t value = weights->next.zeros_due ? 0 : code_value(run, weights, history);
@@ -96,8 +88,7 @@ static void step_value(bp_run *run, bp_weights *weights)
     }
 }
 
-void bp_step_weights(bp_run *run)
-{
+void bp_step_weights(bp_run *run) {
     bp_state *state = run->state;
     bp_weights *weights = bp_weights_of(run);
     bp_writer *next = &weights->next;

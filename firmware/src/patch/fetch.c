@@ -5,8 +5,7 @@
 
 #define FLOAT_ONE 0x3F800000ul
 
-void bp_read(bp_run *run, uint32_t address, uint8_t *to, uint32_t size)
-{
+void bp_read(bp_run *run, uint32_t address, uint8_t *to, uint32_t size) {
     bp_state *state = run->state;
     int (*read)(void *, uint32_t, uint8_t *, uint32_t) = run->io->read_base;
     uint32_t end = state->base_size;
@@ -27,21 +26,18 @@ void bp_read(bp_run *run, uint32_t address, uint8_t *to, uint32_t size)
     }
 }
 
-static uint32_t word_at(const uint8_t *bytes)
-{
+static uint32_t word_at(const uint8_t *bytes) {
     return bytes[0] | (uint32_t)bytes[1] << 8 | (uint32_t)bytes[2] << 16 | (uint32_t)bytes[3] << 24;
 }
 
-uint32_t bp_read_word(bp_run *run, uint32_t address)
-{
+uint32_t bp_read_word(bp_run *run, uint32_t address) {
     uint8_t bytes[4];
     bp_read(run, address, bytes, 4);
     return word_at(bytes);
 }
 
 /* Integers use the ratio with 26 fraction bits. One of 16 or more may count as zero. */
-void bp_select_channel(bp_run *run, uint32_t channel)
-{
+void bp_select_channel(bp_run *run, uint32_t channel) {
     bp_tensor *tensor = &run->state->tensor;
     const uint32_t *field = tensor->field;
     uint32_t mode = field[BP_RATIO], at = field[BP_SCALE] + 4 * channel;
@@ -62,8 +58,7 @@ void bp_select_channel(bp_run *run, uint32_t channel)
 }
 
 /* Reads `count` elements. Integers come out signed, with unsigned ones moved down by half. */
-static void load(bp_run *run, uint32_t address, uint32_t first, uint32_t count, uint32_t *to)
-{
+static void load(bp_run *run, uint32_t address, uint32_t first, uint32_t count, uint32_t *to) {
     const bp_tensor *tensor = &run->state->tensor;
     uint8_t bytes[4 * BP_CHUNK + 4];
     uint32_t size = tensor->bits / 8u, flip = tensor->flip, i;
@@ -88,8 +83,7 @@ static void load(bp_run *run, uint32_t address, uint32_t first, uint32_t count, 
     }
 }
 
-static void load_base(bp_run *run, uint32_t row, uint32_t column, uint32_t count, uint32_t *to)
-{
+static void load_base(bp_run *run, uint32_t row, uint32_t column, uint32_t count, uint32_t *to) {
     const bp_tensor *tensor = &run->state->tensor;
     uint32_t width = tensor->field[BP_BASE_WIDTH];
     if (column + count > width) {
@@ -102,8 +96,7 @@ static void load_base(bp_run *run, uint32_t row, uint32_t column, uint32_t count
 }
 
 /* Adds a share of how the elements at another place changed. */
-static void add_tap(bp_run *run, const bp_tap *tap, uint32_t column, uint32_t count)
-{
+static void add_tap(bp_run *run, const bp_tap *tap, uint32_t column, uint32_t count) {
     bp_tensor *tensor = &run->state->tensor;
     uint32_t row = tensor->row - tap->rows_back, now[BP_CHUNK], *then = tensor->base, i;
     uint32_t offset = tensor->field[BP_OFFSET], weight = tap->weight;
@@ -124,8 +117,7 @@ static void add_tap(bp_run *run, const bp_tap *tap, uint32_t column, uint32_t co
     }
 }
 
-static void start_from_basis(bp_state *state, uint32_t count)
-{
+static void start_from_basis(bp_state *state, uint32_t count) {
     bp_tensor *tensor = &state->tensor;
     uint32_t rank = tensor->field[BP_RANK], slot, i;
     const int8_t *basis = &state->scratch.cells[tensor->field[BP_COLUMNS] + tensor->column * rank];
@@ -139,8 +131,7 @@ static void start_from_basis(bp_state *state, uint32_t count)
 }
 
 /* Fills `base` and `shift` for the next elements of the row. */
-void bp_fetch_chunk(bp_run *run)
-{
+void bp_fetch_chunk(bp_run *run) {
     bp_tensor *tensor = &run->state->tensor;
     const uint32_t *lag = &tensor->field[BP_LAGS];
     uint32_t column = tensor->column, count = tensor->field[BP_WIDTH] - column, i;

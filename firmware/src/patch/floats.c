@@ -5,20 +5,17 @@
  */
 #include "patch_state.h"
 
-static uint32_t sign_bit(const bp_tensor *tensor)
-{
+static uint32_t sign_bit(const bp_tensor *tensor) {
     return 1ul << (tensor->exponent_bits + tensor->fraction_bits);
 }
 
 /* Add this to an exponent field for the exponent of the value's last place. */
-static int32_t last_place(const bp_tensor *tensor)
-{
+static int32_t last_place(const bp_tensor *tensor) {
     return 1 - (1 << (tensor->exponent_bits - 1)) - tensor->fraction_bits;
 }
 
 /* The magnitude as mantissa * 2^(exponent + last_place), with an exponent of at least 1. */
-static bp_factor unpack(const bp_tensor *tensor, uint32_t value)
-{
+static bp_factor unpack(const bp_tensor *tensor, uint32_t value) {
     uint32_t magnitude = value & (sign_bit(tensor) - 1);
     uint32_t field = magnitude >> tensor->fraction_bits;
     bp_factor parts;
@@ -29,14 +26,12 @@ static bp_factor unpack(const bp_tensor *tensor, uint32_t value)
 }
 
 /* Shifts right, and keeps in the last bit whether anything fell off. */
-static uint32_t shift_sticky(uint32_t value, uint32_t count)
-{
+static uint32_t shift_sticky(uint32_t value, uint32_t count) {
     return count > 31 ? value != 0 : value >> count | ((value & ((1ul << count) - 1)) != 0);
 }
 
 /* The float nearest to wide * 2^(exponent + last_place). */
-static uint32_t pack(const bp_tensor *tensor, uint32_t sign, uint64_t wide, int32_t exponent)
-{
+static uint32_t pack(const bp_tensor *tensor, uint32_t sign, uint64_t wide, int32_t exponent) {
     uint32_t extra = bp_bit_length((uint32_t)(wide >> 32)), mantissa = (uint32_t)wide;
     int32_t highest = (1 << tensor->exponent_bits) - 1, drop;
     if (extra) {
@@ -59,8 +54,7 @@ static uint32_t pack(const bp_tensor *tensor, uint32_t sign, uint64_t wide, int3
     return sign | (mantissa + ((uint32_t)(exponent - 1) << tensor->fraction_bits));
 }
 
-bp_factor bp_divide(uint32_t dividend, uint32_t divisor)
-{
+bp_factor bp_divide(uint32_t dividend, uint32_t divisor) {
     uint32_t rest = (dividend & 0x7FFFFF) | 0x800000, by = (divisor & 0x7FFFFF) | 0x800000;
     uint32_t quotient = 0, round;
     bp_factor factor;
@@ -74,8 +68,7 @@ bp_factor bp_divide(uint32_t dividend, uint32_t divisor)
     return factor;
 }
 
-uint32_t bp_float_times(const bp_tensor *tensor, uint32_t value, bp_factor factor)
-{
+uint32_t bp_float_times(const bp_tensor *tensor, uint32_t value, bp_factor factor) {
     bp_factor parts = unpack(tensor, value);
     if (factor.mantissa < 0) {
         factor.mantissa = -factor.mantissa;
@@ -86,8 +79,7 @@ uint32_t bp_float_times(const bp_tensor *tensor, uint32_t value, bp_factor facto
                 parts.exponent + factor.exponent);
 }
 
-uint32_t bp_float_plus(const bp_tensor *tensor, uint32_t value, uint32_t count, int32_t exponent)
-{
+uint32_t bp_float_plus(const bp_tensor *tensor, uint32_t value, uint32_t count, int32_t exponent) {
     bp_factor parts = unpack(tensor, value);
     uint32_t sign = value & sign_bit(tensor), other_sign = count >> 31 ? sign_bit(tensor) : 0;
     uint32_t high = (uint32_t)parts.mantissa, low = count >> 31 ? 0 - count : count, gap, lift;
@@ -121,8 +113,7 @@ uint32_t bp_float_plus(const bp_tensor *tensor, uint32_t value, uint32_t count, 
 }
 
 /* In 256ths of the tensor's unit, rounded towards zero, modulo 2^32. */
-uint32_t bp_float_fixed(const bp_tensor *tensor, uint32_t value)
-{
+uint32_t bp_float_fixed(const bp_tensor *tensor, uint32_t value) {
     bp_factor parts = unpack(tensor, value);
     int32_t up = parts.exponent + last_place(tensor) + 8 - (int32_t)tensor->field[BP_EXPONENT];
     uint32_t fixed = (uint32_t)parts.mantissa;
@@ -134,8 +125,7 @@ uint32_t bp_float_fixed(const bp_tensor *tensor, uint32_t value)
 }
 
 /* Numbers the floats in order, but merges those below exponent `floor` into bins of equal width. */
-static uint32_t bin_of(const bp_tensor *tensor, uint32_t value, int32_t floor)
-{
+static uint32_t bin_of(const bp_tensor *tensor, uint32_t value, int32_t floor) {
     bp_factor parts = unpack(tensor, value);
     int32_t below = floor - parts.exponent;
     uint32_t bin = (uint32_t)parts.mantissa;
@@ -148,8 +138,7 @@ static uint32_t bin_of(const bp_tensor *tensor, uint32_t value, int32_t floor)
 }
 
 /* Codes the bin under the residuals' distribution, then the place in the bin as raw bits. */
-uint32_t bp_float_near(bp_run *run, uint32_t guess, int32_t level, uint32_t known)
-{
+uint32_t bp_float_near(bp_run *run, uint32_t guess, int32_t level, uint32_t known) {
     const bp_tensor *tensor = &run->state->tensor;
     uint32_t shape = tensor->field[BP_SHAPE], bin, sign = 0;
     int32_t unit = (int32_t)tensor->field[BP_EXPONENT] - last_place(tensor);

@@ -13,15 +13,13 @@ typedef struct {
 } reader;
 
 /* Past the end it gives zeros, and `at` tells. */
-static uint32_t next_byte(reader *from)
-{
+static uint32_t next_byte(reader *from) {
     uint32_t at = from->at++;
     return at < from->size ? from->bytes[at] : 0;
 }
 
 /* Seven bits a byte, low ones first. Gives all ones for a number that is too long. */
-static uint32_t next_number(reader *from)
-{
+static uint32_t next_number(reader *from) {
     uint32_t value = 0, shift, byte;
     for (shift = 0; shift < 32; shift += 7) {
         byte = next_byte(from);
@@ -33,8 +31,7 @@ static uint32_t next_number(reader *from)
     return ~(uint32_t)0;
 }
 
-static void next_hash(reader *from, uint8_t *to)
-{
+static void next_hash(reader *from, uint8_t *to) {
     uint32_t i;
     for (i = 0; i < 32; i++) {
         to[i] = (uint8_t)next_byte(from);
@@ -42,8 +39,7 @@ static void next_hash(reader *from, uint8_t *to)
 }
 
 blob_patch_status blob_patch_read_header(blob_patch_header *header, const uint8_t *bytes,
-                                         uint32_t size)
-{
+                                         uint32_t size) {
     reader from;
     uint32_t flags, options = 0;
     if ((size > 0 && bytes[0] != 0xB7) || (size > 1 && bytes[1] != 'P')) {

@@ -4,8 +4,7 @@
 #include "patch_state.h"
 
 /* What holds for nearly every patch, and would cost a small one several bytes to learn. */
-static void set_first_odds(bp_state *state)
-{
+static void set_first_odds(bp_state *state) {
     uint32_t i, node;
     for (i = 0; i < BP_NUMBER_KINDS; i++) {
         bp_number_model *model = &state->numbers[i];
@@ -18,14 +17,13 @@ static void set_first_odds(bp_state *state)
     }
     for (i = 0; i < BP_OPS; i++) {
         bp_odds *next = state->next_op[i];
-        next[1] = i < BP_JUMP_SECOND ? BP_ODDS(1024, 1) : BP_ODDS(1, 15);  /* a jump? */
+        next[1] = i < BP_JUMP_SECOND ? BP_ODDS(1024, 1) : BP_ODDS(1, 15);   /* a jump? */
         next[2] = i < BP_JUMP_SECOND ? BP_ODDS(2048, 1) : BP_ODDS(3584, 2); /* copy or tensor? */
         next[5] = i == BP_COPY ? BP_ODDS(4032, 4) : BP_ODDS(160, 2);        /* a tensor? */
     }
 }
 
-void bp_reset(bp_state *state, const blob_patch_header *header)
-{
+void bp_reset(bp_state *state, const blob_patch_header *header) {
     memset(state, 0, sizeof *state);
     state->body_size = header->body_size;
     state->base_size = header->base_size;
@@ -40,8 +38,7 @@ void bp_reset(bp_state *state, const blob_patch_header *header)
 
 #if BLOB_WITH_ETHOS_U
 /* Codec 2's operations keep the scratch until a literal or a tensor needs it. */
-static void hand_scratch_to(bp_state *state, uint32_t kind)
-{
+static void hand_scratch_to(bp_state *state, uint32_t kind) {
     if (state->kind && (state->kind == 1 + BP_PLAIN_TENSOR) != (kind == BP_PLAIN_TENSOR)) {
         memset(&state->scratch, 0, sizeof state->scratch);
     }
@@ -49,8 +46,7 @@ static void hand_scratch_to(bp_state *state, uint32_t kind)
 }
 
 /* Gives 0 for a plain tensor, which is all that codec 1 has. */
-static int begin_ethos_u_op(bp_run *run)
-{
+static int begin_ethos_u_op(bp_run *run) {
     bp_state *state = run->state;
     uint32_t kind = BP_PLAIN_TENSOR;
     if (state->kind) {
@@ -76,8 +72,7 @@ static int begin_ethos_u_op(bp_run *run)
     return 1;
 }
 
-int bp_add_pending(bp_state *state, uint32_t byte)
-{
+int bp_add_pending(bp_state *state, uint32_t byte) {
     uint32_t size = state->pending_size;
     if (size == 4) {
         return 0;
@@ -96,30 +91,27 @@ int bp_add_pending(bp_state *state, uint32_t byte)
 #endif
 
 /* Graphs mix names with aligned numbers, so the byte before and the alignment both tell. */
-static uint32_t literal_context(uint32_t byte, uint32_t position)
-{
+static uint32_t literal_context(uint32_t byte, uint32_t position) {
     if (byte >= 0x20 && byte < 0x80) {
         return 8 + (byte >> 4);
     }
     return (byte ? 4 : 0) + (position & 3);
 }
 
-static void code_literal(bp_state *state, uint32_t known)
-{
+static void code_literal(bp_state *state, uint32_t known) {
     uint32_t context = literal_context(state->last_byte, state->made);
     uint32_t high = bp_tree(state, state->scratch.nibbles[context], 4, KNOWN(known >> 4));
     state->pending = high << 4 | bp_tree(state, state->scratch.nibbles[16 + high], 4, known);
     state->pending_size = 1;
 }
 
-static void code_jump(bp_run *run, uint32_t op)
-{
+static void code_jump(bp_run *run, uint32_t op) {
     bp_state *state = run->state;
     uint32_t *source = state->source, target = source[op == BP_JUMP_SECOND ? 1 : 2];
     if (op == BP_JUMP_BASE) {
         /* Counted from the last place in the base, because most moves are short. */
-        state->base_source += bp_number(state, BP_N_BASE,
-                                        KNOWN(bp_planned(run) - state->base_source));
+        state->base_source +=
+            bp_number(state, BP_N_BASE, KNOWN(bp_planned(run) - state->base_source));
         target = state->base_source;
     } else if (op == BP_JUMP_RESULT) {
         target = state->base_size - bp_number(state, BP_N_DISTANCE, KNOWN(bp_planned(run)));
@@ -131,8 +123,7 @@ static void code_jump(bp_run *run, uint32_t op)
     source[0] = target;
 }
 
-static void step_op(bp_run *run)
-{
+static void step_op(bp_run *run) {
     bp_state *state = run->state;
     uint32_t after_jump = state->op >= BP_JUMP_SECOND, size = 0;
     uint32_t op = bp_tree(state, state->next_op[state->op], 3, KNOWN(bp_planned(run)));
@@ -142,8 +133,7 @@ static void step_op(bp_run *run)
         code_literal(state, KNOWN(bp_wanted_bytes(run, 0, 1)));
     } else if (op == BP_WORD) {
         uint32_t old = bp_read_word(run, state->made + state->source[0]);
-        state->pending =
-            old + bp_number(state, BP_N_WORD, KNOWN(bp_wanted_bytes(run, 0, 4) - old));
+        state->pending = old + bp_number(state, BP_N_WORD, KNOWN(bp_wanted_bytes(run, 0, 4) - old));
         state->pending_size = 4;
         size = 3;
     } else if (op == BP_COPY) {
@@ -163,8 +153,7 @@ static void step_op(bp_run *run)
     }
 }
 
-void bp_step(bp_run *run)
-{
+void bp_step(bp_run *run) {
     bp_state *state = run->state;
     if (state->phase == BP_OP) {
         step_op(run);

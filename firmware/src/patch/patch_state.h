@@ -20,7 +20,8 @@
 #ifndef KNOWN
 #define KNOWN(value) (0 * (uint32_t)sizeof(value))
 #endif
-#ifndef SHARED /* the host compiles all the files as one, so that calls between them are inlined */
+#ifndef SHARED /* the host compiles all the files as one, so that calls between them are inlined \
+                */
 #define SHARED
 #endif
 
@@ -35,35 +36,93 @@
 #define BP_ONE 65536 /* certainty; also one octave of a level */
 
 enum bp_op {
-    BP_LITERAL, BP_WORD, BP_COPY, BP_TENSOR,
-    BP_JUMP_SECOND, BP_JUMP_THIRD, BP_JUMP_BASE, BP_JUMP_RESULT, BP_OPS
+    BP_LITERAL,
+    BP_WORD,
+    BP_COPY,
+    BP_TENSOR,
+    BP_JUMP_SECOND,
+    BP_JUMP_THIRD,
+    BP_JUMP_BASE,
+    BP_JUMP_RESULT,
+    BP_OPS
 };
 
 enum bp_phase {
-    BP_START, BP_OP, BP_FIELD, BP_BASIS, BP_ROW, BP_FACTOR, BP_TAP, BP_ELEMENT,
-    BP_IN_WEIGHTS, BP_IN_RECORDS /* codec 2 */
+    BP_START,
+    BP_OP,
+    BP_FIELD,
+    BP_BASIS,
+    BP_ROW,
+    BP_FACTOR,
+    BP_TAP,
+    BP_ELEMENT,
+    BP_IN_WEIGHTS,
+    BP_IN_RECORDS /* codec 2 */
 };
 
 enum bp_field {
     /* Fields that a template remembers: first those that change from tensor to tensor. */
-    BP_WIDTH, BP_ROWS, BP_ADDRESS, BP_SCALE, BP_LEVEL,
-    BP_TYPE, BP_FROM, BP_RATIO, BP_SCALE_SHIFT, BP_ROW_STEP, BP_BLOCK, BP_EXPONENT, BP_SAME,
-    BP_SHAPE, BP_ROW_PRIOR, BP_ROW_LIMIT, BP_COLUMN_PRIOR,
+    BP_WIDTH,
+    BP_ROWS,
+    BP_ADDRESS,
+    BP_SCALE,
+    BP_LEVEL,
+    BP_TYPE,
+    BP_FROM,
+    BP_RATIO,
+    BP_SCALE_SHIFT,
+    BP_ROW_STEP,
+    BP_BLOCK,
+    BP_EXPONENT,
+    BP_SAME,
+    BP_SHAPE,
+    BP_ROW_PRIOR,
+    BP_ROW_LIMIT,
+    BP_COLUMN_PRIOR,
     /* Fields that start at zero in every tensor. */
-    BP_COLUMNS, BP_INNER, BP_BASE_WIDTH, BP_OFFSET, BP_CENTRE, BP_STEP, BP_SPARE, BP_GAIN, BP_RANK,
-    BP_TAPS, BP_LAGS, BP_FIELDS = BP_LAGS + 2 * BP_LAG_TAPS
+    BP_COLUMNS,
+    BP_INNER,
+    BP_BASE_WIDTH,
+    BP_OFFSET,
+    BP_CENTRE,
+    BP_STEP,
+    BP_SPARE,
+    BP_GAIN,
+    BP_RANK,
+    BP_TAPS,
+    BP_LAGS,
+    BP_FIELDS = BP_LAGS + 2 * BP_LAG_TAPS
 };
 #define BP_KEPT_FIELDS BP_COLUMNS
 
-enum bp_type { BP_I8, BP_U8, BP_I4, BP_U4, BP_I16, BP_I32, BP_I64, BP_F32, BP_F16, BP_BF16, BP_TYPES };
+enum bp_type {
+    BP_I8,
+    BP_U8,
+    BP_I4,
+    BP_U4,
+    BP_I16,
+    BP_I32,
+    BP_I64,
+    BP_F32,
+    BP_F16,
+    BP_BF16,
+    BP_TYPES
+};
 enum bp_from { BP_FROM_SOURCE, BP_FROM_NOTHING, BP_FROM_RESULT };
 enum bp_ratio { BP_RATIO_NONE, BP_RATIO_GIVEN, BP_RATIO_TIMES, BP_RATIO_OVER, BP_RATIO_SCALES };
 enum bp_same { BP_SAME_OTHER = 1, BP_SAME_ZERO = 2, BP_SAME_PEAK = 4, BP_SAME_ROW = 8 };
 #define BP_SHAPES 4 /* as a shape itself: residuals are plain numbers */
 
 enum bp_number_kind {
-    BP_N_LENGTH, BP_N_JUMP_LENGTH, BP_N_DISTANCE, BP_N_WORD, BP_N_BASE,
-    BP_N_PLACE, BP_N_SETTING, BP_N_RESIDUAL, BP_NUMBER_KINDS
+    BP_N_LENGTH,
+    BP_N_JUMP_LENGTH,
+    BP_N_DISTANCE,
+    BP_N_WORD,
+    BP_N_BASE,
+    BP_N_PLACE,
+    BP_N_SETTING,
+    BP_N_RESIDUAL,
+    BP_NUMBER_KINDS
 };
 
 /* An adaptive probability: 12 bits, counted from one half, over 4 bits of age. */
@@ -134,8 +193,7 @@ typedef struct {
     uint32_t evidence; /* and how much that tells */
 } bp_run;
 
-static inline uint32_t bp_bit_length(uint32_t value)
-{
+static inline uint32_t bp_bit_length(uint32_t value) {
 #ifdef __GNUC__
     return value ? 8 * (uint32_t)sizeof(long) - (uint32_t)__builtin_clzl(value) : 0;
 #else
@@ -147,8 +205,7 @@ static inline uint32_t bp_bit_length(uint32_t value)
 #endif
 }
 
-static inline int32_t bp_clamp_level(int32_t level)
-{
+static inline int32_t bp_clamp_level(int32_t level) {
     if ((uint32_t)level + 9 * BP_ONE > 38 * BP_ONE) {
         return level < 0 ? -9 * BP_ONE : 29 * BP_ONE;
     }
@@ -206,8 +263,7 @@ typedef struct {
     uint8_t weights, runs; /* places for quotients */
 } bp_chunk;
 
-static inline bp_weights *bp_weights_of(bp_run *run)
-{
+static inline bp_weights *bp_weights_of(bp_run *run) {
     return &run->state->scratch.ethos_u.op.weights;
 }
 

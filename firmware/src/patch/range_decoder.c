@@ -3,8 +3,7 @@
 
 #define TOP (1ul << 24)
 
-static void refill(bp_state *state)
-{
+static void refill(bp_state *state) {
     do {
         uint32_t byte = 0; /* The encoder leaves out the last three bytes, which are zeros. */
         if (state->read < state->taken) {
@@ -18,16 +17,14 @@ static void refill(bp_state *state)
     } while (state->range < TOP);
 }
 
-void bp_start(bp_state *state)
-{
+void bp_start(bp_state *state) {
     state->range = 1;
     refill(state);
     state->range = TOP - 1;
     refill(state);
 }
 
-uint32_t bp_bit(bp_state *state, uint32_t one, uint32_t known)
-{
+uint32_t bp_bit(bp_state *state, uint32_t one, uint32_t known) {
     uint32_t bound = (uint32_t)((uint64_t)state->range * one >> 16);
     uint32_t bit = state->code < bound;
     (void)known;
@@ -42,8 +39,7 @@ uint32_t bp_bit(bp_state *state, uint32_t one, uint32_t known)
     return bit;
 }
 
-uint32_t bp_raw(bp_state *state, uint32_t count, uint32_t known)
-{
+uint32_t bp_raw(bp_state *state, uint32_t count, uint32_t known) {
     uint32_t value = 0;
     (void)known;
     while (count) {

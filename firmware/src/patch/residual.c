@@ -13,25 +13,24 @@
 /* For 24, 8, 4 and 2 degrees of freedom, each with a median size of 0.845, and cut off at 12. */
 static const uint16_t excess_at[BP_SHAPES][KNOTS + 1] = {
     {33313, 25774, 19513, 14453, 10473, 7428, 5159, 3513, 2347, 1541, 996, 634, 399,
-     248, 153, 93, 57, 34, 21, 12, 7, 4, 3, 2, 1, 1,
-     0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-     0, 0, 0, 0, 0, 0, 0, 0, 0, 0},
+     248,   153,   93,    57,    34,    21,   12,   7,    4,    3,    2,   1,   1,
+     0,     0,     0,     0,     0,     0,    0,    0,    0,    0,    0,   0,   0,
+     0,     0,     0,     0,     0,     0,    0,    0,    0,    0},
     {34646, 27113, 20868, 15820, 11837, 8762, 6433, 4696, 3416, 2482, 1804, 1315, 961,
-     706, 521, 387, 289, 218, 165, 126, 96, 74, 58, 45, 36, 28,
-     22, 18, 14, 11, 9, 8, 6, 5, 4, 3, 3, 2, 2,
-     1, 1, 1, 1, 1, 0, 0, 0, 0, 0},
+     706,   521,   387,   289,   218,   165,  126,  96,   74,   58,   45,   36,   28,
+     22,    18,    14,    11,    9,     8,    6,    5,    4,    3,    3,    2,    2,
+     1,     1,     1,     1,     1,     0,    0,    0,    0,    0},
     {37320, 29798, 23577, 18549, 14562, 11443, 9024, 7155, 5713, 4596, 3726, 3046, 2509,
-     2082, 1741, 1465, 1240, 1056, 904, 777, 671, 582, 506, 442, 386, 339,
-     298, 262, 230, 203, 179, 157, 138, 122, 107, 93, 81, 70, 60,
-     52, 44, 36, 30, 23, 18, 13, 8, 4, 0},
+     2082,  1741,  1465,  1240,  1056,  904,   777,  671,  582,  506,  442,  386,  339,
+     298,   262,   230,   203,   179,   157,   138,  122,  107,  93,   81,   70,   60,
+     52,    44,    36,    30,    23,    18,    13,   8,    4,    0},
     {45045, 37547, 31382, 26399, 22402, 19196, 16607, 14498, 12760, 11312, 10092, 9054, 8161,
-     7387, 6710, 6113, 5585, 5113, 4689, 4307, 3961, 3646, 3358, 3094, 2851, 2627,
-     2419, 2226, 2046, 1879, 1722, 1575, 1437, 1307, 1185, 1069, 960, 857, 759,
-     666, 577, 493, 413, 336, 263, 193, 126, 62, 0},
+     7387,  6710,  6113,  5585,  5113,  4689,  4307,  3961,  3646,  3358,  3094,  2851, 2627,
+     2419,  2226,  2046,  1879,  1722,  1575,  1437,  1307,  1185,  1069,  960,   857,  759,
+     666,   577,   493,   413,   336,   263,   193,   126,   62,    0},
 };
 
-static uint32_t excess(const uint16_t *table, uint32_t z)
-{
+static uint32_t excess(const uint16_t *table, uint32_t z) {
     uint32_t knot = z >> KNOT_BITS;
     if (knot >= KNOTS) {
         return 0;
@@ -40,14 +39,12 @@ static uint32_t excess(const uint16_t *table, uint32_t z)
     return table[0] - ((uint32_t)(table[0] - table[1]) * (z % (1u << KNOT_BITS)) >> KNOT_BITS);
 }
 
-static uint32_t within(uint32_t one, uint32_t margin)
-{
+static uint32_t within(uint32_t one, uint32_t margin) {
     return one < margin ? margin : one > BP_ONE - margin ? BP_ONE - margin : one;
 }
 
 /* part / whole as a probability that is at least 1/128 from certain. */
-static uint32_t share(uint32_t part, uint32_t whole)
-{
+static uint32_t share(uint32_t part, uint32_t whole) {
     while (whole >> 16) {
         part >>= 3;
         whole >>= 3;
@@ -57,8 +54,7 @@ static uint32_t share(uint32_t part, uint32_t whole)
 
 /* Counts bins outwards from the first one, which holds `mass`, ends at z and leaves `beyond`. */
 static uint32_t code_bins(bp_run *run, const uint16_t *table, uint32_t mass, uint32_t z,
-                          uint32_t beyond, uint32_t bin, uint32_t known)
-{
+                          uint32_t beyond, uint32_t bin, uint32_t known) {
     uint32_t count = 1;
     for (;; count++) {
         uint32_t next = excess(table, z += bin);
@@ -86,8 +82,7 @@ static uint32_t code_bins(bp_run *run, const uint16_t *table, uint32_t mass, uin
 /* Which bin, counted from the one that holds the mean. The mean is `lean` 256ths up from that
  * bin's middle, at most 128. */
 static uint32_t code_bin(bp_run *run, const uint16_t *table, int32_t level, uint32_t lean,
-                         uint32_t known)
-{
+                         uint32_t known) {
     uint32_t spread = (BP_ONE + ((uint32_t)level & (BP_ONE - 1))) << 1 >> (1 - (level >> 16));
     uint32_t bin = (1ul << 27) / spread;
     uint32_t z = bin * lean >> 8;
@@ -107,8 +102,8 @@ static uint32_t code_bin(bp_run *run, const uint16_t *table, int32_t level, uint
     return code_bins(run, table, up, bin - z, above, bin, known);
 }
 
-uint32_t bp_residual(bp_run *run, uint32_t shape, int32_t level, uint32_t fraction, uint32_t known)
-{
+uint32_t bp_residual(bp_run *run, uint32_t shape, int32_t level, uint32_t fraction,
+                     uint32_t known) {
     uint32_t raw_bits = 0, first, mirror, bin;
     int32_t lean;
     if (shape >= BP_SHAPES) {

@@ -1,8 +1,7 @@
 /* Symbols whose probabilities are learned as the patch goes: flags, small trees and numbers. */
 #include "patch_state.h"
 
-uint32_t bp_flag(bp_state *state, bp_odds *odds, uint32_t known)
-{
+uint32_t bp_flag(bp_state *state, bp_odds *odds, uint32_t known) {
     static const uint8_t rate[16] = {128, 85, 64, 51, 43, 37, 32, 28,
                                      25,  22, 20, 18, 16, 14, 13, 12};
     uint32_t age = *odds & 15u;
@@ -17,8 +16,7 @@ uint32_t bp_flag(bp_state *state, bp_odds *odds, uint32_t known)
     return bit;
 }
 
-uint32_t bp_tree(bp_state *state, bp_odds *odds, uint32_t depth, uint32_t known)
-{
+uint32_t bp_tree(bp_state *state, bp_odds *odds, uint32_t depth, uint32_t known) {
     uint32_t node = 1, left = depth;
     while (left--) {
         node += node + bp_flag(state, &odds[node], KNOWN(known >> left & 1));
@@ -26,10 +24,9 @@ uint32_t bp_tree(bp_state *state, bp_odds *odds, uint32_t depth, uint32_t known)
     return node - (1ul << depth);
 }
 
-static uint32_t code_magnitude(bp_state *state, bp_number_model *model, uint32_t known)
-{
-    uint32_t length = bp_tree(state, model->length, 5,
-                              KNOWN(known >> 30 ? 31 : bp_bit_length(known)));
+static uint32_t code_magnitude(bp_state *state, bp_number_model *model, uint32_t known) {
+    uint32_t length =
+        bp_tree(state, model->length, 5, KNOWN(known >> 30 ? 31 : bp_bit_length(known)));
     uint32_t value;
     if (length == 31) {
         return bp_raw(state, 32, known);
@@ -42,8 +39,7 @@ static uint32_t code_magnitude(bp_state *state, bp_number_model *model, uint32_t
     return value | bp_tree(state, model->low, 2, known);
 }
 
-uint32_t bp_number(bp_state *state, uint32_t kind, uint32_t known)
-{
+uint32_t bp_number(bp_state *state, uint32_t kind, uint32_t known) {
     bp_number_model *model = &state->numbers[kind];
     uint32_t rank = 0, value;
     while (rank < BP_RECENT &&

@@ -6,17 +6,17 @@
 #define GAIN_LEVEL BP_RANK_MAX
 #define TAP_LEVEL (BP_RANK_MAX + 1)
 
-void bp_reset_templates(bp_state *state)
-{
+void bp_reset_templates(bp_state *state) {
     /* In the order of enum bp_field, from BP_LEVEL on. */
     static const uint8_t first[BP_TEMPLATES][BP_KEPT_FIELDS - BP_LEVEL] = {
-        {0, BP_I8, BP_FROM_SOURCE, BP_RATIO_SCALES, 0, 1, 1, 0, BP_SAME_PEAK, 1, 2, 7, 4}, /* weights */
-        {0, BP_I32, BP_FROM_SOURCE, BP_RATIO_SCALES, 0, 0, 0, 0, 0, 2, 1, 4, 0},  /* biases */
-        {14, BP_I32, BP_FROM_SOURCE, BP_RATIO_NONE, 0, 0, 1, 0, 0, 2, 1, 4, 0},   /* scales */
-        {0, BP_F32, BP_FROM_RESULT, BP_RATIO_TIMES, 0, 0, 1, 0, 0, 4, 1, 4, 0},   /* products */
+        {0, BP_I8, BP_FROM_SOURCE, BP_RATIO_SCALES, 0, 1, 1, 0, BP_SAME_PEAK, 1, 2, 7,
+         4},                                                                     /* weights */
+        {0, BP_I32, BP_FROM_SOURCE, BP_RATIO_SCALES, 0, 0, 0, 0, 0, 2, 1, 4, 0}, /* biases */
+        {14, BP_I32, BP_FROM_SOURCE, BP_RATIO_NONE, 0, 0, 1, 0, 0, 2, 1, 4, 0},  /* scales */
+        {0, BP_F32, BP_FROM_RESULT, BP_RATIO_TIMES, 0, 0, 1, 0, 0, 4, 1, 4, 0},  /* products */
     };
     uint32_t template, i;
-    for (template = 0; template < BP_TEMPLATES; template++) {
+    for (template = 0; template <BP_TEMPLATES; template ++) {
         state->templates[template][BP_ROWS] = 1;
         for (i = BP_LEVEL; i < BP_KEPT_FIELDS; i++) {
             state->templates[template][i] = first[template][i - BP_LEVEL];
@@ -27,12 +27,11 @@ void bp_reset_templates(bp_state *state)
     }
 }
 
-void bp_begin_tensor(bp_run *run)
-{
+void bp_begin_tensor(bp_run *run) {
     bp_state *state = run->state;
     bp_odds *depth;
-    state->template = (uint8_t)bp_tree(state, state->next_template[state->template], 2,
-                                       KNOWN(bp_planned(run)));
+    state->template =
+        (uint8_t)bp_tree(state, state->next_template[state->template], 2, KNOWN(bp_planned(run)));
     memset(&state->tensor, 0, sizeof state->tensor);
     memcpy(state->tensor.field, state->templates[state->template], sizeof state->templates[0]);
     depth = state->depth[state->template];
@@ -43,13 +42,20 @@ void bp_begin_tensor(bp_run *run)
     state->index = 0;
 }
 
-static int are_fields_small(const uint32_t *field)
-{
-    static const uint8_t limits[][2] = {
-        {BP_TYPE, BP_TYPES - 1}, {BP_FROM, BP_FROM_RESULT},
-        {BP_RATIO, BP_RATIO_SCALES}, {BP_SAME, 15}, {BP_SHAPE, BP_SHAPES}, {BP_ROW_PRIOR, 12},
-        {BP_ROW_LIMIT, 12}, {BP_COLUMN_PRIOR, 12}, {BP_STEP, 255}, {BP_SPARE, 16}, {BP_GAIN, 24},
-        {BP_RANK, BP_RANK_MAX}, {BP_TAPS, 6}};
+static int are_fields_small(const uint32_t *field) {
+    static const uint8_t limits[][2] = {{BP_TYPE, BP_TYPES - 1},
+                                        {BP_FROM, BP_FROM_RESULT},
+                                        {BP_RATIO, BP_RATIO_SCALES},
+                                        {BP_SAME, 15},
+                                        {BP_SHAPE, BP_SHAPES},
+                                        {BP_ROW_PRIOR, 12},
+                                        {BP_ROW_LIMIT, 12},
+                                        {BP_COLUMN_PRIOR, 12},
+                                        {BP_STEP, 255},
+                                        {BP_SPARE, 16},
+                                        {BP_GAIN, 24},
+                                        {BP_RANK, BP_RANK_MAX},
+                                        {BP_TAPS, 6}};
     uint32_t i;
     for (i = 0; i < sizeof limits / sizeof limits[0]; i++) {
         if (field[limits[i][0]] > limits[i][1]) {
@@ -61,8 +67,7 @@ static int are_fields_small(const uint32_t *field)
 }
 
 /* Fills in what zeros stand for, and checks that the tensor fits the result and the scratch. */
-static int settle_fields(bp_state *state)
-{
+static int settle_fields(bp_state *state) {
     static const struct {
         uint8_t bits, exponent_bits, flip;
     } formats[BP_TYPES] = {{8, 0, 0},  {8, 0, 128}, {4, 0, 0},  {4, 0, 8},  {16, 0, 0},
@@ -88,15 +93,13 @@ static int settle_fields(bp_state *state)
            (uint64_t)width * field[BP_RANK] + field[BP_COLUMNS] <= BP_SCRATCH;
 }
 
-static void release_scratch(bp_state *state)
-{
+static void release_scratch(bp_state *state) {
     if (state->tensor.field[BP_COLUMNS] | state->tensor.field[BP_RANK]) {
         memset(&state->scratch, 0, sizeof state->scratch);
     }
 }
 
-static void start_tensor(bp_state *state)
-{
+static void start_tensor(bp_state *state) {
     bp_tensor *tensor = &state->tensor;
     const uint32_t *field = tensor->field;
     memcpy(state->templates[state->template], field, sizeof state->templates[0]);
@@ -114,8 +117,7 @@ static void start_tensor(bp_state *state)
     state->index = 0;
 }
 
-static void step_field(bp_run *run)
-{
+static void step_field(bp_run *run) {
     bp_state *state = run->state;
     uint32_t index = state->index++, *field = &state->tensor.field[index];
     uint32_t known = KNOWN(bp_planned(run) - *field);
@@ -128,8 +130,7 @@ static void step_field(bp_run *run)
 }
 
 /* A signed number whose usual size is tracked. */
-static uint32_t code_side(bp_run *run, uint32_t which)
-{
+static uint32_t code_side(bp_run *run, uint32_t which) {
     int32_t *level = &run->state->tensor.side_level[which];
     uint32_t value = bp_residual(run, 2, *level, 0, KNOWN(bp_planned(run)));
     *level = bp_clamp_level(*level + run->surprise / 6);
@@ -137,8 +138,7 @@ static uint32_t code_side(bp_run *run, uint32_t which)
 }
 
 /* Each vector of the basis is its scale, then one entry per column. */
-static void step_basis(bp_run *run)
-{
+static void step_basis(bp_run *run) {
     bp_state *state = run->state;
     bp_tensor *tensor = &state->tensor;
     const uint32_t *field = tensor->field;
@@ -156,8 +156,7 @@ static void step_basis(bp_run *run)
     }
 }
 
-static void step_row(bp_run *run)
-{
+static void step_row(bp_run *run) {
     bp_state *state = run->state;
     bp_tensor *tensor = &state->tensor;
     const uint32_t *field = tensor->field;
@@ -185,8 +184,7 @@ static void step_row(bp_run *run)
     state->index = 0;
 }
 
-static void step_factor(bp_run *run)
-{
+static void step_factor(bp_run *run) {
     bp_state *state = run->state;
     bp_tensor *tensor = &state->tensor;
     uint32_t index = state->index++;
@@ -197,8 +195,7 @@ static void step_factor(bp_run *run)
     }
 }
 
-static void step_tap(bp_run *run)
-{
+static void step_tap(bp_run *run) {
     bp_state *state = run->state;
     bp_tensor *tensor = &state->tensor;
     bp_tap *tap;
@@ -219,8 +216,7 @@ static void step_tap(bp_run *run)
     tap->fixed_ratio = tensor->fixed_ratio;
 }
 
-void bp_end_row(bp_state *state)
-{
+void bp_end_row(bp_state *state) {
     bp_tensor *tensor = &state->tensor;
     if (!tensor->is_row_same) {
         tensor->rows_seen += tensor->rows_seen < 8;
@@ -234,8 +230,7 @@ void bp_end_row(bp_state *state)
     }
 }
 
-void bp_step_tensor(bp_run *run)
-{
+void bp_step_tensor(bp_run *run) {
     switch (run->state->phase) {
     case BP_FIELD: step_field(run); break;
     case BP_BASIS: step_basis(run); break;
