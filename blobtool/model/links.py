@@ -71,6 +71,10 @@ class Ranges:
     def touch(self, offset: int, size: int) -> bool:
         return self._reach[bisect_left(self._starts, offset + size)] > offset
 
+    def touching(self, offsets: list[int], size: int) -> list[int]:
+        starts, reach = self._starts, self._reach
+        return [at for at in offsets if reach[bisect_left(starts, at + size)] > at]
+
 
 def survey(model: Model) -> Survey:
     """Visit all of the flatbuffer. This also finds damage in the parts that reading skips."""
@@ -89,9 +93,11 @@ def _refuse_overlaps(found: Survey, model: Model) -> None:
     outside = [operator.custom_options for operator in model.operators()]
     values = Ranges([*found.values, *outside, *(buffer.data for buffer in model.buffers)])
     meanings = {link[0]: link for link in found.links}
-    for link in found.links:
-        if values.touch(link[0], 4) or meanings[link[0]] != link:
-            raise DamagedModel(f"the offset at byte {link[0]:,} is also part of something else")
+    shared = values.touching(list(meanings), 4)
+    if len(meanings) < len(found.links):
+        shared += [link[0] for link in found.links if meanings[link[0]] != link]
+    if shared:
+        raise DamagedModel(f"the offset at byte {shared[0]:,} is also part of something else")
 
 
 class _TablePlan(NamedTuple):
