@@ -3,6 +3,7 @@
 import csv
 import random
 import statistics
+import struct
 
 import numpy as np
 import pytest
@@ -82,6 +83,17 @@ def test_a_stream_that_is_not_as_vela_writes_it_falls_back_alone(flaw, side):
     edited = program(layers[side], edit=lambda stream, layer: stream if layer else flaw(stream))
     blobs[side] = pack(tflite(edited))
     assert size(*blobs) <= usual + len(compress(layers[1][0].weights)) + 40
+
+
+def test_weights_in_the_fast_format_are_patched_as_numbers():
+    def fast(layer):
+        weights = bytes(32) + layer.weights.astype(np.int8).tobytes()
+        commands, constants = program([layer], layout=0, edit=lambda stream, number: weights)
+        choose_fast = struct.pack("<I", 1 << 16 | 0x12E)
+        return pack(tflite([commands[:-4] + choose_fast + commands[-4:], constants]))
+
+    old, new = map(fast, fine_tuned(64, 128))
+    assert size(old, new) < 0.9 * size(old, new, codec=1) < 0.3 * len(new.data)
 
 
 def test_streams_are_read_as_the_reference_wrote_them():

@@ -1,6 +1,7 @@
 """Encodes one part of an NPU's program in codec 2, or in codec 1's way if that cannot be done."""
 
 import math
+from dataclasses import replace
 
 from blobtool.delta.choice import encode_task
 from blobtool.delta.coding import Template
@@ -8,10 +9,11 @@ from blobtool.delta.encoder import Encoder
 from blobtool.delta.ethos_u.pairing import Part, is_unchanged
 from blobtool.delta.ethos_u.records import record_scripts
 from blobtool.delta.ethos_u.streams import stream_scripts
-from blobtool.delta.grids import flat_grid
+from blobtool.delta.grids import Grid, flat_grid
 from blobtool.delta.tasks import Task, split
 from blobtool.model import Span
 
+_FAST_ROW = 512
 _POOR = 4
 """Bits per byte above which plain bytes, or no base at all, might do better."""
 
@@ -34,11 +36,20 @@ def encode_part(encoder: Encoder, part: Part) -> None:
     if best and (bits < _POOR * new.size or bits < encoder.try_bytes(new.end, bits)):
         encoder.put_npu(best)
     else:
-        _encode_as_bytes(encoder, new, old)
+        _encode_as_bytes(encoder, part, old)
     encoder.put_bytes(new.end)
 
 
-def _encode_as_bytes(encoder: Encoder, new: Span, old: Span | None) -> None:
+def _encode_as_bytes(encoder: Encoder, part: Part, old: Span | None) -> None:
+    after = flat_grid(encoder.result, part.new, "int8")
     before = flat_grid(encoder.base, old, "int8") if old else None
-    for task in split(Task(flat_grid(encoder.result, new, "int8"), before, Template.WEIGHTS)):
+    if part.is_fast and before and before.count == after.count > 4 * _FAST_ROW:
+        after, before = _in_rows(after), _in_rows(before)
+    for task in split(Task(after, before, Template.WEIGHTS)):
         encode_task(encoder, task, {})
+
+
+def _in_rows(grid: Grid) -> Grid:
+    """The fast format keeps each weight in its place, so in rows its neighbours can predict it."""
+    rows, header = divmod(grid.width, _FAST_ROW)
+    return replace(grid, offset=grid.offset + header, rows=rows, width=_FAST_ROW)
