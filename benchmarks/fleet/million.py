@@ -68,7 +68,7 @@ class Site:
         plan, stop = seeding.plan(self.hashes[-1], "north", 5, 100), threading.Event()
         plan.phases[0].approval = True
 
-        def tx() -> int:
+        def operate() -> int:
             time.sleep(0.5)
             number = self.timed("start a rollout", lambda: self.admin.rollouts.start(plan)).id
             while not stop.wait(0.2):
@@ -76,7 +76,7 @@ class Site:
             return number
 
         with ThreadPoolExecutor(1) as pool:
-            started = pool.submit(tx)
+            started = pool.submit(operate)
             try:
                 yield
             finally:
