@@ -3,7 +3,7 @@
     python -m benchmarks.fleet.update_cost [--devices 150] [--sqlite]
 
 Each has one API process and one worker, on PostgreSQL. A whole update is six requests: the offer,
-the download, three reports and the next poll. The two take turns, so other load falls on both alike.
+the download, three reports and the next poll. The two take turns, so they share other load.
 """
 
 import argparse
@@ -56,7 +56,7 @@ class Site:
         return token
 
     def update(self, token: str) -> None:
-        offer = wait_until(lambda: self.ask(token, "GET", "/v1/d/poll").json()["update"], 300)
+        offer = wait_until(lambda: self.ask(token, "GET", "/v1/d/poll").json()["update"])
         self.ask(token, "GET", offer["url"])
         for state in "downloading", "trial", "confirmed":
             self.ask(

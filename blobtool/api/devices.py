@@ -155,9 +155,9 @@ class Held(BaseModel):
         parts += [f"the roll-back of rollout {number}" for number in self.roll_backs]
         parts += [f"{self.pins:,} pin{'s' * (self.pins > 1)}"] * bool(self.pins)
         return (
-            f"Paused until an operator resumes them: {', '.join(parts)}. Devices may run newer "
-            "versions than the service knows, and would go back. Look at `blobtool fleet`, then "
-            "resume each, or all with `blobtool fleet --resume`."
+            f"Paused until an operator resumes them: {', '.join(parts)}. What is shown of each "
+            "device is as old as the backup until it reports, and one that has moved on would go "
+            "back. Resume each, or all with `blobtool fleet --resume`."
         )
 
 

@@ -128,6 +128,7 @@ class Attendant:
         visit.updates.append(update)
         Installation(self._uplink, session, name, offer, update).run()
         how = f"{update.kind} update to {update.sha256[:12]} ({update.size:,} bytes)"
+        how = how if offer.action == "install" else f"order to {offer.action.replace('-', ' its ')}"
         state = "on trial" if update.state == "trial" else update.state
         self._uplink.say(f"{name}: {how}: {state}" + (f": {update.error}" if update.error else ""))
 

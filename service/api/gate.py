@@ -60,7 +60,7 @@ class Gate:
         await self._app(scope, receive, send)
 
     def _authenticate(self, token: str) -> Principal:
-        with self._context.reading() as tx:
+        with self._context.glancing() as tx:
             return identify(tx, token)
 
     def _note(self, scope: Scope, status: int, seconds: float) -> None:

@@ -50,6 +50,12 @@ class Context:
             yield Transaction(self, session, actor, self.clock())
 
     @contextmanager
+    def glancing(self) -> Iterator["Transaction"]:
+        """Like `reading`, and cheaper, where one statement is all there is."""
+        with self.database.glancing() as session:
+            yield Transaction(self, session, "service", self.clock())
+
+    @contextmanager
     def writing(self, actor: str = "service") -> Iterator["Transaction"]:
         with self.database.writing() as session:
             tx = Transaction(self, session, actor, self.clock())

@@ -3,15 +3,17 @@
 import json
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url, text
+from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import (
     ArgumentError,
     DataError,
+    DisconnectionError,
     InterfaceError,
     InternalError,
     OperationalError,
@@ -19,6 +21,7 @@ from sqlalchemy.exc import (
 )
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from blobtool.errors import BlobtoolError
 from service.core.errors import ServiceError, Unavailable
@@ -29,6 +32,7 @@ _OUTAGES = OperationalError, InterfaceError, InternalError, PoolTimeout
 _PRAGMAS = "busy_timeout=30000", "synchronous=FULL", "foreign_keys=ON"
 # In an SQL_ASCII database, the driver would otherwise give all text as bytes.
 _POSTGRES_OPTIONS = {"connect_timeout": 5, "client_encoding": "utf8"}
+_TRUSTED_SECONDS = 0.5
 _UNTRANSLATABLE_CHARACTER = "22P05"
 
 
@@ -36,7 +40,10 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = _url_of(settings)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.engine = self.new_engine(pool_pre_ping=not self.is_sqlite)
+        self.engine = self.new_engine(pool_use_lifo=True)
+        self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        if not self.is_sqlite:
+            event.listen(self.engine, "checkout", self._ping_if_idle)
         # SQLite's own wait for its write lock sleeps and polls, which starves some threads.
         self._turn = threading.Lock() if self.is_sqlite else nullcontext()
 
@@ -60,6 +67,20 @@ class Database:
         event.listen(engine, "connect", _prepare_postgres, insert=True)
         return engine
 
+    def _ping_if_idle(self, connection: Any, record: ConnectionPoolEntry, _: object) -> None:
+        """The server may have restarted. Asking before every request would double its cost."""
+        now = time.monotonic()
+        used_at, record.info["used_at"] = record.info.get("used_at", now), now
+        if now - used_at > _TRUSTED_SECONDS:
+            try:
+                self.engine.dialect.do_ping(connection)
+            except self.engine.dialect.loaded_dbapi.Error as error:
+                raise DisconnectionError from error
+
+    def glancing(self) -> AbstractContextManager[Session]:
+        """For a single read, which needs no transaction around it."""
+        return self._session(None, self.engine if self.is_sqlite else self._autocommit)
+
     @contextmanager
     def reading(self) -> Iterator[Session]:
         with self._session("BEGIN") as session:
@@ -73,11 +94,11 @@ class Database:
             session.commit()
 
     @contextmanager
-    def _session(self, sqlite_begin: str) -> Iterator[Session]:
+    def _session(self, sqlite_begin: str | None, engine: Engine | None = None) -> Iterator[Session]:
         try:
-            with Session(self.engine, expire_on_commit=False) as session:
-                if self.is_sqlite:
-                    session.execute(text(sqlite_begin))
+            with Session(engine or self.engine, expire_on_commit=False) as session:
+                if self.is_sqlite and sqlite_begin:
+                    session.connection().exec_driver_sql(sqlite_begin)
                 yield session
         except _OUTAGES as error:
             raise outage_of(error) from error

@@ -174,15 +174,17 @@ def _standing(cause: str) -> list[ColumnElement[bool]]:
 
 @cache
 def _ways_back() -> Select[str, str | None, bool, int, str]:
-    is_stuck = and_(AttemptRow.retry.is_(None), PartitionRow.active == AttemptRow.old)
+    is_final = and_(AttemptRow.state.in_(FAILED), AttemptRow.retry.is_(None))
+    is_stuck = and_(is_final, PartitionRow.active == AttemptRow.old)
     keys = AttemptRow.state, AttemptRow.error, is_stuck
     return (
-        select(*keys, func.count(), func.min(DeviceRow.name))
+        select(*keys, func.count(PartitionRow.id.distinct()), func.min(DeviceRow.name))
+        .select_from(AttemptRow)
         .join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
         .join(DeviceRow)
         .where(*_standing("rollback"), ~DeviceRow.revoked)
         .where(AttemptRow.state.in_(["confirmed", *FAILED]))
-        .group_by(*keys)
+        .group_by(text("1, 2, 3"))
     )
 
 

@@ -6,9 +6,10 @@ from sqlalchemy import select
 
 from blobtool.api.rollouts import DryRun, MetricSummary, RolloutPlan, Target
 from service.core.context import Transaction
+from service.core.errors import NotFound
 from service.fleet.labels import Matcher
 from service.fleet.rules.scope import Scope
-from service.fleet.tables import DeviceRow
+from service.fleet.tables import DeviceRow, FirmwareRow
 from service.fleet.versions import builds_to_ship, find_to_ship, withdrawn_by
 from service.registry.lookup import builds_of, find_version
 from service.registry.releases import order_subject
@@ -17,10 +18,19 @@ from service.tokens.tables import TokenRow
 
 def builds_of_plan(tx: Transaction, plan: RolloutPlan) -> tuple[str, dict[str, str | None]]:
     """The version's hash and its builds. An order goes by its subject."""
+    if plan.key and not _is_known_key(tx, plan.key):
+        raise NotFound(
+            f"no device has the key {plan.key}. `blobtool devices show` lists a device's."
+        )
     if plan.action != "install":
         return (subject := order_subject(plan.key)), {subject: None}
     version = find_to_ship(tx, plan.model, plan.version)
     return version.sha256, builds_to_ship(tx, version)
+
+
+def _is_known_key(tx: Transaction, key_id: str) -> bool:
+    has_it = select(FirmwareRow.id).where(FirmwareRow.abilities.contains(f'"{key_id}"'))
+    return tx.session.scalar(has_it.limit(1)) is not None
 
 
 def unknown_tags(tx: Transaction, tags: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading about devices: one, a page of them, or the whole fleet."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,10 +28,13 @@ from service.fleet.attempt_views import attempts_by_id, attempts_page
 from service.fleet.catalog import Lookups, catalog_of
 from service.fleet.labels import Matcher
 from service.fleet.limits import devices_in_reach, rollouts_in_reach
+from service.fleet.rules import attempts
 from service.fleet.rules.attempts import FAILED
 from service.fleet.rules.goals import why_blocked
+from service.fleet.rules.polls import why_given_up
 from service.fleet.rules.situation import ABSENT, Situation
 from service.fleet.standings import IS_LISTED, is_blocked
+from service.fleet.store import ATTEMPT_COLUMNS
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
 from service.fleet.uptime import moment
 from service.registry.lookup import visible_version
@@ -184,18 +188,34 @@ def _failing() -> Select[int]:
 def _show(tx: Transaction, devices: Sequence[DeviceRow]) -> list[Device]:
     lookups = Lookups(catalog_of(tx), tx, moment(tx).uptime)
     ids = [row.attempt_id for device in devices for row in device.partitions if row.attempt_id]
-    attempts = attempts_by_id(tx, ids)
+    latest, given_up = attempts_by_id(tx, ids), _given_up(tx, devices)
 
     def state_of(device: DeviceRow, row: PartitionRow) -> PartitionState:
         facts = (getattr(row, name) for name in Situation._fields[1:])
         goals = lookups.goals(Situation(device.firmware_id, *facts), device.labels).all()
-        last = attempts.get(row.attempt_id or 0)
-        return view(PartitionState, row, blocked=why_blocked(goals), last_attempt=last)
+        last = latest.get(row.attempt_id or 0)
+        blocked = why_blocked(goals) or why_given_up(goals, given_up[row.id])
+        return view(PartitionState, row, blocked=blocked, last_attempt=last)
 
     return [
         view(Device, device, partitions=[state_of(device, row) for row in _listed(device)])
         for device in devices
     ]
+
+
+def _given_up(tx: Transaction, devices: Sequence[DeviceRow]) -> dict[int, list[attempts.Attempt]]:
+    """By partition: final failures that a later attempt hides, such as a lost model's return."""
+    query = (
+        select(PartitionRow.id, *ATTEMPT_COLUMNS)
+        .join(AttemptRow, AttemptRow.partition_id == PartitionRow.id)
+        .where(PartitionRow.device_id.in_([device.id for device in devices]))
+        .where(AttemptRow.id != PartitionRow.attempt_id, AttemptRow.counts)
+        .where(AttemptRow.state.in_(FAILED), AttemptRow.retry.is_(None))
+    )
+    found = defaultdict(list)
+    for partition, *columns in tx.session.execute(query):
+        found[partition].append(attempts.Attempt(*columns))
+    return found
 
 
 def _listed(device: DeviceRow) -> list[PartitionRow]:

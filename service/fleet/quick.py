@@ -5,6 +5,7 @@ ordinary route, so this file decides nothing that the route would not decide ali
 """
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -48,6 +49,9 @@ class QuickPolls:
         self._engine = database.new_engine(
             isolation_level="AUTOCOMMIT", pool_reset_on_return=None, **style
         )
+        # Each thread keeps its own, which spares every poll a trip through the pool.
+        self._connections: dict[int, Any] = {}
+        self._cursors: dict[int, Any] = {}
         self._sql = {role: str(query.compile(self._engine)) for role, query in _queries().items()}
 
     async def answer(self, token: str, query: dict[str, str]) -> Idle | None:
@@ -71,23 +75,23 @@ class QuickPolls:
     def close(self) -> None:
         if self._threads:
             self._threads.shutdown()
+        for connection in self._connections.values():
+            connection.close()
         self._engine.dispose()
 
     def _fetch(self, role: str, values: dict[str, Any]) -> list[Any]:
         """Straight through the driver. On a failure the route tries again, and reports it."""
-        connection = None
+        thread = threading.get_ident()
         try:
-            connection = self._engine.raw_connection()
-            cursor = connection.cursor()
+            if (cursor := self._cursors.get(thread)) is None:
+                self._connections[thread] = connection = self._engine.raw_connection()
+                cursor = self._cursors[thread] = connection.cursor()
             cursor.execute(self._sql[role], values)
             return list(cursor.fetchall())
         except (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error):
-            if connection:
-                connection.invalidate()
+            if self._cursors.pop(thread, None):
+                self._connections.pop(thread).invalidate()
             return []
-        finally:
-            if connection:
-                connection.close()
 
 
 def _queries() -> dict[str, Select[*tuple[Any, ...]]]:

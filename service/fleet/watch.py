@@ -142,6 +142,8 @@ def _decide(
     move(tx, row, position, events)
     progress.reached = phases.room(plan, row.phase, progress.eligible)
     row.progress = progress.model_dump()
+    if position.lacks_readings or position.soak_until:
+        row.findings = row.findings | {"awaited": []}
     row.seats = taken + phases.free_seats(position, plan, evidence)
 
 

@@ -24,7 +24,7 @@ def device_listing(devices: Iterable["Device"], limit: int) -> Answer:
 def attempt_listing(attempts: Iterable["Attempt"], limit: int) -> Answer:
     def row(a: "Attempt") -> list[object]:
         cause = f"{a.cause} {a.rollout}" if a.rollout else a.cause
-        step = f"{short(a.old) or 'empty'} -> {short(a.new)}"
+        step = f"{short(a.old) or 'empty'} -> {short(a.new)}" if a.action == "install" else a.action
         return [a.updated_at, a.device, cause, step, a.kind, a.size, a.state, a.error or ""]
 
     headings = "time, device, cause, versions, kind, bytes, state, error"
@@ -46,7 +46,8 @@ def device_lines(device: "DeviceDetail") -> Iterator[str]:
     for place in device.partitions:
         yield f"partition {place.name or '(its first)'}"
         last = place.last_attempt
-        outcome = last and f"{last.state}, to {short(last.new)}"
+        what = last and (f"to {short(last.new)}" if last.action == "install" else last.action)
+        outcome = last and f"{last.state}, {what}"
         about: dict[str, object] = {"runs": place.active or "nothing", "on trial": place.trial}
         about |= {"pinned to": place.pinned, "blocked": place.blocked, "last update": outcome}
         yield from (f"  {line}" for line in facts(about | {"error": last and last.error}))

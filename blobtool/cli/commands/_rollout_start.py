@@ -115,6 +115,8 @@ def start(
     if not dry_run:
         limit = None if timeout is None else values.seconds(timeout)
         started = client.rollouts.start(plan)
+        if started.counted_at and not started.progress.target:
+            warn("no device matches the target yet. Check its tags, attributes and partition.")
         return follow(client, started, limit) if watch else Answer(started, rollout_lines(started))
     found = client.rollouts.dry_run(plan)
     for warning in found.warnings:

@@ -56,8 +56,12 @@ def headline(rollout: "Rollout") -> str:
     return f"Rollout {rollout.id} is {_state(rollout)}, in {phase}{reason}."
 
 
-def counts(seen: "Progress") -> str:
-    others = _given(seen, "in_progress", "failed", "reverted", "silent", "overtaken", "rolled_back")
+def counts(rollout: "Rollout") -> str:
+    seen = rollout.progress
+    if rollout.state == "rolled_back":
+        way = f"to {short(rollout.back_to)}" if rollout.back_to else "to what each ran before"
+        return f"{seen.rolled_back:,} taken back {way}, {seen.on_version:,} still to go"
+    others = _given(seen, "in_progress", "failed", "reverted", "silent", "overtaken")
     return ", ".join(
         [f"{seen.confirmed:,} of {seen.eligible + seen.overtaken:,} confirmed", *others]
     )
@@ -78,7 +82,7 @@ def rollout_lines(rollout: "Rollout") -> Iterator[str]:
             "overtaken by": [f"rollout {number}" for number in rollout.overtaken_by],
             "waiting for": rollout.awaited if rollout.state == "running" else None,
             "phases": [f"{phase.percent:g}%" for phase in plan.phases],
-            "devices": counts(seen) if rollout.counted_at else "not counted yet",
+            "devices": counts(rollout) if rollout.counted_at else "not counted yet",
             "left out": _given(seen, "current", "excluded", "incompatible"),
             "sent": share_of_full(seen.bytes_sent, seen.bytes_full) if seen.bytes_sent else None,
         }
@@ -141,7 +145,7 @@ def _subject(rollout: "Rollout") -> str:
 
 
 def _progress(rollout: "Rollout") -> str:
-    return f"{headline(rollout)} {counts(rollout.progress)}."
+    return f"{headline(rollout)} {counts(rollout)}."
 
 
 def _state(rollout: "Rollout") -> str:

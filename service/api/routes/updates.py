@@ -56,7 +56,7 @@ def poll(
 def download_update(
     call: Call, request: Request, id: Annotated[str, Path(pattern=rf"^[0-9a-f]{{{ID_DIGITS}}}$")]
 ) -> Response:
-    with call.reading() as tx:
+    with call.context.glancing() as tx:
         download, is_watched = download_for(tx, call.principal, id)
     response = serve(request, download)
     if is_watched and gives_last_byte(request, response, download):

@@ -26,7 +26,9 @@ from service.fleet.rules.situation import ABSENT, Earlier, Situation, key_of_sub
 from service.fleet.rules.windows import window_is_open
 
 HELD = Obstacle("held", "it waits for an operator: pin it again, or run `blobtool fleet --resume`")
-NO_WAY_BACK = Obstacle("no-way-back", "it had no model before: roll back `to` one")
+NO_WAY_BACK = Obstacle(
+    "no-way-back", "it had no model before, as far as the service knows: roll back `to` one"
+)
 NOT_REPORTED = Obstacle("unreported", "it has not reported its abilities yet")
 _ABSENT = Obstacle("partition", "the device has no such partition: pin it again, naming one")
 
@@ -147,7 +149,7 @@ class Goals:
         if named := self._named_way_back(undone):
             return self._towards("rollback", undone, named), undone.id
         for entry in read_history(self.situation.history):
-            withdrawn = self._withdrawal(entry)
+            withdrawn = self._withdrawal(entry, undone.id)
             if withdrawn is None:
                 wanted = _returning_to(entry, undone.builds[0], "way-back")
                 return self._towards("rollback", undone, wanted), entry.installed_by
@@ -171,7 +173,7 @@ class Goals:
             return
         overwriter = self.rollouts.get(at.installed_by or 0)
         lost = read_history(at.history)[0]
-        if (overwriter and overwriter.is_rolled_back) or self._withdrawal(lost):
+        if (overwriter and overwriter.is_rolled_back) or self._withdrawal(lost, at.installed_by):
             return
         instead_of = overwriter.builds[0] if overwriter else at.pinned
         wanted = _returning_to(lost, instead_of, "restore")._replace(below=at.lost_below)
@@ -216,6 +218,8 @@ class Goals:
                 continue
             is_for = self.is_for(rollout)
             if rollout.is_rolled_back:
+                if is_for and self._is_where_it_was_sent(rollout):
+                    break
                 withdrawn.update(rollout.builds if is_for else ())
                 continue
             has_it = (is_for or rollout.id == installed_by) and self.has_version_of(rollout)
@@ -231,11 +235,26 @@ class Goals:
                 break
         return goals + blocked
 
-    def _withdrawal(self, entry: Earlier, after: int = 0) -> Rollout | None:
-        """The version's newest rollout to this partition, if that was rolled back."""
+    def withdrawer_of(self, rollout: Rollout) -> Rollout | None:
+        """A newer rollout of the same version, whose roll-back has stopped this one too."""
+        newer = (other for other in self.rollouts.values() if other.id > rollout.id)
+        same = (o for o in newer if o.is_rolled_back and {*o.builds} & {*rollout.builds})
+        return next(filter(self.is_for, same), None)
+
+    def _is_where_it_was_sent(self, undone: Rollout) -> bool:
+        return self.situation.active in undone.back_to and bool(self._named_way_back(undone))
+
+    def _withdrawal(self, entry: Earlier, undone: int | None, after: int = 0) -> Rollout | None:
+        """The version's newest rollout to this partition, if that was rolled back.
+
+        One newer than `undone` does not clear the version, which must go through its phases.
+        """
         for rollout in self.rollouts.values():
-            if entry.sha256 in rollout.builds and (
-                rollout.id == entry.installed_by or self.is_for(rollout)
+            is_relevant = rollout.is_rolled_back or not undone or rollout.id < undone
+            if (
+                is_relevant
+                and entry.sha256 in rollout.builds
+                and (rollout.id == entry.installed_by or self.is_for(rollout))
             ):
                 is_withdrawn = rollout.is_rolled_back and rollout.rolled_back_at >= after
                 return rollout if is_withdrawn else None
@@ -245,7 +264,7 @@ class Goals:
         """What the operator rolled back `to`, unless that has been rolled back since."""
         if not undone.back_to:
             return None
-        if self._withdrawal(Earlier(undone.back_to[0], None), after=undone.rolled_back_at):
+        if self._withdrawal(Earlier(undone.back_to[0], None), undone.id, undone.rolled_back_at):
             return None
         has_run = {entry.sha256 for entry in read_history(self.situation.history)}
         return Wanted(undone.back_to, force=undone.plan.force or bool(has_run & {*undone.back_to}))

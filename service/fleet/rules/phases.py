@@ -107,12 +107,19 @@ def possible_commands(position: Position, plan: RolloutPlan) -> list[str]:
 
 def command(position: Position, action: str, plan: RolloutPlan, progress: Progress) -> Position:
     """Carry out an operator's action, or refuse it."""
+    if action == "roll-back" and plan.action == "retire-key":
+        raise Conflict("a retired key cannot be brought back. Abort the rollout to stop it.")
+    if action == "approve" and position.state == "running" and not position.lacks_readings:
+        raise Conflict(f"the rollout needs no approval now. It is running: {position.reason}.")
     if action not in (possible := possible_commands(position, plan)):
         raise Conflict(
             f"a rollout that is {position.state.replace('_', ' ')} cannot take `{action}`. "
             f"It can take: {', '.join(possible) or 'nothing more'}."
         )
-    keeps_reason = TRANSITIONS[position.state][action] in ENDED and position.state != "running"
+    keeps_reason = TRANSITIONS[position.state][action] in ENDED and position.state in (
+        "halted",
+        *ENDED,
+    )
     moved = _moved(position, action, position.reason if keeps_reason else "")
     if action == "approve" and position.state == "running":
         return replace(moved, forgiven={**position.forgiven, _WAIVED: position.phase})
@@ -150,6 +157,8 @@ def free_seats(position: Position, plan: RolloutPlan, evidence: Evidence) -> int
         # However many arrive, the phase that it would go back to has room for this many.
         spare = (_GROWTH * devices for devices in _proofs(position))
         seats = max(seats, min(spare, default=EVERY_DEVICE))
+    if not any(evidence.confirmed.values()):  # Canaries that were given up on make room.
+        seats += min(position.forgiven.get("silent", 0), evidence.progress.silent)
     return max(0, seats - evidence.offered)
 
 
@@ -254,7 +263,8 @@ def _waiting_for(position: Position, plan: RolloutPlan, evidence: Evidence, now:
         return f"waiting for {missing} more of {seats} devices to answer{closed}"
     if any(evidence.confirmed.values()):
         return ""
-    if evidence.answered < seats:
+    has_room = evidence.offered < evidence.present and free_seats(position, plan, evidence)
+    if has_room or evidence.answered < evidence.offered:
         return "waiting for a device to confirm it"
     return f"no device of phase {position.phase} has confirmed it: retry them, or abort"
 

@@ -48,6 +48,17 @@ def is_settled(earlier: Attempt) -> bool:
     return earlier.has_given_up or (awaits_status and bool(earlier.counts))
 
 
+def why_given_up(goals: list[Goal], failures: list[Attempt]) -> str | None:
+    for goal in goals:
+        for failure in failures if goal.route else ():
+            if serves(failure, goal):
+                way_on = (
+                    "pin it again" if goal.cause == "pin" else f"retry rollout {goal.rollout_id}"
+                )
+                return f"its update to {failure.new[:12]} {failure.state}: {way_on}"
+    return None
+
+
 def serves(attempt: Attempt, goal: Goal) -> bool:
     is_same = attempt.cause == goal.cause and attempt.rollout == goal.rollout_id
     return is_same and attempt.new in goal.wanted.builds

@@ -122,6 +122,8 @@ def choose_release(
 
     The lowest that will do is taken, so that a way back that was signed ahead stays unused.
     """
+    if unsigned.retired_key and abilities.key_ids[:-1] != (unsigned.retired_key,):
+        return Obstacle("key", "only a device's first key can be retired, and only by its second")
     partition = abilities.partition(unsigned.partition)
     usable = [release for release in _permitted(stored, wanted) if release.key_id]
     # A device takes the number at its floor only for the blob that set it, which we cannot see.
@@ -182,7 +184,7 @@ def _refusal(release: Release, abilities: Abilities) -> Obstacle | None:
     except BlobtoolError as error:
         return Obstacle("release", str(error))
     if release.retired_key and abilities.key_ids != (release.retired_key, release.key_id):
-        return Obstacle("key", "only a device's second key can retire a key, and only its first")
+        return Obstacle("key", "the order is not signed by the device's second key")
     return obstacle_in(judge(check_release(release, abilities)))
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from blobtool.api.rollouts import RolloutPlan
+from blobtool.api.rollouts import RolloutPlan, Target
 from service.fleet.rules.routes import Obstacle
 
 Scope = dict[str, list[str]]
@@ -40,7 +40,9 @@ def settled(
     if not products:
         counted = [(claim.product, claim.devices) for claim in claims]
         known = {product for product, _ in shipped} | {*vouched}
-        usual = _commonest(counted, known) or ([fleet_product] if fleet_product else [])
+        usual = _commonest(counted, known) or sorted(known) or [*filter(None, [fleet_product])]
+        if plan.target == Target():  # No device can claim its way into a target of everyone.
+            usual += [product for product, _ in counted if product in known]
         products = sorted({*vouched, *usual})
     return {
         product: scope.get(product) or _partitions(plan, product, claims, shipped)

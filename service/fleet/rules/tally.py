@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from service.fleet.rules.goals import NO_WAY_BACK, NOT_REPORTED, Goal, Goals, Rollout
+from service.fleet.rules.goals import NOT_REPORTED, Goal, Goals, Rollout
 from service.fleet.rules.routes import Obstacle, Route
 from service.fleet.rules.situation import Situation
 
@@ -55,7 +55,7 @@ class Tally:
         own = next((g for g in wanted if g.rollout is rollout and g.cause == "rollout"), None)
         self._add_result(rollout, group, goals, wanted)
         if self._stands(rollout, group, own):
-            self._add_offered(rollout, group, own, wanted)
+            self._add_offered(rollout, group, own, _successors(rollout, goals, wanted))
         elif goals.is_for(rollout):
             self._add_unoffered(rollout, group, own, goals, wanted)
 
@@ -69,7 +69,7 @@ class Tally:
         return group.standing in ("failed", "reverted") or is_due or not rollout.is_live
 
     def _add_offered(
-        self, rollout: Rollout, group: Group, own: Goal | None, wanted: list[Goal]
+        self, rollout: Rollout, group: Group, own: Goal | None, successors: list[int]
     ) -> None:
         standing = group.standing if group.standing in ANSWERS else "in_progress"
         self.counts.update({"offered": group.devices, str(standing): group.devices})
@@ -78,13 +78,16 @@ class Tally:
         self.builds[str(group.offered)].add(group.situation[:2])
         if own:
             self.present.append(group)
-        self.overtaken_by.update(_successors(rollout, wanted))
+        self.overtaken_by.update(successors)
 
     def _add_unoffered(
         self, rollout: Rollout, group: Group, own: Goal | None, goals: Goals, wanted: list[Goal]
     ) -> None:
-        at, successors = group.situation, _successors(rollout, wanted)
-        if goals.has_version_of(rollout):
+        at, successors = group.situation, _successors(rollout, goals, wanted)
+        is_order = rollout.plan.action != "install"
+        if is_order and rollout.scope and goals.knowledge.firmware(at).product not in rollout.scope:
+            self.counts["excluded"] += group.devices
+        elif goals.has_version_of(rollout):
             self.counts["current"] += group.devices
             self.builds[at.active or ""].add(at[:2])
         elif at.pinned and rollout.plan.action != "retire-key":
@@ -107,23 +110,30 @@ class Tally:
         at = group.situation
         if at.installed_by == rollout.id and goals.has_version_of(rollout):
             self.counts["on_version"] += group.devices
-        for goal in wanted:
-            if goal.rollout is not rollout or goal.cause != "rollback":
-                continue
-            if isinstance(goal.route, Route):
-                self.returning.append((group, goal.route))
-            elif goal.route and (at.installed_by == rollout.id or goal.route != NO_WAY_BACK):
-                self.stranded[goal.route].append(group)
+        if not rollout.is_rolled_back:
+            return
+        back = next((goal for goal in wanted if goal.cause == "rollback"), None)
+        if back and back.rollout is rollout and isinstance(back.route, Route):
+            self.returning.append((group, back.route))
+        elif back and back.rollout is rollout and back.obstacle:
+            self.stranded[back.obstacle].append(group)
+        elif (
+            not wanted and at.installed_by and at.active in rollout.builds and goals.is_for(rollout)
+        ):
+            words = f"it got the version from rollout {at.installed_by}: roll that back too"
+            self.stranded[Obstacle("other-rollout", words)].append(group)
 
 
 def size_of(groups: list[Group]) -> int:
     return sum(group.devices for group in groups)
 
 
-def _successors(rollout: Rollout, wanted: list[Goal]) -> list[int]:
+def _successors(rollout: Rollout, goals: Goals, wanted: list[Goal]) -> list[int]:
     """The newer rollout that these partitions follow now, if there is one."""
     if rollout.plan.action == "retire-key":
         return []
+    if withdrawer := goals.withdrawer_of(rollout):
+        return [withdrawer.id]
     for goal in wanted:
         if goal.rollout and goal.rollout.plan.action != "retire-key" and not goal.obstacle:
             return [goal.rollout.id] if goal.rollout.id > rollout.id else []

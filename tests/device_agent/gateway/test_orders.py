@@ -38,7 +38,8 @@ def test_a_key_is_retired_in_phases(site):
     typed("blobtool rollouts approve 1")
     assert progress_after_a_visit(site, 1) == ("completed", 4)
     assert site.admin.devices.get("d3").abilities.key_ids == (SPARE.public.id,)
-    refused("blobtool rollouts roll-back 1", "cannot take")
+    refused("blobtool rollouts roll-back 1", "cannot be brought back")
+    refused("blobtool rollouts start --retire-key 0123456789abcdef", "no device has the key")
 
 
 def test_a_cleared_partition_stays_clear_until_the_order_is_rolled_back(site):

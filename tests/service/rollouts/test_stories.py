@@ -327,6 +327,46 @@ def test_the_dry_run_counts_only_what_the_phases_reach(service):
     assert dry["bytes"] == devices[0].poll()["size"]
 
 
+def test_a_withdrawn_version_ships_again_only_through_its_phases(service):
+    devices = service.fleet(4)
+    for rollout in reversed([completed(service, devices, version) for version in (2, 3)]):
+        service.post(f"{rollout}/roll-back")
+    update_all(devices)
+    service.roll_out(2, [25, {"percent": 100, "approval": True}])
+    assert len(update_all(devices)) == 1
+
+
+def test_older_rollouts_leave_devices_where_a_roll_back_sent_them(service):
+    service.push(4)
+    devices = service.fleet(2)
+    completed(service, devices, 2)
+    service.post(f"{completed(service, devices, 3)}/roll-back", {"to": "1"})
+    update_all(devices)
+    service.post(f"{completed(service, devices, 4)}/roll-back")
+    devices.append(service.device("late"))
+    update_all(devices * 2)
+    assert running(devices) == [1, 1, 1]
+
+
+def test_a_roll_back_names_every_device_that_keeps_the_version(service):
+    devices, _ = service.fleet(4), service.device("shipped-with-it", runs=2)
+    first = service.roll_out(2, [50, {"percent": 100, "approval": True}])
+    update_all(devices)
+    stranded = service.post(f"{completed(service, devices, 2)}/roll-back")["stranded"]
+    assert {g["code"]: g["devices"] for g in stranded} == {"other-rollout": 2, "no-way-back": 1}
+    update_all(devices)
+    assert counted(service, first)["reason"] == "overtaken by rollout 2"
+
+
+def test_resuming_gives_a_dead_canary_s_seat_to_another_device(service):
+    dead, *others = service.fleet(10)
+    rollout = service.roll_out(2, [10, 100], halt={"silence_seconds": 60})
+    dead.poll()
+    assert counted(service, rollout, 61)["state"] == "halted"
+    service.post(f"{rollout}/resume")
+    assert len(update_all(others)) == 1 and counted(service, rollout)["phase"] == 2
+
+
 # What a dishonest device may not get.
 
 

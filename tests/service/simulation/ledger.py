@@ -39,6 +39,8 @@ class Entry:
     has_run: set = field(default_factory=set)
     got_from: int | None = None
     """The rollout that gave it the version that it runs."""
+    givers: dict = field(default_factory=dict)
+    """The rollout that last gave it each version."""
     pin_drops: int = 0
 
 
@@ -138,6 +140,9 @@ class Ledger:
             require(19, story.state == "rolled_back", f"{what}, which nobody rolled back")
             is_named = any(other.back_to == sha256 for other in self.stories.values())
             require(19, is_named or sha256 in entry.has_run, f"{what}, which it never ran")
+            giver = self.stories.get(entry.givers.get(sha256))
+            is_undone = giver and giver.state == "rolled_back"
+            require(19, is_named or not is_undone, f"{what}, past the phases of its new rollout")
             return require(19, is_named or not self.withdrawal(entry, sha256), f"{what}: withdrawn")
         require(19, story.state in OFFERING and story.targets(entry), f"{what}: not offering")
         require(19, not self.withdrawal(entry, sha256), f"{what}, which was withdrawn")
@@ -147,6 +152,7 @@ class Ledger:
         if name not in story.holders and not story.drops[name] and not story.is_restored:
             held = sum(not self.is_taken(story, self.entries[other]) for other in story.holders)
             most = max(story.allowance, self.allowance(story, boards, uptime))
+            most += story.is_excused * len(story.progress_at)
             require(16, held < most, f"{what}, as device {held + 1} where {most} may have it")
         story.holders.add(name)
 

@@ -50,6 +50,7 @@ _WEIGHTS = {
     "pass_time": 45,
     "start_rollout": 6,
     "steer": 14,
+    "withdraw_two": 1,
     "pin": 4,
     "retag": 2,
     "enrol": 2,
@@ -177,7 +178,7 @@ class World:
         for name, entry in self.ledger.entries.items():
             entry.is_held, entry.is_listed, entry.got_from = bool(entry.pin), False, None
             entry.has_run |= later.has_run
-            entry.pin_drops = 0
+            entry.pin_drops, entry.givers = 0, {}
             self.ledger.forget(name)
         for story in self.ledger.stories.values():
             story.is_restored = story.is_excused = True
@@ -219,12 +220,18 @@ class World:
         self._observe(commanded=found.id)
         return stories[found.id]
 
-    def steer(self) -> None:
+    def withdraw_two(self) -> None:
+        for story in self.chance.sample(
+            newest := [*self.ledger.stories.values()][-2:], len(newest)
+        ):
+            self.steer(story, "roll-back")
+
+    def steer(self, story=None, action=None) -> None:
         if not self.ledger.stories:
             return
-        story = self.chance.choice(list(self.ledger.stories.values())[-4:])
+        story = story or self.chance.choice(list(self.ledger.stories.values())[-4:])
         actions = ["resume", "approve"] * 4 + ["retry", "pause", "roll-back", "roll-back", "abort"]
-        action = self.chance.choice(actions)
+        action = action or self.chance.choice(actions)
         to = self.chance.choice([None, None, "1", "2"]) if action == "roll-back" else None
         events = self._sql("SELECT count(*) FROM events WHERE actor = ?", ACTOR)
         try:
@@ -332,7 +339,7 @@ class World:
 
     def _change_board(self, name, board) -> None:
         self.boards[name], entry = board, self.ledger.entries[name]
-        entry.got_from, entry.pin_drops = None, 0
+        entry.got_from, entry.pin_drops, entry.givers = None, 0, {}
         self.offers.pop(name, None)
         self.stuck.discard(name)
         self.late_reports = [late for late in self.late_reports if late[0] != name]
@@ -474,6 +481,8 @@ class World:
         self.log.append(f"{name} {'confirms' if survives else 'drops'} {number_of(offer.sha256)}")
         if survives:
             self.ledger.entries[name].got_from = rollout if story else None
+            if cause != "rollback":
+                self.ledger.entries[name].givers[board.active] = story and story.id
             self.ledger.note_running(name, board.active, story and story.id)
         else:
             self.ledger.note_drop(name, cause, rollout)
