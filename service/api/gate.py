@@ -2,7 +2,6 @@
 
 import logging
 import time
-from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -10,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from service.api.errors import response_for
 from service.api.limits import RateLimits
 from service.api.metrics import Metrics
+from service.api.shortcuts import POLL, REPORT, Answer, Shortcuts
 from service.core.context import Context
 from service.core.errors import Unauthorized
 from service.core.logs import log
@@ -17,8 +17,8 @@ from service.fleet.enrolment import identify
 from service.fleet.quick import QuickPolls
 from service.tokens.principal import Principal
 
+_JSON = b"content-type", b"application/json"
 _GUARDED = "/v1/", "/metrics"
-_POLL = "/v1/d/poll"
 
 
 class Gate:
@@ -27,7 +27,7 @@ class Gate:
         self._context = context
         self._limits = context.part(RateLimits)
         self._metrics = context.part(Metrics)
-        self._polls = context.part(QuickPolls)
+        self._shortcuts = Shortcuts(context, context.part(QuickPolls), self._limits)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -50,11 +50,10 @@ class Gate:
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].startswith(_GUARDED):
             token = _bearer(scope)
-            if scope["path"] == _POLL and scope["method"] == "GET":
-                query = dict(parse_qsl(scope["query_string"].decode("latin-1"), True))
-                if idle := await self._polls.answer(token, query):
-                    self._limits.charge(token, idle.role)
-                    return await _send_json(send, idle.body)
+            found = await self._shortcuts.answer(scope, receive, token)
+            if isinstance(found, Answer):
+                return await _send_answer(send, found)
+            receive = found
             scope["principal"] = principal = await run_in_threadpool(self._authenticate, token)
             self._limits.charge(token, principal.role)
         await self._app(scope, receive, send)
@@ -64,7 +63,8 @@ class Gate:
             return identify(tx, token)
 
     def _note(self, scope: Scope, status: int, seconds: float) -> None:
-        route = _POLL if scope["path"] == _POLL else getattr(scope.get("route"), "path", "other")
+        path = scope["path"]
+        route = path if path in (POLL, REPORT) else getattr(scope.get("route"), "path", "other")
         self._metrics.count_request(route, status, seconds)
         routine = status < 400 and (scope["method"] in ("GET", "HEAD") or "/v1/d/" in route)
         principal = scope.get("principal")
@@ -88,8 +88,9 @@ def _bearer(scope: Scope) -> str:
     raise Unauthorized("the request has no token. Send the header `Authorization: Bearer TOKEN`.")
 
 
-async def _send_json(send: Send, body: bytes) -> None:
-    headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
-    headers.append((b"cache-control", b"no-store"))
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+async def _send_answer(send: Send, answer: Answer) -> None:
+    headers = [(b"cache-control", b"no-store")]
+    if answer.body:
+        headers += [(b"content-length", b"%d" % len(answer.body)), _JSON]
+    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
+    await send({"type": "http.response.body", "body": answer.body})

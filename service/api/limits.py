@@ -7,7 +7,7 @@ _BURST_SECONDS = 10
 
 
 class RateLimits:
-    """Allows ten seconds' worth of requests at once. Used from the event loop only."""
+    """Allows ten seconds' worth of requests at once. Threads may race, and then lose a charge."""
 
     def __init__(self, context: Context) -> None:
         settings = context.settings

@@ -230,7 +230,7 @@ def test_idle_polls_open_no_transaction_and_are_still_noted(service, monkeypatch
     service.now += 90_000
     assert service.get("/v1/fleet")["silent"] == 2
     with monkeypatch.context() as patch:
-        patch.setattr(service.context, "glancing", None)
+        patch.setattr(service.context, "writing", None)
         assert device.api.get("/v1/d/poll", active=sha(1))["poll_after"] == 60
         assert gateway.get("/v1/d/poll", device="g")["update"] is None
     service.context.part(Presence).flush()
