@@ -1,5 +1,6 @@
 """The steps of the ML guide's GitHub Actions job run against a real service and two devices."""
 
+import hashlib
 import os
 import re
 import subprocess
@@ -91,3 +92,5 @@ def test_the_job_releases_a_fitted_model(tmp_path):
         version = admin.versions.get("digits", "v2.0")
     assert (version.sha256, version.parent) == (near.sha256, old.sha256)
     assert version.metrics["accuracy"] == pytest.approx(0.93, abs=0.01)
+    trained = hashlib.sha256(NEW.read_bytes()).hexdigest()
+    assert (version.commit, version.fitted_from) == (GITHUB["GITHUB_SHA"], trained)
