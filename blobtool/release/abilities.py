@@ -74,6 +74,9 @@ class Partition(_Report):
     spare: Sha256 | None = None
     """The complete blob in the slot that the next update overwrites."""
     builtin: Sha256 | None = None
+    running_io: Text | None = None
+    """The running model's hash of inputs and outputs, for a host that lacks the model."""
+    running_accelerator: Text | None = None
     updating: bool = False
     last_failure: Failure | None = None
 

@@ -164,6 +164,7 @@ def _partition(fields: _Fields) -> Partition:
     texts = ("interface", "io", "graph", "quantization", "pending", "spare", "builtin")
     numbers = ("name", "address", "erase_size", "write_size", "window")
     copied: _Fields = {name: fields.get(name) for name in (*texts, *numbers)}
+    needs = _needs(fields) or Needs()
     return Partition(
         **copied,
         slot_size=fields["capacity"],
@@ -174,6 +175,8 @@ def _partition(fields: _Fields) -> Partition:
         floors=_floors(fields),
         active=fields.get("confirmed" if fields["trial"] else "running"),
         trial=fields.get("running") if fields["trial"] else None,
+        running_io=needs.io,
+        running_accelerator=needs.accelerator,
         updating=bool(fields["updating"]),
         last_failure=_failure(fields) if fields["reason"] else None,
     )

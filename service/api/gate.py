@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from service.api.errors import response_for
 from service.api.limits import RateLimits
 from service.api.metrics import Metrics
-from service.api.shortcuts import POLL, REPORT, Answer, Shortcuts
+from service.api.shortcuts import Shortcuts, route_of
 from service.core.context import Context
 from service.core.errors import Unauthorized
 from service.core.logs import log
@@ -17,7 +17,6 @@ from service.fleet.enrolment import identify
 from service.fleet.quick import QuickPolls
 from service.tokens.principal import Principal
 
-_JSON = b"content-type", b"application/json"
 _GUARDED = "/v1/", "/metrics"
 
 
@@ -50,10 +49,9 @@ class Gate:
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].startswith(_GUARDED):
             token = _bearer(scope)
-            found = await self._shortcuts.answer(scope, receive, token)
-            if isinstance(found, Answer):
-                return await _send_answer(send, found)
-            receive = found
+            answer, receive = await self._shortcuts.answer(scope, receive, token)
+            if answer:
+                return await answer(scope, receive, send)
             scope["principal"] = principal = await run_in_threadpool(self._authenticate, token)
             self._limits.charge(token, principal.role)
         await self._app(scope, receive, send)
@@ -63,8 +61,7 @@ class Gate:
             return identify(tx, token)
 
     def _note(self, scope: Scope, status: int, seconds: float) -> None:
-        path = scope["path"]
-        route = path if path in (POLL, REPORT) else getattr(scope.get("route"), "path", "other")
+        route = route_of(scope["path"]) or getattr(scope.get("route"), "path", "other")
         self._metrics.count_request(route, status, seconds)
         routine = status < 400 and (scope["method"] in ("GET", "HEAD") or "/v1/d/" in route)
         principal = scope.get("principal")
@@ -86,11 +83,3 @@ def _bearer(scope: Scope) -> str:
             if scheme.lower() == "bearer":
                 return str(token.strip())
     raise Unauthorized("the request has no token. Send the header `Authorization: Bearer TOKEN`.")
-
-
-async def _send_answer(send: Send, answer: Answer) -> None:
-    headers = [(b"cache-control", b"no-store")]
-    if answer.body:
-        headers += [(b"content-length", b"%d" % len(answer.body)), _JSON]
-    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
-    await send({"type": "http.response.body", "body": answer.body})

@@ -28,6 +28,12 @@ def firmware_text(abilities: Abilities) -> str:
     return abilities.model_dump_json(exclude={"partitions": changing})
 
 
+def is_same_firmware(one: Abilities, other: Abilities) -> bool:
+    """What is said of the running model is stored with the firmware, and is no part of it."""
+    passing = {"partitions": {"__all__": _CHANGING | {"running_io", "running_accelerator"}}}
+    return one.model_dump(exclude=passing) == other.model_dump(exclude=passing)
+
+
 def firmware_id_of(tx: Transaction, text: str) -> int:
     """A new id comes from the content, so a process may remember it even if `tx` is undone."""
     digest = hashlib.sha256(text.encode()).hexdigest()

@@ -6,10 +6,9 @@ rules' questions from it, and fills it from the database where it has a transact
 
 import json
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from sqlalchemy import select
 
@@ -21,14 +20,13 @@ from service.core.context import Context, Transaction
 from service.core.tables import InstanceRow
 from service.fleet.abilities import load_firmware
 from service.fleet.labels import Matcher
-from service.fleet.planning import RoutePlanner
+from service.fleet.planning import Registry, RoutePlanner
 from service.fleet.rules.goals import Goals, Rollout
 from service.fleet.rules.routes import Obstacle, Route, Wanted
 from service.fleet.rules.situation import Situation
 from service.fleet.tables import RolloutRow
 from service.registry.tables import VersionRow
 
-Value = TypeVar("Value")
 _MOST_REMEMBERED = 100_000
 _MOST_FIRMWARES = 1000
 _PROVISIONAL_SECONDS = 1
@@ -42,7 +40,7 @@ class NotRemembered(Exception):
 class Catalog:
     generation: int
     registry_generation: int
-    """Routes and models hold for as long as this stays the same."""
+    """Routes and answers hold for as long as this stays the same."""
     key_id: str | None
     rollouts: dict[int, Rollout]
     """Newest first."""
@@ -51,7 +49,7 @@ class Catalog:
     """By rollout, and by whether the device has a seat: until when it is not worth asking."""
     routes: dict[Hashable, tuple[Route | Obstacle, float]] = field(default_factory=dict)
     """Each with the uptime until which it holds."""
-    models: dict[Hashable, Any] = field(default_factory=dict)
+    answers: dict[Hashable, Any] = field(default_factory=dict)
 
 
 class Catalogs:
@@ -59,7 +57,7 @@ class Catalogs:
 
     def __init__(self, context: Context) -> None:
         self.latest = Catalog(-1, -1, None, {}, {})
-        self.firmwares: dict[Hashable, Any] = {}
+        self.firmwares: dict[int, Abilities] = {}
         self.planner = RoutePlanner(context)
         self._loading = threading.Lock()
 
@@ -74,7 +72,7 @@ class Catalogs:
                 matchers = {n: Matcher.of(rollout.plan.target) for n, rollout in rollouts.items()}
                 catalog = Catalog(number, registry, key_id, rollouts, matchers)
                 if old.registry_generation == registry:
-                    catalog.routes, catalog.models = old.routes, old.models
+                    catalog.routes, catalog.answers = old.routes, old.answers
                 self.latest = catalog
             return self.latest
 
@@ -109,8 +107,12 @@ class Lookups:
         return self.firmware_with_id(situation.firmware_id)
 
     def firmware_with_id(self, number: int) -> Abilities:
-        load = partial(load_firmware, firmware_id=number)
-        return self._remembered(self._catalogs.firmwares, number, load, _MOST_FIRMWARES)
+        known = self._catalogs.firmwares
+        if (firmware := known.get(number)) is None:
+            if len(known) > _MOST_FIRMWARES:
+                known.clear()
+            firmware = known[number] = load_firmware(self._transaction, number)
+        return firmware
 
     def partition_for(self, plan: RolloutPlan, situation: Situation) -> str | Obstacle:
         if not situation.peers and plan.partition in (None, situation.name):
@@ -135,11 +137,13 @@ class Lookups:
         is_recent = until > self._uptime and (self._tx is None or key in self._planned)
         if route and not afresh and (until == float("inf") or is_recent):
             return route
-        firmware, tx = self.firmware(situation), self._transaction
-        route = self._catalogs.planner.plan(tx, self.catalog.key_id, firmware, situation, wanted)
+        route = self._catalogs.planner.plan(
+            self._registry, self.firmware(situation), situation, wanted
+        )
         is_final = route.is_ready if isinstance(route, Route) else route.code != "patch"
         if len(routes) > _MOST_REMEMBERED:
             routes.clear()
+            self.catalog.answers.clear()
         routes[key] = route, float("inf") if is_final else self._uptime + _PROVISIONAL_SECONDS
         self._planned.add(key)
         return route
@@ -150,24 +154,17 @@ class Lookups:
             raise NotRemembered
         return self._tx
 
+    @property
+    def _registry(self) -> Registry:
+        return Registry(self._transaction, self.catalog.key_id, self.catalog.answers)
+
     def _models_of(self, sha256: str | None) -> set[str]:
-        def load(tx: Transaction) -> set[str]:
-            return set(tx.session.scalars(select(VersionRow.model).filter_by(sha256=sha256)))
+        known: set[str] | None = self.catalog.answers.get((_models_having, sha256))
+        return self._registry.ask(_models_having, sha256) if known is None else known
 
-        return self._remembered(self.catalog.models, sha256, load) if sha256 else set()
 
-    def _remembered(
-        self,
-        memory: dict[Hashable, Any],
-        key: Hashable,
-        load: Callable[[Transaction], Value],
-        most: int = _MOST_REMEMBERED,
-    ) -> Value:
-        if (value := memory.get(key)) is None:
-            if len(memory) > most:
-                memory.clear()
-            value = memory[key] = load(self._transaction)
-        return cast(Value, value)
+def _models_having(tx: Transaction, sha256: str | None) -> set[str]:
+    return set(tx.session.scalars(select(VersionRow.model).filter_by(sha256=sha256)))
 
 
 def _load_rollouts(tx: Transaction) -> dict[int, Rollout]:

@@ -72,6 +72,7 @@ def _downloads(owner: object) -> Select[*tuple[Any, ...]]:
 
 
 _DOWNLOADS = {"device": _downloads(DeviceRow.id), "gateway": _downloads(DeviceRow.gateway)}
+_DOWNLOAD_BY_TOKEN = _downloads(DeviceRow.token_digest)
 
 
 def size_of_update(route: Route) -> int:
@@ -133,12 +134,21 @@ def download_for(tx: Transaction, principal: Principal, update_id: str) -> tuple
     found = tx.session.connection().execute(_DOWNLOADS[principal.role], values).first()
     if found is None:
         raise NotFound("this update is not on offer to you. Poll again.")
-    patch, size, digest, release, product, is_encrypted, has_stale_failure = found
-    tx.reach.require_product(product)
+    tx.reach.require_product(found.product)
+    return _download(found), is_device and found.has_stale_failure
+
+
+def plain_download_for(tx: Transaction, token_digest: str, update_id: str) -> Download | None:
+    """Likewise in one read, for a device's own token. None where there is more to do or to say."""
+    values = {"update": update_id, "owner": token_digest}
+    found = tx.session.connection().execute(_DOWNLOAD_BY_TOKEN, values).first()
+    return _download(found) if found and not found.has_stale_failure else None
+
+
+def _download(found: Any) -> Download:
+    patch, size, digest, release = found[:4]
     if patch is None:
-        return Download("", size, digest, release), False
-    if is_encrypted:
-        download = Download(update_key(digest), size, digest)
-    else:
-        download = Download(patch_key(patch), size, digest, update_prefix(release, patch))
-    return download, is_device and has_stale_failure
+        return Download("", size, digest, release)
+    if found.encryption_key_id:
+        return Download(update_key(digest), size, digest)
+    return Download(patch_key(patch), size, digest, update_prefix(release, patch))

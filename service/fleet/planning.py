@@ -1,11 +1,13 @@
 """Gathers what the gate and rules/routes.py need in order to say how a partition gets a version."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any, TypeVar, cast
 
 from blobtool.delta import Profile, read_header
-from blobtool.gate import Decision, decide
-from blobtool.release import Abilities, Release
+from blobtool.gate import Decision, Outline, decide
+from blobtool.release import Abilities, Needs, Partition, Release
 from service.core.context import Context, Transaction
 from service.core.store import patch_key
 from service.fleet.abilities import abilities_in, firmware_text
@@ -23,8 +25,27 @@ from service.registry.releases import (
 )
 from service.registry.tables import NO_BASE
 
+Answer = TypeVar("Answer")
 _MOST_DECISIONS = 1000
 _HEADER_SIZE = 160
+
+
+class Registry:
+    """Asks the database, and remembers answers that hold until the registry's next generation."""
+
+    def __init__(self, tx: Transaction, key_id: str | None, memory: dict[Hashable, Any]) -> None:
+        self.tx, self.key_id, self._memory = tx, key_id, memory
+
+    def ask(self, lookup: Callable[..., Answer], *about: Hashable) -> Answer:
+        if (answer := self._memory.get(key := (lookup, *about), ...)) is ...:
+            answer = self._memory[key] = lookup(self.tx, *about)
+        return cast(Answer, answer)
+
+    def patch(self, result: str, profile: Profile, base: str | None) -> Patch:
+        patch = self.ask(_find_patch, result, profile, base)
+        if patch.state != "ready":
+            self._memory.pop((_find_patch, result, profile, base), None)
+        return patch
 
 
 class RoutePlanner:
@@ -34,8 +55,7 @@ class RoutePlanner:
 
     def plan(
         self,
-        tx: Transaction,
-        key_id: str | None,
+        registry: Registry,
         firmware: Abilities,
         situation: Situation,
         wanted: Wanted,
@@ -43,35 +63,37 @@ class RoutePlanner:
         """The route to the first build that has one. Otherwise, what stops the plainest."""
         abilities = abilities_in(firmware, situation)
         if wanted.action != "install":
-            return _order(tx, key_id, abilities, wanted)
-        if obstacle := routes.encryption_obstacle(abilities, key_ids_of(tx, abilities.product)):
+            return _order(registry, abilities, wanted)
+        if obstacle := routes.encryption_obstacle(
+            abilities, registry.ask(key_ids_of, abilities.product)
+        ):
             return obstacle
         for sha256 in wanted.builds:
-            route = self._install(tx, key_id, abilities, wanted, sha256)
+            route = self._install(registry, abilities, wanted, sha256)
             if isinstance(route, Route):
                 break
         return route
 
     def _install(
-        self, tx: Transaction, key_id: str | None, abilities: Abilities, wanted: Wanted, sha256: str
+        self, registry: Registry, abilities: Abilities, wanted: Wanted, sha256: str
     ) -> Route | Obstacle:
-        if version_with_hash(tx, sha256) is None:
+        if registry.ask(_facts, sha256) is None:
             return Obstacle("missing", f"the service does not have version {sha256[:12]}: push it")
         successor = wanted.claimed_before
-        if successor is not None and (doubt := _doubt(tx, sha256, successor)):
+        if successor is not None and (doubt := registry.ask(_doubt, sha256, successor)):
             return doubt
         partition = abilities.partition()
-        running = partition.active if version_with_hash(tx, partition.active) else None
+        running = partition.active if registry.ask(_facts, partition.active) else None
         decision = self._decide(sha256, running, firmware_text(abilities), wanted.force)
         if obstacle := routes.obstacle_in(decision):
             return obstacle
         assert decision.plan
-        retired = wanted.purpose != "named" and is_retired(tx, sha256)
-        release = _release(tx, key_id, decision.plan.release, abilities, wanted, retired)
+        retired = wanted.purpose != "named" and registry.ask(is_retired, sha256)
+        release = _release(registry, decision.plan.release, abilities, wanted, retired)
         if isinstance(release, Obstacle):
             return release
-        find = partial(self._patch, tx, sha256, profile_for(decision.plan.profile, release.needs))
-        is_secret = running and _is_anothers(tx, running, sha256, abilities.product)
+        find = partial(registry.patch, sha256, profile_for(decision.plan.profile, release.needs))
+        is_secret = running and registry.ask(_is_anothers, running, sha256, abilities.product)
         base = None if wanted.full_image or is_secret else running
         patch = routes.choose_patch(partition, base, find)
         if isinstance(patch, Obstacle):
@@ -81,43 +103,50 @@ class RoutePlanner:
 
     def _ask_gate(self, sha256: str, running: str | None, firmware: str, force: bool) -> Decision:
         blob = load_blob(self._context, sha256)
-        before = load_blob(self._context, running) if running else None
-        return decide(blob, Abilities.model_validate_json(firmware), running=before, force=force)
-
-    def _patch(self, tx: Transaction, result: str, profile: Profile, base: str | None) -> Patch:
-        row = find_delta(tx, base or NO_BASE, result, profile)
-        if row is None:
-            return Patch(base, profile)
-        size = body_size = row.size or 0
-        if profile.window and row.digest:
-            head = self._context.store.get_range(patch_key(row.digest), 0, min(size, _HEADER_SIZE))
-            body_size = read_header(head).body_size
-        return Patch(base, profile, row.state, row.id, size, body_size, row.error)
+        abilities = Abilities.model_validate_json(firmware)
+        before = load_blob(self._context, running) if running else _outline(abilities.partition())
+        return decide(blob, abilities, running=before, force=force)
 
 
-def _order(
-    tx: Transaction, key_id: str | None, abilities: Abilities, wanted: Wanted
-) -> Route | Obstacle:
+def _outline(partition: Partition) -> Outline | None:
+    """What the device says of a running model that was never pushed."""
+    needs = Needs(io=partition.running_io, accelerator=partition.running_accelerator)
+    return Outline(needs) if needs.io else None
+
+
+def _find_patch(tx: Transaction, result: str, profile: Profile, base: str | None) -> Patch:
+    row = find_delta(tx, base or NO_BASE, result, profile)
+    if row is None:
+        return Patch(base, profile)
+    size = body_size = row.size or 0
+    if profile.window and row.digest:
+        head = tx.context.store.get_range(patch_key(row.digest), 0, min(size, _HEADER_SIZE))
+        body_size = read_header(head).body_size
+    return Patch(base, profile, row.state, row.id, size, body_size, row.error)
+
+
+def _order(registry: Registry, abilities: Abilities, wanted: Wanted) -> Route | Obstacle:
     (subject,) = wanted.builds
     order = Release(abilities.product, abilities.partition().name, 0, action="clear")
     if wanted.action == "retire-key":
         order = replace(order, action="retire-key", retired_key=key_of_subject(subject))
-    release = _release(tx, key_id, order, abilities, wanted, False)
+    release = _release(registry, order, abilities, wanted, False)
     return release if isinstance(release, Obstacle) else Route(subject, release, None)
 
 
 def _release(
-    tx: Transaction,
-    key_id: str | None,
+    registry: Registry,
     unsigned: Release,
     abilities: Abilities,
     wanted: Wanted,
     retired: bool,
 ) -> Release | Obstacle:
+    tx, key_id = registry.tx, registry.key_id
     signer, ours = None, replace(unsigned, key_id=key_id)
     if key_id:
-        signer = Signer(key_id, max(tx.context.settings.max_floor, last_sequence(tx, ours)))
         floor = replace(ours, sequence=abilities.partition().floor_for(key_id))
+        highest = tx.context.settings.max_floor
+        signer = Signer(key_id, last_sequence(tx, ours) if floor.sequence > highest else highest)
         if wanted.purpose == "restore" and release_numbered(tx, floor):
             signer = None  # That number is given, to this version or another.
     stored = stored_releases(tx, unsigned)

@@ -8,7 +8,7 @@ from blobtool.api.updates import Poll, Readings, Report, Status
 from blobtool.update import describe_status
 from service.core.context import Transaction
 from service.core.errors import Conflict, Forbidden, NotFound, OverQuota, ServiceError
-from service.fleet.abilities import firmware_id_of, firmware_text
+from service.fleet.abilities import firmware_id_of, firmware_text, is_same_firmware
 from service.fleet.labels import labels_from
 from service.fleet.limits import product_of
 from service.fleet.offers import answer_poll
@@ -68,10 +68,11 @@ class Visit:
             raise ServiceError("each partition needs a name of its own. Correct the firmware.")
         self._check_product(abilities.product)
         before, text = device.firmware, firmware_text(abilities)
-        is_other_firmware = before is not None and firmware_text(before) != text
+        is_news = before is None or firmware_text(before) != text
+        is_other_firmware = bool(is_news and before and not is_same_firmware(before, abilities))
         is_other_board = len({device.row["board"], status.board} - {None, ""}) > 1
         facts: dict[str, object] = {"product": abilities.product, "reported": status.attributes}
-        if before is None or is_other_firmware:
+        if is_news:
             facts["firmware_id"] = firmware_id_of(device.tx, text)
         facts |= {"board": status.board or device.row["board"], "last_seen": device.tx.now}
         device.change(labels=labels_from(device.row | facts), **facts)

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from blobtool.release import PrivateKey, Release, release_of, sign
+from blobtool.release import PrivateKey, Release, needs_of, release_of, sign
 from service.core.settings import Settings
 from service.fleet.uptime import Uptime, moment
 from service.startup import connect
@@ -365,6 +365,14 @@ def test_resuming_gives_a_dead_canary_s_seat_to_another_device(service):
     assert counted(service, rollout, 61)["state"] == "halted"
     service.post(f"{rollout}/resume")
     assert len(update_all(others)) == 1 and counted(service, rollout)["phase"] == 2
+
+
+def test_a_model_that_was_never_pushed_is_compared_by_what_the_device_says(service):
+    alike = service.device("alike", runs=9, partition={"running_io": needs_of(blob(9)).io})
+    other = service.device("other", runs=9, partition={"running_io": "0" * 16})
+    rollout = service.roll_out()
+    assert update_all([alike, other]) == [alike]
+    assert counted(service, rollout)["incompatible"][0]["code"] == "io"
 
 
 # What a dishonest device may not get.

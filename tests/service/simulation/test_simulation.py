@@ -1,0 +1,34 @@
+"""A few of the worlds that `python -m benchmarks.fleet.simulation` plays by the hundred."""
+
+import pytest
+
+from tests.service.simulation.faults import put_back, remembering_patches
+from tests.service.simulation.ledger import Broken
+from tests.service.simulation.world import World, make_template
+
+
+@pytest.fixture(scope="module")
+def template(tmp_path_factory):
+    with remembering_patches():
+        yield make_template(tmp_path_factory.mktemp("template") / "data")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_promises_hold_in_any_order_of_events(template, tmp_path, seed):
+    world = World(template, tmp_path, seed)
+    world.run(2000)
+    assert world.events.total() == 2000 and len(world.ledger.stories) > 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "promise"),
+    [
+        ("a repeated report renews the deadline", 20),
+        ("an omitted partition loses its pin", 21),
+        ("a guard passes without readings", 17),
+    ],
+)
+def test_it_finds_a_fault_that_is_put_back(template, tmp_path, fault, promise):
+    with put_back(fault), pytest.raises(Broken, match=f"promise {promise}"):
+        for seed in range(20):
+            World(template, tmp_path / str(seed), seed).run(2500)
