@@ -23,6 +23,8 @@ lint: .venv/dev.installed
 
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.patch_sizes "$$PAIRS"
+	$(BIN)/python -m benchmarks.ethos_u
+	$(BIN)/python -m benchmarks.formats
 
 clean:
 	rm -rf .venv build dist
