@@ -20,7 +20,9 @@ METHODS = {
     "Session": ["send", "wait", "read", "now", "close"],
     "SimDevice": ["connect", "model", "reboot", "cut_power_after", "save_local"],
 }
-RESOURCES = "versions", "releases", "devices", "rollouts", "tokens", "webhooks"
+RESOURCES = "versions", "releases", "encryption_keys", "devices", "rollouts", "tokens", "webhooks"
+# Parameters that only our own commands pass. The manual does not show them.
+PRIVATE_PARAMETERS = {"warn", "may_run", "metrics_of", "fleet"}
 
 
 def documented():
@@ -54,6 +56,7 @@ def parameters(thing):
     return [
         "*" * (one.kind is one.KEYWORD_ONLY) + one.name + "=" * (one.default is not one.empty)
         for one in inspect.signature(thing).parameters.values()
+        if one.name not in PRIVATE_PARAMETERS
     ]
 
 

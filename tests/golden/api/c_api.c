@@ -236,3 +236,61 @@ THEN(blob_value, data, size)
 THEN(blob_sample, data, size)
 THEN(blob_sample, size, type)
 THEN(blob_sample, type, tolerance)
+
+/* Unmapped flash, encrypted updates, the report and the fleet client. */
+#include "blob_decryption.h"
+#include "blob_fleet.h"
+#include "blob_report.h"
+
+blob_status (*const has_copy_model)(blob_receiver *, blob_model *, void *, uint32_t) =
+    blob_copy_model;
+blob_status (*const has_decryption_init)(blob_decryption *, const blob_crypto *, blob_decrypt *,
+    const uint8_t *) = blob_decryption_init;
+void (*const has_write_report)(const blob_receiver *, const blob_report_writer *) =
+    blob_write_report;
+blob_status (*const has_fleet_init)(blob_fleet *, const blob_fleet_config *) = blob_fleet_init;
+blob_status (*const has_fleet_next)(blob_fleet *, uint32_t, blob_fleet_request *) = blob_fleet_next;
+uint32_t (*const has_fleet_body)(blob_fleet *, uint32_t, uint8_t *, uint32_t) = blob_fleet_body;
+blob_status (*const has_fleet_receive)(blob_fleet *, int, blob_input *) = blob_fleet_receive;
+void (*const has_fleet_end)(blob_fleet *, int, uint32_t) = blob_fleet_end;
+blob_status (*const has_fleet_activate)(blob_fleet *, uint32_t) = blob_fleet_activate;
+blob_status (*const has_fleet_measure)(blob_fleet *, uint32_t, const char *, float) =
+    blob_fleet_measure;
+
+IS(BLOB_E_NOT_ENCRYPTED, 74)
+IS(BLOB_E_ENCRYPTION_KEY, 75)
+IS(BLOB_E_DECRYPT, 85)
+IS(BLOB_E_ALLOCATION, 93)
+IS(BLOB_E_NAME, 100)
+IS(BLOB_E_UNSIGNED_WITH_KEYS, 101)
+IS(BLOB_E_COMPILED_OUT, 102)
+IS(BLOB_E_ADDRESS, 103)
+IS(BLOB_E_OUTSIDE, 104)
+IS(BLOB_E_BUILTIN, 105)
+IS(BLOB_E_STATE_AREA, 106)
+IS(BLOB_E_LOCAL_AREA, 107)
+IS(BLOB_E_SCRATCH_AREA, 108)
+IS(BLOB_FLEET_STORED_SIZE, 104)
+
+THEN(blob_config, buffer_size, decryption)
+THEN(blob_report_writer, write, user)
+THEN(blob_report_writer, user, device_id)
+THEN(blob_report_writer, device_id, metrics)
+THEN(blob_report_writer, metrics, metric_count)
+THEN(blob_fleet_config, receiver, name)
+THEN(blob_fleet_config, name, enrolment_token)
+THEN(blob_fleet_config, enrolment_token, load)
+THEN(blob_fleet_config, load, save)
+THEN(blob_fleet_config, save, random)
+THEN(blob_fleet_config, random, user)
+THEN(blob_fleet_config, user, device_token)
+THEN(blob_fleet_config, device_token, serial_number)
+THEN(blob_fleet_config, serial_number, attributes)
+THEN(blob_fleet_config, attributes, range_size)
+THEN(blob_fleet_config, range_size, metrics)
+THEN(blob_fleet_config, metrics, metric_count)
+THEN(blob_fleet_request, path, token)
+THEN(blob_fleet_request, token, body_size)
+THEN(blob_fleet_request, body_size, first)
+THEN(blob_fleet_request, first, last)
+THEN(blob_fleet_request, last, wait_ms)
