@@ -46,13 +46,21 @@ class Version(BaseModel):
     created_by: str
 
 
-class VersionChange(Request):
-    """What can be said about a version later. Its bytes and parent never change."""
-
+class VersionNotes(Request):
     label: Name | None = None
     notes: Text | None = None
     metrics: Metrics | None = None
+
+
+class VersionChange(VersionNotes):
+    """What can be said about a version later. Its bytes and parent never change."""
+
     retired: bool | None = None
+    was: VersionNotes | None = Field(
+        default=None,
+        description="What you read. Only what differs from it is changed, and what somebody else "
+        "has changed too is refused.",
+    )
 
 
 class Merge(Request):

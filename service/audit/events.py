@@ -45,5 +45,5 @@ def _mentions(word: str) -> ColumnElement[bool]:
     """Events hold a version's hash, and people search for its label."""
     detail = cast(EventRow.detail, Text)
     labelled = select(VersionRow.sha256).where(func.lower(VersionRow.label) == word.lower())
-    is_about_it = EventRow.detail["sha256"].as_string().in_(labelled)
+    is_about_it: ColumnElement[bool] = EventRow.detail["sha256"].as_string().in_(labelled)
     return has_word(word, EventRow.action, EventRow.subject, EventRow.actor, detail) | is_about_it

@@ -1,5 +1,6 @@
-"""One word for how a device is doing, and the reason in a line."""
+"""How a device is doing, in the words of the fleet's filters, each with its reason."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from blobtool.api.devices import Device
@@ -11,22 +12,26 @@ class Health(NamedTuple):
     reason: str = ""
 
 
-def health_of(device: Device, silent_since: float) -> Health:
-    """The first that applies, from what most needs an operator."""
-    attempts = [place.last_attempt for place in device.partitions if place.last_attempt]
+def health_of(device: Device, silent_since: float) -> list[Health]:
+    """All that apply, so that a device says why it is in each list that has it."""
     if device.revoked:
-        return Health("revoked")
-    for attempt in attempts:
-        if attempt.state in FAILED:
-            return Health("failing", attempt.error or "it gave no reason")
+        return [Health("revoked")]
+    return list(dict.fromkeys(_remarks(device, silent_since))) or [Health("healthy")]
+
+
+def _remarks(device: Device, silent_since: float) -> Iterator[Health]:
+    for partition in device.partitions:
+        attempt = partition.last_attempt
+        state = attempt.state if attempt and attempt.counts else None
+        if attempt and state in FAILED:
+            yield Health("failing", attempt.error or "it gave no reason")
+        elif state == "silent":
+            yield Health("stalled", "it has not answered its update")
+        elif state in (*OPEN, "retrying"):
+            yield Health("updating")
+        if partition.blocked:
+            yield Health("blocked", partition.blocked)
     if (device.last_seen or device.created_at).timestamp() < silent_since:
-        return Health("silent")
-    for place in device.partitions:
-        if place.blocked:
-            return Health("blocked", place.blocked)
-    for attempt in attempts:
-        if attempt.state == "silent":
-            return Health("stalled", "it has not answered its update")
-        if attempt.state in (*OPEN, "retrying"):
-            return Health("updating")
-    return Health("healthy" if device.last_seen else "new")
+        yield Health("silent")
+    if device.product is None:
+        yield Health("unreported")

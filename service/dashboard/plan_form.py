@@ -1,17 +1,27 @@
 """A rollout's plan from the fields of its form, which are written as on the command line."""
 
+import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
-
-from typer import BadParameter
+from functools import partial
+from itertools import pairwise
+from typing import Any
+from zoneinfo import available_timezones
 
 from blobtool import values
-from blobtool.api.rollouts import RolloutPlan
-from service.core.errors import ServiceError
+from blobtool.api.rollouts import RolloutPlan, Target
+from service.dashboard.forms import FormReader, Location, typed_pairs
 
-Value = TypeVar("Value")
 MOST_PHASES = 20
+ORDERS = "clear", "retire-key"
 _HALT_SHARES = "failed_percent", "reverted_percent", "silent_percent"
+_ENDS_IN_A_TIME = re.compile(r":\d\d\s*$")
+_FIELD_FOR = {
+    "model": "version",
+    "metrics": "guards",
+    "silence_seconds": "silence",
+    "soak_seconds": "soak",
+}
+"""Where a field's name is not the plan's."""
 
 DEFAULTS = {
     "percent1": "5",
@@ -27,61 +37,28 @@ DEFAULTS = {
 """The API's own defaults, as a person would type them."""
 
 
-def plan_from(form: Mapping[str, str]) -> RolloutPlan:
+def plan_from(
+    fields: Mapping[str, str], unknown_among: Callable[[list[str]], list[str]] = lambda tags: []
+) -> RolloutPlan:
     """A field that is left empty takes the API's default."""
-
-    def read(name: str, label: str, parse: Callable[[str], Value]) -> Value | None:
-        try:
-            return parse(text) if (text := form.get(name, "").strip()) else None
-        except BadParameter as error:
-            raise ServiceError(f"{label}: {error}") from error
-
-    def listed(name: str) -> list[str]:
-        return values.split(form.get(name, "").splitlines())
-
-    def phase(n: int) -> dict[str, Any]:
-        return _given(
-            percent=read(f"percent{n}", f"Phase {n}", values.percent),
-            soak_seconds=read(f"soak{n}", f"Soak of phase {n}", values.seconds),
-            approval=f"approval{n}" in form or None,
-        )
-
-    model, _, version = form.get("version", "").partition("/")
-    target = _given(
-        **{name: listed(name) for name in ("tags", "any_tags", "exclude_tags")},
-        attributes=read("attributes", "Attributes", lambda _: typed_pairs(form["attributes"])),
-    )
-    halt = _given(
-        **{name: read(name, "Halt limit", values.percent) for name in _HALT_SHARES},
-        silence_seconds=read("silence", "Silent after", values.seconds),
-        metrics=read("guards", "Guards", lambda _: [*map(values.guard, listed("guards"))]),
-        min_devices=read("min_devices", "Smallest sample", values.number),
-        roll_back="roll_back" in form,
-    )
+    form = FormReader(fields)
+    phases = _phases(form)
     plan = _given(
-        model=model,
-        version=version,
-        name=form.get("name", "").strip(),
-        partition=form.get("partition", "").strip() or None,
-        products=listed("products"),
-        force="force" in form,
-        allow_unknown_tags="allow_unknown_tags" in form,
-        target=target,
-        phases=[found for n in range(1, MOST_PHASES + 1) if (found := phase(n))] or None,
-        windows=read("windows", "Windows", _windows),
-        max_concurrent=read("max_concurrent", "Downloads at once", values.number),
-        retries=read("retries", "Retries", values.number),
-        advance_percent=read("advance_percent", "Answers before a soak", values.percent),
-        halt=halt,
+        **_subject(form),
+        name=form.text("name"),
+        partition=form.text("partition") or None,
+        products=form.listed("products"),
+        force=form.is_ticked("force"),
+        allow_unknown_tags=form.is_ticked("allow_unknown_tags"),
+        target=_target(form, unknown_among),
+        phases=list(phases.values()) or None,
+        windows=form.read("windows", partial(_windows, form)),
+        max_concurrent=form.read("max_concurrent", values.number),
+        retries=form.read("retries", values.number),
+        advance_percent=form.read("advance_percent", values.percent),
+        halt=_halt_rules(form),
     )
-    return RolloutPlan.model_validate(plan)
-
-
-def typed_pairs(text: str) -> dict[str, str]:
-    """KEY=VALUE, on lines or between commas. A pair that has a line to itself may hold commas."""
-    lines = [line for line in text.splitlines() if line.strip()]
-    split = (values.split([line]) if line.count("=") > 1 else [line.strip(", ")] for line in lines)
-    return values.pairs(pair for pairs in split for pair in pairs)
+    return form.finish(RolloutPlan, plan, partial(_field_at, list(phases)))
 
 
 def phase_rows(form: Mapping[str, str]) -> int:
@@ -91,8 +68,82 @@ def phase_rows(form: Mapping[str, str]) -> int:
     return min(max(used, default=0) + 1, MOST_PHASES)
 
 
-def _windows(text: str) -> list[dict[str, object]]:
-    return [values.window(line) for line in text.splitlines() if line.strip()]
+def _subject(form: FormReader) -> dict[str, str]:
+    order = form.text("order")
+    if order == "retire-key":
+        return {"action": order, "key": form.text("key")}
+    if order == "clear" and not form.text("partition"):
+        form.refuse("partition", "Name the partition to clear.")
+    return {"action": order} if order in ORDERS else form.version()
+
+
+def _target(form: FormReader, unknown_among: Callable[[list[str]], list[str]]) -> dict[str, Any]:
+    tags = {name: form.listed(name) for name in ("tags", "any_tags", "exclude_tags")}
+    excluded = form.check(Target, {"exclude_tags": tags["exclude_tags"]})
+    must_exist = (
+        excluded.exclude_tags if excluded and not form.is_ticked("allow_unknown_tags") else []
+    )
+    if odd := unknown_among(must_exist):
+        form.refuse(
+            "exclude_tags",
+            f"No device has the tag {odd[0]}. Check its spelling, or tick “Exclude tags that no "
+            "device has yet”.",
+        )
+    return _given(**tags, attributes=form.read("attributes", typed_pairs))
+
+
+def _phases(form: FormReader) -> dict[int, dict[str, Any]]:
+    """By the number of their row."""
+    rows = {
+        row: _given(
+            percent=form.read(f"percent{row}", values.percent),
+            soak_seconds=form.read(f"soak{row}", values.seconds),
+            approval=form.is_ticked(f"approval{row}") or None,
+        )
+        for row in range(1, MOST_PHASES + 1)
+    }
+    shares = [(row, phase["percent"]) for row, phase in rows.items() if "percent" in phase]
+    for (_, earlier), (row, share) in pairwise(shares):
+        if share <= earlier < 100 or earlier == 100:
+            form.refuse(f"percent{row}", f"Give more than the {earlier:g}% of the phase before.")
+            rows[row] = {}
+    return {row: phase for row, phase in rows.items() if phase}
+
+
+def _halt_rules(form: FormReader) -> dict[str, Any]:
+    return _given(
+        **{name: form.read(name, values.percent) for name in _HALT_SHARES},
+        silence_seconds=form.read("silence", values.seconds),
+        metrics=form.read("guards", lambda _: [*map(values.guard, form.listed("guards"))]),
+        min_devices=form.read("min_devices", values.number),
+        roll_back=form.is_ticked("roll_back"),
+    )
+
+
+def _windows(form: FormReader, text: str) -> list[dict[str, object]]:
+    """A window without a zone of its own takes the form's. None is ever assumed."""
+    windows, zone = [], form.text("timezone")
+    for line in filter(str.strip, text.splitlines()):
+        windows.append(values.window(line))
+        if _ENDS_IN_A_TIME.search(line):
+            if zone in available_timezones():
+                windows[-1]["timezone"] = zone
+            else:
+                form.refuse(
+                    "timezone", "Name the windows' time zone, such as Europe/Berlin or UTC."
+                )
+    return windows
+
+
+def _field_at(rows: list[int], location: Location) -> str:
+    match location:
+        case "phases", int(index), str(name), *_:
+            return f"{_FIELD_FOR.get(name, name)}{rows[index]}"
+        case "phases", *_:
+            return f"percent{rows[-1]}"
+        case ("target" | "halt", name, *_) | (name, *_):
+            return _FIELD_FOR.get(str(name), str(name))
+    return "key"
 
 
 def _given(**fields: Any) -> dict[str, Any]:

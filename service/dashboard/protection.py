@@ -27,19 +27,21 @@ HEADERS = {
 }
 
 
-def require_own_site(headers: Mapping[str, str], public_url: str | None) -> None:
+def is_own_site(headers: Mapping[str, str], public_url: str | None) -> bool:
     """Browsers send Sec-Fetch-Site over HTTPS and to loopback, and Origin everywhere."""
     if site := headers.get("sec-fetch-site"):
-        is_own = site in ("same-origin", "none")
-    elif origin := headers.get("origin"):
+        return site in ("same-origin", "none")
+    if origin := headers.get("origin"):
         hosts = headers.get("host"), public_url and urlsplit(public_url).netloc
-        is_own = origin.partition("://")[2] in hosts
-    else:
-        is_own = True
-    if not is_own:
+        return origin.partition("://")[2] in hosts
+    return True
+
+
+def require_own_site(headers: Mapping[str, str], public_url: str | None) -> None:
+    if not is_own_site(headers, public_url):
         raise Forbidden("this form was sent from another site. Use the dashboard's own pages.")
 
 
 def require_form_key(secret: str, given: str) -> None:
     if not hmac.compare_digest(form_key(secret).encode(), given.encode(errors="replace")):
-        raise Forbidden("this form is not from your present session. Reload the page.")
+        raise Forbidden("this form is from an earlier sign-in, so nothing was done. Send it again.")

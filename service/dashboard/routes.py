@@ -18,22 +18,19 @@ from service.dashboard.pages import (
 )
 from service.dashboard.serving import PageRoute
 
+_MODEL = "/ui/models/{name}"
 _PAGES = (
     PageRoute("/", sign_in.show_form, None, sign_in.sign_in, None),
     PageRoute("/ui/sign-out", sign_in.go_home, "viewer", sign_in.sign_out, "viewer"),
-    PageRoute("/ui/fleet", fleet.show),
+    PageRoute("/ui/fleet", fleet.show, "viewer", fleet.resume, "operator"),
     PageRoute("/ui/devices/{name}", device.show, "viewer", device.change, "operator"),
     PageRoute("/ui/models", models.show_all, "viewer", models.upload, "publisher", takes_file=True),
-    PageRoute(
-        "/ui/models/{name}", models.show, "viewer", models.upload, "publisher", takes_file=True
-    ),
-    PageRoute("/ui/models/{name}/compare", compare.show),
-    PageRoute(
-        "/ui/models/{name}/versions/{ref}", version.show, "viewer", version.change, "publisher"
-    ),
-    PageRoute("/ui/models/{name}/versions/{ref}/blob", version.download),
+    PageRoute(_MODEL, models.show, "viewer", models.change, "publisher", takes_file=True),
+    PageRoute(_MODEL + "/compare", compare.show),
+    PageRoute(_MODEL + "/versions/{ref}", version.show, "viewer", version.change, "publisher"),
+    PageRoute(_MODEL + "/versions/{ref}/blob", version.download),
     PageRoute("/ui/rollouts", rollouts.show_all),
-    PageRoute("/ui/rollouts/new", planning.show, "operator", planning.submit, "operator"),
+    PageRoute("/ui/rollouts/new", planning.show, "publisher", planning.start, "operator"),
     PageRoute("/ui/rollouts/{id}", rollouts.show, "viewer", rollouts.act, "operator"),
     PageRoute("/ui/audit", audit.show, "admin"),
     PageRoute("/ui", sign_in.go_home),

@@ -1,32 +1,26 @@
 """What happens around every page: the session, the role, the form's origin, and failures."""
 
-from collections.abc import AsyncGenerator, Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from urllib.parse import urlencode
 
-from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import FormParser, MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
-from typer import BadParameter
 
-from blobtool.api.words import in_words
 from blobtool.errors import BlobtoolError
 from service.api.limits import RateLimits
 from service.api.routing import MAX_JSON_BYTES, limited_body
-from service.core.errors import NotFound, ServiceError, Unauthorized, Unavailable
+from service.core.errors import Conflict, NotFound, ServiceError, Unauthorized, Unavailable
 from service.dashboard.page_request import PageRequest
 from service.dashboard.protection import HEADERS, require_form_key, require_own_site
-from service.dashboard.sessions import principal_of
+from service.dashboard.sessions import KEPT, principal_of
 from service.tokens.principal import Principal
 
 Handler = Callable[[PageRequest], Response]
-_REFUSALS = BlobtoolError, ValidationError, BadParameter
-_MULTIPART = "multipart/form-data"
 
 
 @dataclass(frozen=True)
@@ -47,39 +41,42 @@ class PageRoute:
         request = PageRequest(http)
         try:
             response = await self._serve(request)
-        except Unauthorized:
-            response = _to_sign_in(request)
-        except _REFUSALS as error:
-            response = _explained(request, error, lambda request: request.render("problem"))
+        except BlobtoolError as error:
+            request.refuse(error)
+            response = request.render("problem")
         response.headers.update(HEADERS)
         return response
 
     async def _serve(self, request: PageRequest) -> Response:
-        """Nothing of a form is read before its sender is known to be allowed."""
-        is_post = request.http.method == "POST"
-        if role := self.to_act if is_post else self.to_show:
-            await _admit(request, role)
-        if "\0" in request.http.scope["path"] + "".join(request.http.query_params.values()):
+        """No file is read before its sender is known to be allowed."""
+        http, settings = request.http, request.context.settings
+        is_post = http.method == "POST"
+        if is_post:
+            require_own_site(http.headers, settings.public_url)
+        try:
+            if role := self.to_act if is_post else self.to_show:
+                await _admit(request, role)
+        except Unauthorized:
+            return await _ask_to_sign_in(request)
+        if "\0" in http.scope["path"] + "".join(http.query_params.values()):
             raise NotFound("no name has a null character in it. Check the address.")
         if not is_post:
             return await run_in_threadpool(self.show, request)
-        settings = request.context.settings
-        require_own_site(request.http.headers, settings.public_url)
-        async with AsyncExitStack() as stack:
-            form = await _read_form(request.http, settings.max_upload_bytes * self.takes_file)
-            stack.push_async_callback(form.close)
-            request.form = {name: text for name, text in form.items() if isinstance(text, str)}
-            request.file = file if isinstance(file := form.get("file"), UploadFile) else None
-            if role:
-                require_form_key(request.secret, request.typed("form_key"))
+        async with _read_form(request, settings.max_upload_bytes * self.takes_file):
             return await run_in_threadpool(self._act, request)
 
     def _act(self, request: PageRequest) -> Response:
+        """A form that is refused is shown again, with what was typed."""
         assert self.act
         try:
+            if self.to_act and KEPT in request.form:
+                raise Conflict("your sign-in had ended, so nothing was done. You can go on now.")
+            if self.to_act:
+                require_form_key(request.secret, request.typed("form_key"))
             return self.act(request)
-        except _REFUSALS as error:
-            return _explained(request, error, self.show)
+        except BlobtoolError as error:
+            request.refuse(error)
+            return self.show(request)
 
 
 async def _admit(request: PageRequest, role: str) -> None:
@@ -92,16 +89,25 @@ async def _admit(request: PageRequest, role: str) -> None:
     principal.require(role)
 
 
-async def _read_form(http: Request, file_limit: int) -> FormData:
+@asynccontextmanager
+async def _read_form(request: PageRequest, file_limit: int) -> AsyncIterator[None]:
+    form = await _parse(request.http, file_limit)
+    request.form = {name: text for name, text in form.items() if isinstance(text, str)}
+    request.file = file if isinstance(file := form.get("file"), UploadFile) else None
+    try:
+        yield
+    finally:
+        await form.close()
+
+
+async def _parse(http: Request, file_limit: int) -> FormData:
     async def body() -> AsyncGenerator[bytes]:
         async for chunk in limited_body(http, file_limit + MAX_JSON_BYTES):
             yield chunk
 
-    is_multipart = http.headers.get("content-type", "").startswith(_MULTIPART)
     try:
-        if file_limit and is_multipart:
-            parser = MultiPartParser(http.headers, body(), max_files=1, max_fields=20)
-            return await parser.parse()
+        if file_limit and _has_file(http):
+            return await MultiPartParser(http.headers, body(), max_files=1, max_fields=20).parse()
         return await FormParser(http.headers, body()).parse()
     except (MultiPartException, ValueError) as error:
         raise ServiceError("the form arrived damaged. Send it again.") from error
@@ -111,15 +117,16 @@ async def _read_form(http: Request, file_limit: int) -> FormData:
         ) from error
 
 
-def _to_sign_in(request: PageRequest) -> Response:
-    wanted = request.http.scope["raw_path"].decode("latin-1").removeprefix("/")
-    if query := request.http.scope["query_string"].decode("latin-1"):
-        wanted += f"?{query}"
-    return RedirectResponse(f"{request.root}?{urlencode({'next': wanted})}", 303)
+def _has_file(http: Request) -> bool:
+    return http.headers.get("content-type", "").startswith("multipart/form-data")
 
 
-def _explained(request: PageRequest, error: Exception, show: Handler) -> Response:
-    request.problem = in_words(error) if isinstance(error, ValidationError) else str(error)
-    response = show(request)
-    response.status_code = error.status if isinstance(error, ServiceError) else 422
-    return response
+async def _ask_to_sign_in(request: PageRequest) -> Response:
+    """A form that was sent travels through the sign-in page, to be shown again after it."""
+    if request.http.method == "POST" and not _has_file(request.http):
+        async with _read_form(request, 0):
+            if "action" in request.form:
+                request.form = {**request.form, KEPT: "1"}
+                request.refuse(Unauthorized("your sign-in has ended, so nothing was done."))
+                return request.render("sign_in", action=request.sign_in_url)
+    return RedirectResponse(request.sign_in_url, 303)

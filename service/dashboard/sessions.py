@@ -12,6 +12,8 @@ from service.tokens.service import authenticate
 from service.tokens.tables import SessionRow, TokenRow
 
 COOKIE = "blob_session"
+KEPT = "kept"
+"""A field that marks a form as sent after its session had ended. It is shown, not carried out."""
 LIFETIME_SECONDS = 12 * 3600
 
 

@@ -2,17 +2,28 @@
 
 import re
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 _SPANS = ("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)
 # A message may also start with somebody's name for a thing, which must keep its case.
 _OPENER = re.compile(
-    r"(an?|another|choose|its?|no|only|phase|tensors|th[a-z]+|version|waiting|your) "
+    r"(an?|another|choose|each|its?|no|none|only|overtaken|phase|rollout|tensors|th[a-z]+|unknown"
+    r"|version|waiting|what|your) "
 )
 
 TONES = {
     "good": ("confirmed", "completed", "healthy", "added"),
     "busy": ("running", "offered", "downloading", "trial", "updating", "changed"),
-    "warn": ("awaiting_approval", "paused", "silent", "retrying", "blocked", "stalled"),
+    "warn": (
+        "awaiting_approval",
+        "held",
+        "paused",
+        "silent",
+        "retrying",
+        "blocked",
+        "stalled",
+        "cannot_run_it",
+    ),
     "bad": ("halted", "failed", "reverted", "failing", "retrained", "removed"),
 }
 """The colour of each state's badge. Any other state is grey."""
@@ -71,6 +82,18 @@ def ago(moment: datetime, now: float) -> str:
 
 def utc(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def opening(moment: datetime | float, zone: str, now: float) -> str:
+    """A time to come, on the clock of a window's zone."""
+    wall = moment.timestamp() if isinstance(moment, datetime) else moment
+    local, wait = datetime.fromtimestamp(wall, ZoneInfo(zone)), max(wall - now, 60)
+    step = next(step for _, step in _SPANS if wait >= 2 * step or step == 60)
+    return f"{local:%a %Y-%m-%d %H:%M} {zone}, in {span(round(wait / step) * step)}"
+
+
+def is_hash(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch("[0-9a-f]{64}", value))
 
 
 def actor(text: str) -> str:

@@ -100,13 +100,19 @@ def devices_running(tx: Transaction, hashes: list[str]) -> dict[str | None, int]
 
 
 def device_history(tx: Transaction, name: str, paging: Paging) -> Page[Attempt]:
+    return attempts_page(tx, history_of(tx, name), paging)
+
+
+def history_of(tx: Transaction, name: str) -> Select[AttemptRow]:
     ids = [partition.id for partition in _named(tx, name).partitions]
-    return attempts_page(tx, select(AttemptRow).where(AttemptRow.partition_id.in_(ids)), paging)
+    return select(AttemptRow).where(AttemptRow.partition_id.in_(ids))
 
 
 def fleet_summary(tx: Transaction) -> Fleet:
-    kinds = "silent", "unreported", "revoked"
-    counts = select(func.count(), *(func.count().filter(_has_health(tx, kind)) for kind in kinds))
+    def having(health: str) -> ColumnElement[int]:
+        return func.count().filter(_has_health(tx, health))
+
+    counts = select(func.count(), having("silent"), having("unreported"), having("revoked"))
     mine = devices_in_reach(tx)
     listed, silent, unreported, revoked = tx.session.execute(counts.where(mine)).one()
     failing = select(func.count()).where(_has_health(tx, "failing"), mine)

@@ -18,6 +18,7 @@ from service.core.errors import Conflict, PackFirst, ServiceError
 from service.core.paging import view
 from service.core.store import blob_key
 from service.registry.comparison import warnings_about, warnings_about_sibling
+from service.registry.edits import EDITABLE, record_changes
 from service.registry.lookup import (
     NUMBER,
     builds_of,
@@ -194,7 +195,7 @@ def _existing(tx: Transaction, blob: Blob, about: Description) -> VersionRow | N
 
 def _described_again(tx: Transaction, row: VersionRow, about: Description) -> VersionRow:
     """A second upload fills in what the first left out, and overwrites nothing."""
-    before = view(Version, row)
+    was = {name: getattr(row, name) for name in (*EDITABLE, *_FILLED_IN_LATER)}
     known = f"these bytes are already version {row.number} of {row.model}"
     if about.label and about.label != row.label:
         if row.label:
@@ -208,8 +209,7 @@ def _described_again(tx: Transaction, row: VersionRow, about: Description) -> Ve
     for name in _FILLED_IN_LATER:
         setattr(row, name, getattr(row, name) or getattr(about, name))
     row.metrics = about.metrics | row.metrics
-    if before != view(Version, row):
-        record(tx, "version.changed", row.model, sha256=row.sha256)
+    record_changes(tx, row, was)
     return row
 
 

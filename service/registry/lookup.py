@@ -82,7 +82,7 @@ def latest_version(
 def version_with_hash(
     tx: Transaction, sha256: str | None, prefer_model: str | None = None
 ) -> VersionRow | None:
-    """The same blob may be a version of several models. This gives the first, whoever asks."""
+    """The same blob may be a version of several models. This gives the first in use, to anyone."""
     return tx.session.scalar(_with_hash(sha256, prefer_model))
 
 
@@ -110,7 +110,9 @@ def load_blob(context: Context, sha256: str) -> Blob:
 
 def _with_hash(sha256: str | None, prefer_model: str | None = None) -> Select[VersionRow]:
     query = select(VersionRow).where(VersionRow.sha256 == sha256)
-    return query.order_by(VersionRow.model != (prefer_model or ""), VersionRow.id).limit(1)
+    return query.order_by(
+        VersionRow.model != (prefer_model or ""), VersionRow.retired, VersionRow.id
+    ).limit(1)
 
 
 def _by_hash_start(tx: Transaction, model: str, digits: str) -> VersionRow | None:

@@ -10,6 +10,7 @@ from service.audit.events import record
 from service.core.context import Transaction
 from service.core.errors import Conflict, ServiceError
 from service.core.paging import Paging, page_of, shown_as, view
+from service.registry.edits import EDITABLE, changes_to, record_changes
 from service.registry.lookup import (
     FLEET,
     LATEST,
@@ -74,14 +75,13 @@ def change_version(tx: Transaction, model: str, ref: str, change: VersionChange)
     """
     tx.lock()
     row = find_version(tx, model, ref)
-    if "label" in change.model_fields_set and change.label != row.label:
-        relabel(tx, row, change.label)
-    if change.notes is not None:
-        row.notes = change.notes
-    if change.metrics is not None:
-        row.metrics = change.metrics
-    if changed := sorted(change.model_fields_set - {"retired"}):
-        record(tx, "version.changed", model, sha256=row.sha256, fields=changed)
+    was = {name: getattr(row, name) for name in EDITABLE}
+    for name, value in changes_to(row, change).items():
+        if name == "label":
+            relabel(tx, row, value)
+        else:
+            setattr(row, name, value)
+    record_changes(tx, row, was)
     if change.retired is not None and change.retired != row.retired:
         _set_retired(tx, row, change.retired)
     return view(Version, row)

@@ -85,14 +85,13 @@ def edit(
 
     Example: blobtool versions edit kws 2 --label 2.0 --metric field_accuracy=0.91
     """
-    from blobtool.api.registry import VersionChange
+    from blobtool.api.registry import VersionChange, VersionNotes
 
     if label is None and notes is None and not metric:
         raise typer.BadParameter("give --label, --notes or --metric.")
     added, found = values.metrics(metric), client.versions.get(model, version, variant=variant)
-    change = VersionChange(
-        label=label, notes=notes, metrics=found.metrics | added if added else None
-    )
+    metrics, was = found.metrics | added if added else None, VersionNotes(metrics=found.metrics)
+    change = VersionChange(label=label, notes=notes, metrics=metrics, was=was)
     return announced(client.versions.change(model, found.sha256, change))
 
 

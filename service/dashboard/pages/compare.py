@@ -3,9 +3,9 @@
 from starlette.responses import Response
 
 from blobtool.explain.link import UART, Link
-from service.dashboard.choices import usable_versions
 from service.dashboard.page_request import PageRequest
-from service.dashboard.pages.models import devices_running
+from service.dashboard.versions import usable_builds
+from service.fleet.queries import devices_running
 from service.registry.comparison import compare_versions
 from service.registry.lookup import find_version
 
@@ -16,9 +16,10 @@ def show(request: PageRequest) -> Response:
     with request.reading() as tx:
         new = find_version(tx, name, request.query("new") or "latest")
         old = find_version(tx, name, request.query("old") or new.parent or new.sha256)
-        choices = list(dict.fromkeys([*usable_versions(tx, name).get(name, []), new, old]))
+        choices = list(dict.fromkeys([*usable_builds(tx, name), new, old]))
         running = devices_running(tx, [old.sha256]).get(old.sha256, 0)
-    found = None if old is new else compare_versions(request.context, name, old.sha256, new.sha256)
+    pair = request.context, name, old.sha256, new.sha256, request.principal.actor
+    found = None if old is new else compare_versions(*pair)
     return request.render(
         "compare",
         old=old,
@@ -34,5 +35,5 @@ def _link(request: PageRequest) -> Link:
     try:
         return Link.parse(request.query("link") or UART.name)
     except ValueError as error:
-        request.problem = str(error)
+        request.mistakes = {"link": str(error)}
         return UART

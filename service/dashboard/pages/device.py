@@ -2,26 +2,29 @@
 
 from starlette.responses import Response
 
-from blobtool import values
-from blobtool.api.devices import DeviceChange, Pin
-from service.core.errors import ServiceError
+from blobtool.api.devices import Device, DeviceChange, Pin
+from service.core.context import Transaction
 from service.core.paging import Paging
-from service.dashboard.choices import usable_versions
+from service.dashboard.forms import FormReader, Mistakes, blaming
 from service.dashboard.health import health_of
+from service.dashboard.listing import listing_of
 from service.dashboard.page_request import PageRequest
+from service.dashboard.versions import names_of, usable_versions
 from service.fleet import devices as service
-from service.fleet.queries import device_history, get_device
+from service.fleet.attempt_views import attempts_page
+from service.fleet.queries import get_device, history_of
+from service.fleet.tables import AttemptRow
 
 _SEARCHED_FOR_ERRORS = Paging(100)
 
 
 def show(request: PageRequest) -> Response:
-    name = request.path("name")
+    name, paging = request.path("name"), request.paging
     with request.reading() as tx:
-        device = get_device(tx, name)
-        history = device_history(tx, name, request.paging)
-        recent = device_history(tx, name, _SEARCHED_FOR_ERRORS).items
-        choices = usable_versions(tx) if request.principal.may("operator") else {}
+        device, query = get_device(tx, name), history_of(tx, name)
+        history = listing_of(tx, attempts_page(tx, query, paging), query, AttemptRow.id, paging)
+        recent = attempts_page(tx, query, _SEARCHED_FOR_ERRORS).items
+        choices = usable_versions(tx, chosen=request.typed("version"))
     return request.render(
         "device",
         device=device,
@@ -33,23 +36,39 @@ def show(request: PageRequest) -> Response:
 
 
 def change(request: PageRequest) -> Response:
-    name, action = request.path("name"), request.typed("action")
+    name, form = request.path("name"), FormReader(request.form)
+    action = request.require_action("pin", "unpin", "tag", "revoke", "reinstate")
     partition = request.form.get("partition") or None
     with request.writing() as tx:
         match action:
             case "pin":
-                model, _, version = request.typed("version").partition("/")
-                pin = Pin(model=model, version=version, partition=partition)
-                service.pin_device(tx, name, pin)
+                _pin(tx, get_device(tx, name), form, partition)
             case "unpin":
                 service.unpin_device(tx, name, partition)
             case "tag":
-                tags = values.split([request.typed("tags")])
-                service.change_device(tx, name, DeviceChange(tags=tags))
+                # Both lists are read alike, so only what was typed differs between them.
+                tags, was = form.listed("tags"), {"tags": form.listed("was")}
+                change = form.finish(DeviceChange, {"tags": tags, "was": was}, lambda _: "tags")
+                service.change_device(tx, name, change)
             case "revoke":
                 service.revoke_device(tx, name)
             case "reinstate":
                 service.reinstate_device(tx, name)
-            case _:
-                raise ServiceError("the form names no action. Reload the page.")
     return request.redirect("devices", name, done=action)
+
+
+def _pin(tx: Transaction, device: Device, form: FormReader, partition: str | None) -> None:
+    """A pin that would put one model in the place of another is undone, unless that is meant."""
+    asked = form.version() | {"partition": partition, "force": form.is_ticked("force")}
+    pin = form.finish(Pin, asked, lambda at: "partition" if "partition" in at else "version")
+    with blaming("version", *["partition"] * (len(device.partitions) > 1)):
+        pinned = service.pin_device(tx, device.name, pin)
+    before = {state.name: state.pinned for state in device.partitions}
+    for state in pinned.partitions:
+        running = [row.model for row in names_of(tx, state.active, pin.model)]
+        is_replaced = (
+            state.pinned != before.get(state.name) and running and pin.model not in running
+        )
+        if is_replaced and not form.is_ticked("replace"):
+            words = f"The partition {state.name} runs {running[0]}, and this is {pin.model}."
+            raise Mistakes({"replace": f"{words} Tick this if you mean it."})

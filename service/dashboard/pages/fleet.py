@@ -1,48 +1,76 @@
 """The fleet at a glance, and its devices."""
 
+from typing import get_args
+
+from sqlalchemy import ColumnElement, func, select
 from starlette.responses import Response
 
-from blobtool.api.devices import Fleet
+from blobtool.api.devices import Health
 from service.core.context import Transaction
 from service.core.errors import ServiceError
 from service.core.paging import Paging
 from service.dashboard.health import health_of
+from service.dashboard.listing import listing_of
 from service.dashboard.page_request import PageRequest
-from service.fleet.queries import DeviceFilter, fleet_summary, list_devices
+from service.dashboard.pages.rollouts import find_rollout
+from service.fleet.holds import resume_fleet
+from service.fleet.queries import DeviceFilter, devices_page, fleet_summary, matching
 from service.fleet.rollouts import list_rollouts
 from service.fleet.rules.phases import UNFINISHED
+from service.fleet.standings import STANDINGS, stands_in
+from service.fleet.tables import DeviceRow
 from service.registry.versions import list_models
 
-_LONGEST_SEARCH = 200
 _ROLLOUTS_SHOWN = 4
 _BY_URGENCY = sorted(UNFINISHED, key=["halted", "awaiting_approval", "running", "paused"].index)
 
 
 def show(request: PageRequest) -> Response:
     """Searching and paging ask for the list alone, and so do not wait for the fleet's count."""
-    wanted = _filter(request)
+    is_list_only = request.http.headers.get("x-part") == "devices"
     with request.reading() as tx:
-        devices = list_devices(tx, request.paging, wanted)
-        is_list_only = request.http.headers.get("x-part") == "devices"
-        overview = {} if is_list_only else _overview(tx, fleet_summary(tx))
+        wanted = _wanted(tx, request)
+        # Revoked devices are in no count, so they are in no list but their own.
+        are_shown = request.query("health") == "revoked"
+        query = select(DeviceRow).where(DeviceRow.revoked == are_shown, wanted)
+        page = devices_page(tx, query, request.paging)
+        devices = listing_of(tx, page, query, DeviceRow.name, request.paging)
+        revoked = 0 if are_shown else _count(tx, DeviceRow.revoked & wanted)
+        overview = {} if is_list_only else _overview(tx)
     since = tx.now - request.context.settings.silent_seconds
     rows = [(device, health_of(device, since)) for device in devices.items]
-    page = "fleet_devices" if is_list_only else "fleet"
-    return request.render(page, rows=rows, after=devices.next, wanted=wanted, **overview)
+    template = "fleet_devices" if is_list_only else "fleet"
+    return request.render(template, devices=devices, rows=rows, revoked=revoked, **overview)
 
 
-def _filter(request: PageRequest) -> DeviceFilter:
-    search, tag, active, health = map(request.query, ("search", "tag", "active", "health"))
-    if health not in ("", "failing", "silent"):
-        raise ServiceError("the list can be narrowed to failing or silent devices. Choose one.")
-    return DeviceFilter(search[:_LONGEST_SEARCH], [tag] if tag else [], active, health)
+def resume(request: PageRequest) -> Response:
+    request.require_action("resume-fleet")
+    with request.writing() as tx:
+        resume_fleet(tx)
+    return request.redirect("fleet", done="resume")
 
 
-def _overview(tx: Transaction, fleet: Fleet) -> dict[str, object]:
+def _wanted(tx: Transaction, request: PageRequest) -> ColumnElement[bool]:
+    tag, active, health, pinned = map(request.query, ("tag", "active", "health", "pinned"))
+    if health not in ("", *get_args(Health)):
+        raise ServiceError("the list has no such filter. Choose one on the fleet's page.")
+    found = matching(tx, DeviceFilter(request.search, [tag] * bool(tag), active, health, pinned))
+    for standing in filter(request.query, STANDINGS):
+        rollout = find_rollout(tx, request.query(standing))
+        found &= stands_in(tx, rollout.id, standing)
+    return found
+
+
+def _count(tx: Transaction, condition: ColumnElement[bool]) -> int:
+    return tx.session.scalars(select(func.count(DeviceRow.id)).where(condition)).one()
+
+
+def _overview(tx: Transaction) -> dict[str, object]:
     few = Paging(_ROLLOUTS_SHOWN)
     rollouts = [item for state in _BY_URGENCY for item in list_rollouts(tx, few, state).items]
     return {
-        "fleet": fleet,
+        "fleet": fleet_summary(tx),
+        "blocked": _count(tx, matching(tx, DeviceFilter(health="blocked"))),
         "rollouts": (rollouts or list_rollouts(tx, few).items)[:_ROLLOUTS_SHOWN],
         "has_models": bool(list_models(tx, Paging(1)).items),
     }

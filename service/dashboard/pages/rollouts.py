@@ -2,55 +2,68 @@
 
 import re
 from collections.abc import Sequence
+from typing import get_args
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import ColumnElement, Row, Select, func, select
+from sqlalchemy.orm import aliased
 from starlette.responses import Response
 
-from blobtool.api.rollouts import RollBack, Rollout
+from blobtool.api.rollouts import RollBack, Rollout, RolloutState
 from service.core.context import Transaction
 from service.core.errors import Conflict, NotFound
-from service.dashboard.choices import usable_versions
+from service.dashboard.forms import FormReader
+from service.dashboard.listing import listing_of
 from service.dashboard.page_request import PageRequest
 from service.dashboard.pictures.phases import stages_of
+from service.dashboard.pictures.trend import charts_of
+from service.dashboard.versions import usable_builds, usable_versions
 from service.fleet import rollouts as service
-from service.fleet.rules.attempts import FAILED
-from service.fleet.tables import AttemptRow
+from service.fleet.attempt_views import attempts_page, shown_state
+from service.fleet.limits import rollouts_in_reach
+from service.fleet.rules.attempts import FAILED, OPEN
+from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
+from service.fleet.uptime import moment
 
 _ACTIONS = "approve", "resume", "pause", "retry", "roll-back", "abort"
 _CAUSES_SHOWN = 5
 
 
 def show_all(request: PageRequest) -> Response:
+    state, states = request.query("state"), get_args(RolloutState)
     with request.reading() as tx:
-        rollouts = service.list_rollouts(tx, request.paging, request.query("state"))
-        can_start = bool(rollouts.items or usable_versions(tx))
-    return request.render("rollouts", rollouts=rollouts, can_start=can_start)
+        page = service.list_rollouts(tx, request.paging, state)
+        query = select(RolloutRow).where(rollouts_in_reach(tx))
+        query = query.where(RolloutRow.state == state) if state else query
+        rollouts = listing_of(tx, page, query, RolloutRow.id, request.paging)
+        can_start = bool(rollouts.items or usable_builds(tx))
+    return request.render("rollouts", rollouts=rollouts, states=states, can_start=can_start)
 
 
 def show(request: PageRequest) -> Response:
+    paging = request.paging
     with request.reading() as tx:
-        rollout = _find(tx, request)
-        attempts = service.list_attempts(tx, rollout.id, request.paging, request.query("state"))
-        causes = _causes(tx, rollout)
-        is_operator = request.principal.may("operator")
-        choices = usable_versions(tx, rollout.plan.model) if is_operator else {}
+        rollout = find_rollout(tx, request.path("id"))
+        query = _latest_attempts(tx, rollout, request.query("state"))
+        attempts = listing_of(tx, attempts_page(tx, query, paging), query, AttemptRow.id, paging)
+        causes, trend = _causes(tx, rollout), service.get_trend(tx, rollout.id)
+        others = usable_versions(tx, rollout.plan.model).get(rollout.plan.model, [])
     return request.render(
         "rollout",
         rollout=rollout,
         stages=stages_of(rollout),
+        charts=list(charts_of(rollout.plan.halt.metrics, trend)),
         attempts=attempts,
         causes=causes,
-        actions=_sensible_actions(rollout) if is_operator else [],
-        earlier=[v for rows in choices.values() for v in rows if v.sha256 != rollout.sha256],
+        actions=_sensible_actions(rollout),
+        earlier=[version for version in others if version.sha256 not in rollout.builds],
     )
 
 
 def act(request: PageRequest) -> Response:
-    action, way = request.typed("action"), RollBack(to=request.typed("to") or None)
+    action = request.require_action(*_ACTIONS)
+    way = FormReader(request.form).finish(RollBack, {"to": request.typed("to") or None})
     with request.reading() as tx:
-        rollout = _find(tx, request)
-    if action not in _ACTIONS:
-        raise Conflict("the form names no action. Reload the page.")
+        rollout = find_rollout(tx, request.path("id"))
     # Stopping is always safe. Going on could forgive a halt, or approve a phase, that nobody saw.
     is_stale = request.typed("seen") != f"{rollout.state} {rollout.phase}"
     if is_stale and action in ("approve", "resume", "retry"):
@@ -60,8 +73,8 @@ def act(request: PageRequest) -> Response:
     return request.redirect("rollouts", rollout.id, done=action)
 
 
-def _find(tx: Transaction, request: PageRequest) -> Rollout:
-    if not re.fullmatch(r"[0-9]{1,9}", number := request.path("id")):
+def find_rollout(tx: Transaction, number: str) -> Rollout:
+    if not re.fullmatch(r"[0-9]{1,9}", number):
         raise NotFound("there is no such rollout. Check the address.")
     return service.get_rollout(tx, int(number))
 
@@ -77,10 +90,36 @@ def _sensible_actions(rollout: Rollout) -> list[str]:
     return [a for a in _ACTIONS if a in rollout.actions and not pointless.get(a)]
 
 
-def _causes(tx: Transaction, rollout: Rollout) -> Sequence[Row[str | None, int]]:
-    """What the troubled devices said, the commonest first."""
-    query = select(AttemptRow.error, func.count()).where(
-        AttemptRow.rollout == rollout.id, AttemptRow.state.in_(FAILED), AttemptRow.counts
-    )
-    query = query.group_by(AttemptRow.error).order_by(func.count().desc(), AttemptRow.error)
+def _latest_attempts(tx: Transaction, rollout: Rollout, state: str) -> Select[AttemptRow]:
+    """One for each device, whose own page has the earlier ones. A filter is a count's list."""
+    later = aliased(AttemptRow)
+    followed = select(later.id).filter_by(partition_id=AttemptRow.partition_id, rollout=rollout.id)
+    query = _attempts(rollout).where(~followed.where(later.id > AttemptRow.id).exists())
+    if state == "went_back":
+        return query.where(AttemptRow.cause == "rollback", AttemptRow.state == "confirmed")
+    if state:
+        is_going_back = state == "under_way" and rollout.state == "rolled_back"
+        states = (*OPEN, "retrying") if state == "under_way" else (state,)
+        query = query.where(*_counted(tx, states, "rollback" if is_going_back else "rollout"))
+    return query
+
+
+def _causes(tx: Transaction, rollout: Rollout) -> Sequence[Row[str, str | None, int]]:
+    """What the devices that count as failed or reverted said, the commonest first."""
+    keys = AttemptRow.state, AttemptRow.error
+    query = _attempts(rollout).with_only_columns(*keys, func.count()).where(*_counted(tx, FAILED))
+    query = query.group_by(*keys).order_by(func.count().desc(), *keys)
     return tx.session.execute(query.limit(_CAUSES_SHOWN)).all()
+
+
+def _attempts(rollout: Rollout) -> Select[AttemptRow]:
+    query = select(AttemptRow).join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
+    return query.join(DeviceRow).where(AttemptRow.rollout == rollout.id, ~DeviceRow.revoked)
+
+
+def _counted(
+    tx: Transaction, states: Sequence[str], cause: str = "rollout"
+) -> list[ColumnElement[bool]]:
+    """As the rollout's progress counts them."""
+    is_in_state = shown_state(moment(tx).uptime).in_(states)
+    return [is_in_state, AttemptRow.cause == cause, AttemptRow.counts & ~AttemptRow.is_unable]

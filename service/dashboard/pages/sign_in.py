@@ -19,7 +19,7 @@ def show_form(request: PageRequest) -> Response:
         with suppress(Unauthorized), request.reading() as tx:
             sessions.principal_of(tx, request.secret)
             return _onwards(request)
-    response = request.render("sign_in")
+    response = request.render("sign_in", action="")
     if request.secret and not request.problem:
         response.delete_cookie(sessions.COOKIE, path=_THIS_FOLDER)
     return response
@@ -48,7 +48,7 @@ def sign_out(request: PageRequest) -> Response:
 
 
 def go_home(request: PageRequest) -> Response:
-    return request.redirect("fleet")
+    return request.render("problem") if request.problem else request.redirect("fleet")
 
 
 def not_found(request: PageRequest) -> Response:
@@ -63,5 +63,8 @@ def _pasted(text: str) -> str:
 
 
 def _onwards(request: PageRequest) -> Response:
-    wanted = request.query("next")
-    return RedirectResponse(f"./{wanted}", 303) if _OWN_PAGE.fullmatch(wanted) else go_home(request)
+    """307 has the browser send a kept form on."""
+    wanted, status = request.query("next"), 307 if sessions.KEPT in request.form else 303
+    return (
+        RedirectResponse(f"./{wanted}", status) if _OWN_PAGE.fullmatch(wanted) else go_home(request)
+    )

@@ -54,23 +54,33 @@ def regions_of(blob: Blob) -> Iterator[Region]:
     for region in sorted(_parts(blob), key=lambda part: part.offset):
         if region.size and region.offset >= reached:
             if region.offset > reached:
-                yield Region("padding", "padding", reached, region.offset - reached)
+                yield from _between(blob, reached, region.offset)
             yield region
             reached = region.offset + region.size
     if reached < len(blob.data):
-        yield Region("padding", "padding", reached, len(blob.data) - reached)
+        yield from _between(blob, reached, len(blob.data))
+
+
+def _between(blob: Blob, start: int, end: int) -> Iterator[Region]:
+    """In a file that was left in place, all that is no tensor is the rest of the model."""
+    split = min(max(len(blob.payload), start), end) if blob.in_place else start
+    kind, name = ("graph", "graph") if blob.tensors else ("model", "the model, unparsed")
+    regions = (
+        Region(kind, name, start, split - start),
+        Region("padding", "padding", split, end - split),
+    )
+    yield from (region for region in regions if region.size)
 
 
 def _parts(blob: Blob) -> Iterator[Region]:
     header = blob.header
     if blob.in_place:
-        yield Region("model", "the model, unparsed", 0, header.records.offset)
         yield Region("header", "header", len(blob.data) - SIZE, SIZE)
     else:
         graph_end = header.table - header.padding
         yield Region("header", "header", 0, END if blob.model else graph_end)
         yield Region("graph", "graph", END, graph_end - END if blob.model else 0)
-        yield Region("table", "tensor table", header.table, header.table_size)
+    yield Region("table", "tensor table", header.table, header.table_size)
     for tensor in blob.tensors:
         yield Region("weights", tensor.name, *tensor.data)
     yield Region("keys", "keys and files", *header.records)

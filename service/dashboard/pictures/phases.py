@@ -25,7 +25,10 @@ def stages_of(rollout: Rollout) -> list[Stage]:
 
 
 def _state(rollout: Rollout, number: int) -> str:
+    """Nothing about a rollout that was taken back is shown as a success."""
     current = max(1, rollout.phase + (rollout.state == "awaiting_approval"))
-    if number == current:
-        return rollout.state
-    return "completed" if number < current else "not_started"
+    if number > current:
+        return "not_started"
+    if number == current or rollout.state == "rolled_back":
+        return "overtaken" if rollout.is_overtaken and rollout.state == "running" else rollout.state
+    return "completed"

@@ -1,4 +1,4 @@
-// Comforts for forms, all of which also work without this. `ask` and `morph` are in live.js.
+// Comforts for forms, all of which also work without this. It uses the functions of live.js.
 "use strict";
 
 const PATCH_WAIT_MS = 1000;
@@ -7,6 +7,7 @@ function acceptDrops(form) {
   const zone = form.querySelector(".drop");
   const input = form.elements.file;
   const prompt = zone.querySelector("strong").textContent;
+  let guessedName = "";
 
   function showChoice() {
     const [file] = input.files;
@@ -15,8 +16,9 @@ function acceptDrops(form) {
     const tooLarge = `This file is over the limit of ${limit.toLocaleString("en")} bytes.`;
     input.setCustomValidity(file?.size > limit ? tooLarge : "");
     const name = form.elements.model;
-    if (file && name && !name.value) {
-      name.value = file.name.replace(/\.[^.]*$/, "").replace(/[^\w.+-]+/g, "-").replace(/^[_.+-]+/, "");
+    if (name?.value === guessedName || name?.value === "") {
+      const stem = (file?.name ?? "").replace(/\.[^.]*$/, "");
+      name.value = guessedName = stem.replace(/[^\w.+-]+/g, "-").replace(/^[_.+-]+/, "");
     }
   }
 
@@ -47,47 +49,75 @@ function complain(form, words) {
   note.hidden = !words;
 }
 
-// After a refusal the file is still chosen, which a new page could not offer.
+// Marks the fields that the service's answer has marked. A file that it refused is let go.
+function copyMistakes(form, answer) {
+  form.querySelectorAll(".mistake").forEach((words) => words.remove());
+  for (const control of form.querySelectorAll("[name]")) {
+    const words = answer?.getElementById(`mistake-${control.name}`);
+    control.ariaInvalid = words ? "true" : null;
+    control.setAttribute("aria-describedby", words?.id ?? "");
+    if (words) control.closest("label").after(words);
+  }
+  if (form.elements.file.ariaInvalid) {
+    form.elements.file.value = "";
+    form.elements.file.dispatchEvent(new Event("change"));
+  }
+  form.querySelector("[aria-invalid]")?.focus();
+}
+
+// After a refusal the file is still chosen, which a new page could not offer. The page is asked
+// for first, so that a new sign-in in another tab lets the same form go.
 async function upload(form) {
   const meter = form.querySelector("progress");
   const onprogress = ({ loaded, total }) => (meter.value = loaded / total);
   complain(form, "");
   meter.hidden = false;
-  const request = await ask(location.pathname, { body: new FormData(form), onprogress });
-  if (request.status === 200) return location.assign(request.responseURL);
+  let request = await ask(location.pathname);
+  const key = request.response?.querySelector("#upload [name=form_key]");
+  if (key) {
+    form.elements.form_key.value = key.value;
+    request = await ask(location.pathname, { body: new FormData(form), onprogress });
+  }
+  const answer = request.response;
+  const isSignedOut = Boolean(answer?.querySelector(".sign-in"));
+  if (key && request.status === 200 && !isSignedOut) return location.assign(request.responseURL);
   meter.hidden = true;
   form.removeAttribute("aria-busy");
-  const said = request.response?.getElementById("problem")?.textContent;
+  copyMistakes(form, answer);
+  const said = isSignedOut
+    ? "Your sign-in has ended, so nothing was uploaded. Sign in in another tab, then upload again."
+    : answer?.getElementById("problem")?.textContent;
   complain(form, said ?? "The upload did not get through. Check the connection, and try again.");
 }
 
 // A dry run is asked for again until its patches are made, and is void once the plan is edited.
-function followDryRun(form) {
+async function followDryRun(form) {
   const result = document.getElementById("dry-run");
-  const body = new URLSearchParams(new FormData(form));
   let isStale = false;
-
-  async function again() {
-    if (isStale || !result.hasAttribute("data-pending")) return;
-    const fresh = pageOf(await ask(location.href, { body }))?.getElementById(result.id);
-    if (fresh && !isStale) morph(result, fresh);
-    setTimeout(again, PATCH_WAIT_MS);
-  }
-
-  if (!form.elements.seal) return;
+  form.elements.timezone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
+  if (!result.matches(".answered")) return;
   form.addEventListener("input", () => {
     isStale = true;
     document.getElementById("stale").hidden = false;
     result.querySelector("button").disabled = true;
   });
-  setTimeout(again, PATCH_WAIT_MS);
+  while (!isStale && result.hasAttribute("data-pending")) {
+    await pause(PATCH_WAIT_MS);
+    const page = await fetchPage(location.href, { isWanted: () => !isStale });
+    const fresh = page?.querySelector("#dry-run.answered");
+    if (fresh) renew(result, fresh);
+  }
 }
 
-// A dialog takes the focus to its first field, or to Cancel, and keeps it until it closes.
+// A dialog takes the focus to its first mistake, its first field or Cancel, and keeps it until it
+// closes. It then forgets what was typed. After a refusal that is in the page, which is loaded anew.
 const controlsOf = (dialog) => [...dialog.querySelectorAll("input:not([type=hidden]), select, textarea, button")];
 addEventListener("toggle", ({ target, newState }) => {
-  if (newState === "open" && target.matches(".ask")) controlsOf(target)[0].focus();
+  if (!target.matches(".ask")) return;
+  if (newState === "open") (target.querySelector("[aria-invalid]") ?? controlsOf(target)[0]).focus();
+  else if (target.hasAttribute("data-refused")) location.reload();
 }, { capture: true });
+addEventListener("beforetoggle", ({ target }) => target.matches(".ask") && target.reset(), { capture: true });
 addEventListener("keydown", (event) => {
   const dialog = document.querySelector(".ask:popover-open");
   if (!dialog || event.key !== "Tab") return;

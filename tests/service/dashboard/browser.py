@@ -10,6 +10,7 @@ from tests.service.servers import wait_until
 from tests.support import need_module, need_program
 
 PATIENCE_MS = 90_000
+PREFIX = "/blob"
 # The browser resolves no name, so it can reach nothing but the tests' own servers.
 _ISOLATED = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"
 
@@ -39,6 +40,17 @@ def listening(app):
         finally:
             server.should_exit = server.force_exit = True
             thread.join()
+
+
+def proxied(app):
+    """As a proxy serves it that takes the prefix off, and tells the service nothing of it."""
+
+    async def proxy(scope, receive, send):
+        assert scope["path"].startswith(f"{PREFIX}/")
+        inner = {name: scope[name][len(PREFIX) :] for name in ("path", "raw_path")}
+        await app(scope | inner, receive, send)
+
+    return proxy
 
 
 def sign_in(page, url, token):

@@ -2,7 +2,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.service.dashboard.browser import PATIENCE_MS, chromium, listening, sign_in
+from tests.service.dashboard.browser import (
+    PATIENCE_MS,
+    PREFIX,
+    chromium,
+    listening,
+    proxied,
+    sign_in,
+)
 from tests.service.dashboard.scene import Scene
 from tests.service.harness import Service
 
@@ -29,8 +36,10 @@ def visit(browser):
         if message.type == "error" and "Failed to load resource" not in message.text:
             complaints.append(message.text)
 
-    def open_page(service, app=None, prefix="", **options):
-        url = stack.enter_context(listening(app or service.app)) + prefix
+    def open_page(service, is_proxied=False, **options):
+        is_proxied = is_proxied or not service.context.database.is_sqlite
+        url = stack.enter_context(listening(proxied(service.app) if is_proxied else service.app))
+        url += PREFIX * is_proxied
         context = stack.enter_context(browser.new_context(base_url=f"{url}/ui/", **options))
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()

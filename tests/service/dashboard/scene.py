@@ -3,6 +3,7 @@
 import numpy as np
 
 from blobtool.blob import derive, load_blob
+from tests.service import harness
 from tests.service.harness import Caller, Device, update_all
 from tests.support import ROOT
 
@@ -34,6 +35,14 @@ def blend(old, new, share):
     before, after = weights(old), weights(new)
     mixed = {name: before[name] + share * (after[name] - before[name]) for name in before}
     return derive(old, {tensor: mixed[tensor.name].tobytes() for tensor in old.tensors})
+
+
+def add_device_with_two_models(service):
+    """d0 runs kws in its first partition, and version 1 of digits in its second."""
+    service.post("/v1/models/kws/versions", content=harness.blob(4).data)
+    device, actives = service.device(), {"kws": harness.sha(4), "digits": harness.sha(1)}
+    both = [{"name": name, "active": sha, "slot_size": 1 << 20} for name, sha in actives.items()]
+    device.api.put("/v1/d/status", {"abilities": device.abilities() | {"partitions": both}})
 
 
 class Scene:
@@ -110,9 +119,21 @@ class Scene:
         self.service.tick(3 * HOUR)
 
     def start_one(self):
-        self.roll_out("v2", "Slanted digits", [10, 60, 100], target={"exclude_tags": ["pilot"]})
+        halt = {"metrics": [{"name": "confidence", "better": "higher", "min_devices": 1}]}
+        plan = {"target": {"exclude_tags": ["pilot"]}, "halt": halt}
+        self.roll_out("v2", "Slanted digits", [10, 60, 100], **plan)
+        self.report_confidence(0)
         update_all(self.awake)
+        for minutes in 1, 2, 3:
+            self.report_confidence(minutes)
+            self.service.tick(60)
         self.service.tick(600)
         for number, device in enumerate(self.awake):
             device.update("downloading" if number % 6 == 1 else "confirmed")
         self.service.tick(20)
+
+    def report_confidence(self, step):
+        for device in self.awake:
+            usual = 0.91 if device.active == self.blobs["v2"].sha256 else 0.84
+            metrics = {"confidence": usual + 0.01 * (step % 2)}
+            device.api.post("/v1/d/readings", {"sha256": device.active, "metrics": metrics})

@@ -17,6 +17,7 @@ MARKUP = "\"'><img src=x onerror=alert(1)>{{7*7}}&amp;"
 # Each page or form, and the API's route that does the same.
 SAME_AS = {
     "GET fleet": "GET fleet",
+    "POST fleet": "POST fleet/resume",
     "GET devices/d0": "GET devices/d0",
     "POST devices/d0": "PATCH devices/d0",
     "GET models": "GET models",
@@ -48,9 +49,9 @@ def small(start):
 
 
 def test_the_table_above_has_every_page_and_form():
-    entrances = "/", "/ui", "/ui/static", "/ui/sign-out", "/ui/{rest:path}"
+    others = "/", "/ui", "/ui/static", "/ui/sign-out", "/ui/{rest:path}"
     for route in dashboard_routes():
-        for method in set() if route.path in entrances else route.methods - {"HEAD"}:
+        for method in set() if route.path in others else route.methods - {"HEAD"}:
             paths = [f"/ui/{path}" for (verb, path), _ in PAIRS if verb == method]
             assert any(map(route.path_regex.match, paths)), (method, route.path)
 
@@ -66,7 +67,7 @@ def test_each_role_may_do_what_it_may_in_the_api(small):
             assert page.status < 500 and answer.status_code not in (404, 405), (role, path)
             assert (page.status == 403) == (answer.status_code == 403), (role, method, path)
             refusals[role] = refusals.get(role, 0) + (page.status == 403)
-    assert refusals == {"viewer": 8, "publisher": 5, "operator": 1, "admin": 0}
+    assert refusals == {"viewer": 9, "publisher": 5, "operator": 1, "admin": 0}
 
 
 def test_a_viewer_is_shown_no_form_or_link_that_would_be_refused(scene):
@@ -74,6 +75,9 @@ def test_a_viewer_is_shown_no_form_or_link_that_would_be_refused(scene):
     for page in viewer.crawl():
         posts = [a for tag, a in page.says().elements if tag == "form" and "method" in a]
         assert [form["action"].rpartition("/")[2] for form in posts] == ["sign-out"]
+    viewer.get("devices/osaka-001").says("Revoke…", "Needs the operator role. Yours is viewer.")
+    viewer.get("rollouts/2").says("Roll back", "Needs the operator role")
+    viewer.get("models/digits/versions/v2").says("Edit…", "Needs the publisher role")
 
 
 def test_without_a_session_everything_leads_to_the_form(small):
@@ -94,9 +98,9 @@ def test_only_people_s_tokens_sign_in(small):
     def answer(token):
         return Page(TestClient(small.app).post("/", data={"token": token}))
 
-    for caller in small.caller("gateway"), small.caller("enrolment"), small.device("d1").api:
+    for caller in small.caller("gateway"), small.caller("enrolment"):
         answer(caller.token).says("role", status=403)
-    for wrong in "", "bt_wrong", "é\0":
+    for wrong in "", "bt_wrong", small.device("d1").api.token, "é\0":
         answer(wrong).says("unknown or revoked", status=401)
     for pasted in "{}\r\n", ' "{}" ', "Bearer {}", "\ufeff{}":
         assert answer(pasted.format(small.token)).path == "/ui/fleet"
@@ -149,7 +153,7 @@ def test_forms_from_other_sites_or_sessions_change_nothing(small):
     before, fields = small.actions(), {"action": "pause", "label": "changed"}
     for path in FORMS:
         for key in "", "é", other.key:
-            visitor.post(path, form_key=key, **fields).says("Reload", status=403)
+            visitor.post(path, form_key=key, **fields).says("earlier sign-in", status=403)
         for headers in [
             {"Sec-Fetch-Site": "cross-site"},
             {"Sec-Fetch-Site": "same-site", "Origin": "http://testserver:81"},
@@ -170,8 +174,8 @@ def test_the_public_address_is_the_service_s_own_site(start):
 
 def test_every_answer_has_the_policy_and_needs_nothing_from_elsewhere(scene):
     visitor = Visitor(scene.service)
-    entrance = Page(TestClient(scene.service.app).get("/"))
-    for page in entrance, visitor.get("nowhere"), *visitor.crawl():
+    sign_in = Page(TestClient(scene.service.app).get("/"))
+    for page in sign_in, visitor.get("nowhere"), *visitor.crawl():
         headers = page.response.headers
         rules = dict(r.split(" ", 1) for r in headers["content-security-policy"].split("; "))
         assert set(rules.values()) == {"'none'", "'self'", "'script'"}
@@ -201,10 +205,10 @@ def test_what_users_and_devices_write_stays_text(service):
     pages = [*visitor.crawl(), visitor.get("fleet", search=MARKUP, tag=MARKUP, active=MARKUP)]
     pages += [
         visitor.get("models/digits/compare", link=MARKUP),
-        visitor.get("audit", action=MARKUP),
+        visitor.get("audit", action=MARKUP, search=MARKUP),
     ]
     assert {page.status for page in pages} == {200}
-    pages.append(visitor.post("rollouts/new", version=MARKUP, name=MARKUP, percent1=MARKUP))
+    pages.append(visitor.dry_run(version=MARKUP, name=MARKUP, percent1=MARKUP))
     for page in pages:
         assert not [a for _, a in page.elements if a.get("src") == "x" or "onerror" in a]
     showing = {page.path for page in pages if MARKUP in page.text}

@@ -1,4 +1,7 @@
-"""The main flows in Chromium."""
+"""The main flows in Chromium. Those that run on PostgreSQL do so behind a proxy's prefix."""
+
+import re
+import shlex
 
 import pytest
 from starlette.applications import Starlette
@@ -6,11 +9,13 @@ from starlette.responses import HTMLResponse
 from starlette.routing import Mount
 
 from tests.service.dashboard.browser import expect, listening
+from tests.service.dashboard.scene import add_device_with_two_models
 from tests.service.harness import MODEL, blob, sha, update_all
+from tests.support import run
 
 PAGES = (
     "fleet", "devices/osaka-001", "models", "models/digits", "models/digits/versions/v2",
-    "models/digits/compare", "rollouts", "rollouts/2", "rollouts/new", "audit",
+    "models/digits/compare", "rollouts", "rollouts/2", "rollouts/3", "rollouts/new", "audit",
 )  # fmt: skip
 
 DROP = """([name, bytes]) => {
@@ -52,26 +57,30 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
-def tab_to(page, target):
+def tab_to(page, target, within):
     """Reach it as somebody without a mouse would."""
     target.wait_for()
-    for _ in range(80):
+    for _ in range(within + 1):
         if target.evaluate("node => node === document.activeElement"):
             return
         page.keyboard.press("Tab")
-    pytest.fail(f"Tab never reaches {target}")
+    pytest.fail(f"{within} presses of Tab do not reach {target}")
 
 
-def press(page, target):
-    tab_to(page, target)
+def press(page, target, within=30):
+    tab_to(page, target, within)
     page.keyboard.press("Enter")
 
 
-def test_a_dropped_model_is_uploaded_and_compared(start, visit):
-    service = start()
+def test_a_dropped_model_is_uploaded_and_compared(service, visit):
     page = visit(service)
     page.get_by_role("navigation").get_by_text("Models").click()
     page.wait_for_url("models")
+    page.evaluate(DROP, ["notes.txt", [1, 2, 3]])
+    expect(page.get_by_label("Model name")).to_have_value("notes")
+    button(page, "Upload").click()
+    expect(page.locator("#mistake-file")).to_be_visible()
+    expect(page.get_by_label("Model name")).to_have_value("")
     page.evaluate(DROP, ["digits.tflite", list(MODEL)])
     expect(page.get_by_label("Model name")).to_have_value("digits")
     page.get_by_label("Label").fill("v1")
@@ -82,7 +91,8 @@ def test_a_dropped_model_is_uploaded_and_compared(start, visit):
     page.evaluate(DROP, ["next.blob", list(blob(2).data)])
     page.get_by_label("Label").fill("v1")
     button(page, "Upload").click()
-    expect(page.get_by_role("alert")).to_contain_text("has the label v1")
+    expect(page.get_by_label("Label")).to_have_accessible_description(re.compile("the label v1"))
+    expect(page.get_by_label("Label")).to_be_focused()
     page.get_by_label("Label").fill("v2")
     button(page, "Upload").click()
     page.get_by_text("Compare with its parent").click()
@@ -90,11 +100,13 @@ def test_a_dropped_model_is_uploaded_and_compared(start, visit):
     assert service.get("/v1/models/digits/versions/v2")["sha256"] == sha(2)
 
 
-def test_a_rollout_from_its_dry_run_to_its_roll_back(start, visit):
-    service = start()
+def test_a_rollout_from_its_dry_run_to_its_roll_back(service, visit):
     service.push(1, 2)
     devices, page = service.fleet(4), visit(service)
     page.get_by_text("New rollout").click()
+    button(page, "Dry run").click()
+    expect(page.get_by_label("Version")).to_be_focused()
+    page.get_by_label("Version").select_option(label="digits #2")
     button(page, "Dry run").click()
     expect(page.locator("#dry-run")).to_contain_text("making the patch")
     service.run_jobs()
@@ -105,7 +117,11 @@ def test_a_rollout_from_its_dry_run_to_its_roll_back(start, visit):
     expect(button(page, "Start the rollout")).to_be_disabled()
     button(page, "Dry run").click()
     expect(page.locator("#dry-run")).to_contain_text("1 → 2 → 4 devices")
-    button(page, "Start the rollout").click()
+    page.locator("#dry-run").get_by_text("digits #1").click()
+    page.wait_for_url("models/digits/versions/1")
+    page.go_back()
+    expect(page.locator("#dry-run")).to_be_focused()
+    press(page, button(page, "Start the rollout"), within=1)
     state = page.locator("h1 .badge")
     expect(state).to_have_text("running")
 
@@ -120,11 +136,13 @@ def test_a_rollout_from_its_dry_run_to_its_roll_back(start, visit):
     button(page, "Resume").click()
     expect(state).to_have_text("running")
 
+    button(page, "Roll back…").focus()
     devices[1].report(devices[1].poll(), "reverted", code=91)
     service.tick()
     expect(page.locator("#why")).to_contain_text("failed its self-test")
     expect(state).to_have_text("halted")
-    button(page, "Roll back…").click()
+    expect(button(page, "Roll back…")).to_be_focused()
+    page.keyboard.press("Enter")
     button(page, "Roll back").click()
     expect(state).to_have_text("rolled back")
     update_all(devices)
@@ -146,8 +164,12 @@ def test_search_paging_and_dialogs_by_keyboard(start, visit):
     page.wait_for_load_state()
     keys.press("Tab")
     expect(page.get_by_text("Skip to the content")).to_be_in_viewport()
-    press(page, page.get_by_text("Next page"))
-    expect(page.get_by_text("d050")).to_be_focused()
+    press(page, page.get_by_text("Skip to the list's pages"), within=1)
+    pages = page.locator("#pages")
+    for link, shown in ("Next", "51–100"), ("Next", "101–120"), ("Previous", "51–100"):
+        press(page, pages.get_by_text(f"{link} page"), within=1)
+        expect(pages).to_contain_text(f"{shown} of 120 devices")
+    expect(rows.first).to_have_text("d050")
     keys.press("/")
     keys.type("D11")
     expect(rows).to_have_text([f"d11{n}" for n in range(10)])
@@ -197,12 +219,7 @@ def test_it_works_without_scripts_and_under_a_proxy_s_prefix(start, visit):
     service.device()
     path = service.roll_out()
 
-    async def proxy(scope, receive, send):
-        assert scope["path"].startswith("/blob/")
-        inner = {"path": scope["path"][5:], "raw_path": scope["raw_path"][5:]}
-        await service.app(scope | inner, receive, send)
-
-    page = visit(service, proxy, "/blob", java_script_enabled=False)
+    page = visit(service, is_proxied=True, java_script_enabled=False)
     assert [cookie["path"] for cookie in page.context.cookies()] == ["/blob"]
     page.locator(".brief a").click()
     button(page, "Abort…").click()
@@ -232,3 +249,103 @@ def test_the_browser_enforces_the_policy_and_the_origin(start, visit):
         button(page, "Go").click()
         expect(page.get_by_role("alert")).to_contain_text("sent from another site")
     assert not service.get("/v1/devices/d0")["revoked"]
+
+
+def test_no_edit_is_lost_and_no_cancelled_one_is_stored(service, visit):
+    service.push(1, notes="First\n", metric="ms=4")
+    page, path = visit(service), "models/digits/versions/1"
+    notes, label = page.get_by_label("Notes"), page.get_by_label("Label")
+
+    def stored():
+        version = service.get(f"/v1/{path}")
+        return version["label"], version["notes"], version["metrics"]
+
+    page.goto(path)
+    service.patch(f"/v1/{path}", {"notes": "Theirs", "metrics": {"ms": 4, "accuracy": 0.9}})
+    button(page, "Edit…").click()
+    notes.fill("")
+    button(page, "Cancel").click()
+    button(page, "Edit…").click()
+    label.fill("v1")
+    button(page, "Save").click()
+    expect(page.locator("#done")).to_be_focused()
+    assert stored() == ("v1", "Theirs", {"ms": 4, "accuracy": 0.9})
+
+    service.patch(f"/v1/{path}", {"notes": "Theirs again", "label": "v1.0"})
+    button(page, "Edit…").click()
+    notes.fill("Mine")
+    button(page, "Save").click()
+    expect(notes).to_be_focused()
+    expect(page.locator("#mistake-notes")).to_contain_text("Theirs again")
+    service.now += 86400
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("nothing was done")
+    page.get_by_label("Token").fill(service.token)
+    page.keyboard.press("Enter")
+    expect(notes).to_have_value("Mine")
+    assert stored()[1] == "Theirs again"
+    button(page, "Save").click()
+    expect(page.locator("#done")).to_have_text("Saved.")
+    assert stored()[:2] == ("v1.0", "Mine")
+
+    button(page, "Edit…").click()
+    notes.fill("Cancelled")
+    label.fill("not a label")
+    button(page, "Save").click()
+    expect(label).to_have_accessible_description(re.compile("letters, digits"))
+    with page.expect_navigation():
+        button(page, "Cancel").click()
+    button(page, "Edit…").click()
+    expect(notes).to_have_value("Mine")
+
+
+def test_a_window_takes_the_browser_s_zone_and_a_search_outlasts_an_outage(start, visit):
+    service = start()
+    service.push(1, 2)
+    service.fleet(2)
+    page = visit(service, timezone_id="Asia/Tokyo")
+    page.goto(f"rollouts/new?version=digits/{sha(2)}")
+    page.get_by_text("Windows, limits").click()
+    page.get_by_label("Windows, one a line").fill("22:00-06:00")
+    button(page, "Dry run").click()
+    expect(page.locator("#dry-run")).to_contain_text("Mon 2027-01-25 22:00 Asia/Tokyo, in 1 hour")
+
+    page.goto("fleet")
+    page.context.set_offline(True)
+    page.get_by_role("searchbox").fill("d1")
+    expect(page.locator("#offline")).to_be_visible()
+    page.context.set_offline(False)
+    expect(page.locator("#device-list tbody th")).to_have_text(["d1"])
+    expect(page.locator("#offline")).to_be_hidden()
+
+
+def test_the_commands_of_an_empty_page_run_as_written(start, visit, tmp_path):
+    service = start()
+    page = visit(service, is_proxied=True)
+    page.wait_for_load_state()
+    (tmp_path / "my.token").write_text(service.token)
+    (tmp_path / "model.tflite").write_bytes(MODEL)
+    push, create, gateway = map(shlex.split, page.locator("pre").all_inner_texts())
+    for command in push, create:
+        run(*command, cwd=tmp_path, check=True)
+    assert service.get("/v1/models/my-model")["versions"] == 1
+    options = dict(zip(gateway[2::2], gateway[3::2], strict=True))
+    assert options["--server"] == push[-3] and (tmp_path / options["--token-file"]).exists()
+    assert set(options) <= set(run(*gateway[:2], "--help").stdout.split())
+
+
+def test_a_pin_goes_to_the_partition_that_runs_its_model(service, visit):
+    service.push(1, 2)
+    add_device_with_two_models(service)
+    page = visit(service)
+    page.goto("devices/d0")
+    button(page, "Pin a version…").click()
+    button(page, "Pin a version").click()
+    version = page.locator("select[name=version]")
+    expect(version).to_have_accessible_description("Choose a version.")
+    expect(version).to_be_focused()
+    version.select_option(label="digits #2")
+    button(page, "Pin a version").click()
+    expect(page.locator("#done")).to_have_text("Pinned.")
+    partitions = service.get("/v1/devices/d0")["partitions"]
+    assert {p["name"]: p["pinned"] for p in partitions} == {"kws": None, "digits": sha(2)}

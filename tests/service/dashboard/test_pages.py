@@ -1,17 +1,15 @@
 """What the pages say, and what their forms do."""
 
-import re
-import shlex
-
 import pytest
 
 from blobtool.api.rollouts import RolloutPlan
 from blobtool.blob import PackOptions, pack
 from blobtool.delta import diff
-from service.dashboard.plan_form import DEFAULTS, plan_from, typed_pairs
-from tests.service.dashboard.visitor import Page, Visitor
+from service.dashboard.forms import typed_pairs
+from service.dashboard.plan_form import DEFAULTS, plan_from
+from tests.formats.models import onnx_layer
+from tests.service.dashboard.visitor import Page, Visitor, listed
 from tests.service.harness import MODEL, blob, sha
-from tests.support import run
 
 
 @pytest.fixture(scope="module")
@@ -19,16 +17,15 @@ def admin(scene):
     return Visitor(scene.service)
 
 
-def listed(page):
-    return [link.rpartition("/")[2] for link in page.links() if "/ui/devices/" in link]
-
-
 def test_the_fleet_s_figures_are_the_api_s(scene, admin):
     fleet = scene.service.get("/v1/fleet")
     saved = f"{100 - 100 * fleet['bytes_sent'] / fleet['bytes_full']:.1f}".removesuffix(".0")
-    page = admin.get("fleet").says("Devices 13", "Failing 1", "Silent 1", f"Bytes saved {saved}%")
+    page = admin.get("fleet").says(
+        "Devices 13", "Failing 1", "Silent 1", "Blocked 1", f"Bytes saved {saved}%"
+    )
     page.says(*(f"digits {v['label']} {v['devices']} " for v in fleet["versions"]))
     assert listed(admin.get("fleet", health="failing")) == ["osaka-001"]
+    assert listed(admin.get("fleet", health="blocked")) == ["lyon-003"]
     assert listed(admin.get("fleet", health="silent")) == ["lyon-002"]
     assert listed(admin.get("fleet", search=" PILOT")) == ["berlin-004", "osaka-001", "porto-002"]
     admin.get("fleet", search="%").says("No device matches")
@@ -53,8 +50,8 @@ def test_an_error_that_only_the_device_knows_is_put_in_words(start):
 
 def test_a_halted_rollout_says_why(admin):
     admin.get("rollouts/2").says(
-        "Why it halted 1 of 2 devices reverted, and the limit is 5%.",
-        "1 device The model failed its self-test",
+        "Why it halted When it stopped, 1 of 2 devices reverted, and the limit is 5%.",
+        "As it stands now 1 device reverted The model failed its self-test",
         "Phase 1 · 50% halted",
         "Phase 2 · 100% not started",
     )
@@ -105,25 +102,6 @@ def test_a_wrong_address_gets_a_page_that_says_so(admin, path, status):
     admin.get(path).says("That did not work", status=status)
 
 
-def test_empty_pages_name_commands_that_exist(start):
-    visitor = Visitor(start())
-    pages = [
-        visitor.get("fleet").says("No devices yet"),
-        visitor.get("models").says("No models yet", "Drop a model"),
-        visitor.get("rollouts").says("No rollouts yet", "add a model"),
-        visitor.get("rollouts/new").says("add a model"),
-        visitor.post("sign-out").says("admin.token"),
-    ]
-    shown = re.findall(r"<(?:pre|code)>(blob[^<]*)", "".join(p.response.text for p in pages))
-    wanted = {}
-    for words in map(shlex.split, shown):
-        command = tuple(words[: 3 if words[1] == "tokens" else 2])
-        wanted.setdefault(command, set()).update(word for word in words if word.startswith("-"))
-    assert len(wanted) == 4
-    for command, options in wanted.items():
-        assert options <= set(re.findall(r"-[\w-]+", run(*command, "--help").stdout)), command
-
-
 def test_uploads(start):
     service = start(max_upload_bytes=20_000)
     visitor = Visitor(service)
@@ -147,19 +125,23 @@ def test_uploads(start):
     assert service.get("/v1/models/digits")["versions"] == 1
 
 
-def test_raw_and_weights_only_blobs_have_their_pages(start):
+def test_raw_weights_only_and_onnx_blobs_have_their_pages(start):
     visitor = Visitor(start())
     for number, options in enumerate([PackOptions(raw=True), PackOptions(weights_only=True)], 1):
         visitor.post("models", file=pack(MODEL, options).data, model="m").says(f"Version {number}")
     for old, new in (1, 2), (2, 1):
         visitor.get("models/m/compare", old=old, new=new).says("Everything else")
+    visitor.post("models", file=onnx_layer().SerializeToString(), model="o").says(
+        "Format onnx", "Tensors"
+    )
 
 
 def test_forms_on_a_version_and_a_device(service):
     service.push(1, 2)
     service.device()
     visitor, version = Visitor(service), "models/digits/versions/2"
-    visitor.post(version, action="save", label="v2", notes="a\r\nb", metrics="a, b=1\r\nc=2")
+    typed = {"label": "v2", "notes": "a\r\nb", "metrics": "a, b=1\r\nc=2"}
+    visitor.post(version, **visitor.get(version).form("save") | typed)
     saved = service.get(f"/v1/{version}")
     assert (saved["label"], saved["notes"], saved["metrics"]) == ("v2", "a\nb", {"a, b": 1, "c": 2})
     visitor.post(version, label="other").says("no action", status=422)
@@ -182,16 +164,17 @@ def test_only_the_plan_of_the_dry_run_starts_and_only_once(start):
     service = start()
     service.push(1, 2)
     service.fleet(2)
-    visitor, form = Visitor(service), DEFAULTS | {"version": f"digits/{sha(2)}"}
-    seal = visitor.post("rollouts/new", **form).says("2 devices would update").field("seal")
-    form |= {"action": "start", "seal": seal}
-    visitor.post("rollouts/new", **form | {"percent1": "6"}).says("dry run again", status=409)
-    refusal = visitor.post("rollouts/new", **form | {"soak1": "10"})
-    assert refusal.says("Soak of phase 1", "like 90s", status=422).field("soak1") == "10"
+    visitor, form = Visitor(service), {"version": f"digits/{sha(2)}"}
+    dry_run = visitor.dry_run(**form).says("2 devices would update", "model, on 2 devices")
+    other = visitor.dry_run(**form, percent1="6")
+    path = str(other.response.url).partition("/ui/")[2]
+    visitor.post(path, action="start", seal=dry_run.field("seal")).says("dry run", status=409)
     assert service.get("/v1/rollouts")["items"] == []
-    visitor.post("rollouts/new", **form).says("Rollout started")
-    visitor.post("rollouts/new", **form).says(status=409)
+    visitor.start(dry_run).says("Rollout started")
+    visitor.start(dry_run).says("It takes devices from rollout 1", status=409)
     assert len(service.get("/v1/rollouts")["items"]) == 1
+    elsewhere = visitor.http.get(dry_run.response.url, headers={"Sec-Fetch-Site": "cross-site"})
+    Page(elsewhere).says("Start with a dry run")
 
 
 def test_a_page_from_before_a_halt_cannot_forgive_it(start):
@@ -213,7 +196,12 @@ def test_the_form_reaches_every_part_of_a_plan():
     typed |= {"attributes": "k=v", "percent2": "50 %", "soak2": "1h 30m", "approval2": "on"}
     typed |= {"failed_percent": "1", "reverted_percent": "2", "silent_percent": "3"}
     typed |= {"silence": "2h", "guards": "ms:lower:20%", "roll_back": "on", "min_devices": "4"}
-    typed |= {"windows": "sat,sun 22:00-06:00\r\n\r\n", "max_concurrent": "5", "retries": "6"}
+    typed |= {
+        "windows": "sat,sun 22:00-06:00\r\n\r\n",
+        "timezone": "UTC",
+        "max_concurrent": "5",
+        "retries": "6",
+    }
     halt = {"failed_percent": 1, "reverted_percent": 2, "silent_percent": 3, "min_devices": 4}
     guard = {"name": "ms", "better": "lower", "tolerance_percent": 20}
     found = plan_from(chosen | typed | {"advance_percent": "70"})

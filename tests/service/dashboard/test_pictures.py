@@ -9,6 +9,7 @@ from blobtool.blob import PackOptions, pack
 from service.dashboard import words
 from service.dashboard.pictures.family import BOTTOM, MIDDLE, TOP, lay_out
 from service.dashboard.pictures.flash_map import flash_map, regions_of
+from tests.formats.models import onnx_layer
 from tests.service.harness import MODEL
 
 
@@ -38,11 +39,13 @@ def test_many_children_of_one_version_need_two_lanes():
 
 
 @pytest.mark.parametrize(
-    "options",
-    [PackOptions(), PackOptions(align=256), PackOptions(raw=True), PackOptions(weights_only=True)],
+    "options", [{}, {"align": 256}, {"raw": True}, {"weights_only": True}, "onnx"]
 )
 def test_a_flash_map_has_every_byte_once(options):
-    blob = pack(MODEL, options, keys={"labels": "0123456789"})
+    model, options = (
+        (onnx_layer().SerializeToString(), {}) if options == "onnx" else (MODEL, options)
+    )
+    blob = pack(model, PackOptions(**options), keys={"labels": "0123456789"})
     regions, picture = list(regions_of(blob)), flash_map(blob)
     assert regions[0].offset == 0 and sum(picture.totals.values()) == len(blob.data)
     assert all(a.offset + a.size == b.offset for a, b in pairwise(regions))

@@ -1,9 +1,12 @@
 """The pages without a browser: a cookie jar, and enough of a parser to read what comes back."""
 
+import re
+from html import unescape
 from html.parser import HTMLParser
 
 from fastapi.testclient import TestClient
 
+from service.dashboard.plan_form import DEFAULTS
 from service.dashboard.sessions import COOKIE
 
 
@@ -26,15 +29,34 @@ class Page(HTMLParser):
     def field(self, name):
         return next(a["value"] for _, a in self.elements if a.get("name") == name)
 
+    def mistakes(self):
+        """The words beside each field that is marked as wrong."""
+        marked = [a["name"] for _, a in self.elements if "aria-invalid" in a]
+        words = dict(re.findall(r'id="mistake-(\w+)">([^<]*)', self.response.text))
+        assert marked == list(words)
+        return {name: unescape(text) for name, text in words.items()}
+
+    def form(self, action):
+        """What a browser would send of a dialog's text fields, if nothing were typed."""
+        markup = re.search(rf'id="ask-{action}".*?</form>', self.response.text, re.S)[0]
+        fields = re.findall(r'<input [^>]*?name="(\w+)"[^>]*? value="([^"]*)"', markup)
+        fields += re.findall(r'<textarea name="(\w+)"[^>]*>([^<]*)', markup)
+        return {name: unescape(text).replace("\n", "\r\n") for name, text in fields}
+
     def links(self, **having):
         found = (a for tag, a in self.elements if tag == "a" and having.items() <= a.items())
-        return [str(self.response.url.join(a["href"])) for a in found]
+        return [str(self.response.url.join(a["href"])) for a in found if "//" not in a["href"]]
 
     def says(self, *words, status=200):
         assert self.status == status, self.text
         for word in words:
-            assert word in self.text
+            assert word in self.text, (word, self.text)
         return self
+
+
+def listed(page):
+    """The devices that it links to."""
+    return [link.rpartition("/")[2] for link in page.links() if "/ui/devices/" in link]
 
 
 class Visitor:
@@ -56,6 +78,13 @@ class Visitor:
         files = None if file is None else {"file": ("model.tflite", file)}
         data = {"form_key": self.key} | fields
         return Page(self.http.post(f"/ui/{path}", data=data, files=files, headers=headers))
+
+    def dry_run(self, **fields):
+        return self.get("rollouts/new", **DEFAULTS | fields, dry_run=1)
+
+    def start(self, dry_run):
+        path = str(dry_run.response.url).partition("/ui/")[2]
+        return self.post(path, action="start", seal=dry_run.field("seal"))
 
     def crawl(self, start="fleet"):
         """Every page that links lead to, each with the first query that it is linked with."""

@@ -108,3 +108,14 @@ def test_only_a_model_that_the_fleet_can_spare_is_removed(service):
     service.roll_out()
     assert device.update()["kind"] == "delta"
     refused(service.send("DELETE", "/v1/models/digits"), 409, "rollout 1")
+
+
+def test_a_version_keeps_both_people_s_edits_and_the_log_has_the_old_values(service):
+    service.push(1, notes="a", metric="ms=4")
+    path, was = "/v1/models/digits/versions/1", {"notes": "a", "metrics": {"ms": 4}}
+    service.patch(path, {"notes": "b", "metrics": {"ms": 4, "kb": 1}})
+    merged = service.patch(path, {"notes": "a", "metrics": {"ms": 5}, "was": was})
+    assert (merged["notes"], merged["metrics"]) == ("b", {"ms": 5, "kb": 1})
+    refused(service.send("PATCH", path, {"notes": "c", "was": was}), 409, "changed the notes")
+    detail = service.get("/v1/audit")["items"][0]["detail"]
+    assert (detail["fields"], detail["was"]) == (["metrics"], {"metrics": {"ms": 4, "kb": 1}})
