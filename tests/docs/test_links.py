@@ -4,7 +4,12 @@ import pytest
 
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "examples" / "README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+]
 
 
 def prose(page):
@@ -37,3 +42,8 @@ def test_every_page_can_be_reached_from_the_readme():
             reached.add(page)
             queue += [path for path, _ in links(page)]
     assert reached == set(PAGES)
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs" / "README.md"
+    assert set(ROOT.glob("docs/**/*.md")) - {path for path, _ in links(index)} == {index}
