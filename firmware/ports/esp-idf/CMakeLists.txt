@@ -14,7 +14,7 @@ endif()
 idf_component_register(SRCS ${blob_sources} esp-idf/system.c
                        INCLUDE_DIRS include
                        PRIV_INCLUDE_DIRS ota esp-idf
-                       REQUIRES esp_partition
+                       REQUIRES esp_event esp_partition
                        PRIV_REQUIRES ${needs})
 idf_build_get_property(project_dir PROJECT_DIR)
 blob_configure(${COMPONENT_LIB} ${project_dir})
