@@ -2,25 +2,32 @@
 
 All commands read and write through here, so this is also where they are kept from overwriting
 their own inputs. While a command runs, each file that it reads is noted if its command line names
-that file, and a write that would change one of those is refused.
+that file, and a write that would change one of those is refused. So is one that would replace a
+key which the command line names, since a key cannot be made again.
 """
 
 import os
+import re
 import secrets
 import stat
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from blobtool.errors import BlobtoolError
+from blobtool.text import decode_text
 
 MAX_FILE_SIZE = 2**31 - 1
 """A flatbuffer's offsets are signed 32-bit numbers, so no model or blob is larger."""
 
+MAX_KEY_FILE_SIZE = 1 << 16
+
 _CHUNK = 1 << 20
+_KEY_AS_TEXT = re.compile(r"-----BEGIN[A-Z0-9]*(KEY|CERTIFICATE)-----|^ecdsa-|^[0-9a-fA-F]{64}$")
+"""PEM, OpenSSH's public keys and our encryption keys, once all white space is taken out."""
 
 
 class _Command(NamedTuple):
@@ -53,6 +60,39 @@ def _refuse_if_input(path: Path, data: bytes) -> None:
         raise BlobtoolError(
             f"{path} is also an input, and would be overwritten. Give the output another name."
         )
+
+
+def _refuse_if_key(path: Path, data: bytes) -> None:
+    is_named = (command := _command.get()) and any(path.name in word for word in command.arguments)
+    if is_named and path.is_file() and path.stat().st_size <= MAX_KEY_FILE_SIZE:
+        held = path.read_bytes()
+        if held != data and _is_key(held):
+            raise BlobtoolError(
+                f"{path} holds a key, and keys are never overwritten. Give the output another name."
+            )
+
+
+def _is_key(data: bytes) -> bool:
+    text = "".join(decode_text(data).split())
+    if "\0" not in text and _KEY_AS_TEXT.search(text):  # A blob may have a key attached.
+        return True
+    return data.startswith(b"\x30") and _is_der_key(data)
+
+
+def _is_der_key(data: bytes) -> bool:
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+
+    try:
+        with suppress(ValueError):
+            serialization.load_der_public_key(data)
+            return True
+        serialization.load_der_private_key(data, None)
+    except ValueError:
+        return False
+    except (TypeError, UnsupportedAlgorithm):
+        pass  # It has a passphrase, or is a key of a rare kind.
+    return True
 
 
 def read_file(path: Path | str, limit: int = MAX_FILE_SIZE) -> bytes:
@@ -104,6 +144,7 @@ def write_files(
         for path, data in files.items():
             if path not in in_place:
                 _refuse_if_input(path, data)
+            _refuse_if_key(path, data)
             if path.exists() and not path.is_file():
                 path.write_bytes(data)  # A pipe or /dev/null must not be replaced by a file.
                 continue

@@ -71,11 +71,13 @@ class Probe:
         from blobtool.runtimes.signature import signature_of
 
         signature = signature_of(model)
-        if [(port.dtype, math.prod(port.shape)) for port in signature.inputs] != [
-            (sample.dtype, sample.array().size) for sample in self.inputs
-        ]:
+        was = [(sample.dtype, sample.array().size) for sample in self.inputs]
+        now = [(port.dtype, math.prod(port.shape)) for port in signature.inputs]
+        if was != now:
+            old, new = (" and ".join(f"{n:,} {t} values" for t, n in each) for each in (was, now))
             raise BlobtoolError(
-                "the probe input does not fit the new model. Pack that with a --probe of its own."
+                f"the old model took {old} and the new one takes {new}, so the probe input does "
+                "not fit it. If the firmware expects that, pack it with a --probe of its own."
             )
         tolerances = {sample.dtype: sample.tolerance for sample in self.outputs}
         outputs = _expected(model, self.inputs, tolerances, warn)

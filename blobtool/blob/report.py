@@ -8,6 +8,8 @@ from blobtool.text import columns
 
 _LONGEST_NAME = 48
 _LONGEST_VALUE = 100
+_ENCODED = "compressed: not stored as a plain array, so the size is that of the encoded values."
+_VARINTS = f"{_ENCODED} ONNX stores these as varints, in which a negative number takes 10 bytes."
 
 _Cell = str | int
 
@@ -27,6 +29,8 @@ def manifest_lines(manifest: Manifest) -> Iterator[str]:
         ["#", "offset", "size", "operator", "type", "shape", "quantization", "layout", "name"],
         (_tensor_row(number, tensor) for number, tensor in enumerate(manifest.tensors)),
     )
+    if any(tensor.layout == "compressed" for tensor in manifest.tensors):
+        yield _VARINTS if manifest.format == "onnx" else _ENCODED
     yield from _table(["key", "value"], ([key, _value(v)] for key, v in manifest.keys.items()))
     yield from _table(
         ["file", "size", "sha256"],

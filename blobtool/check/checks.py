@@ -47,6 +47,9 @@ def check(
         findings += memory.check_arena(arena, target.arena)
     if old is not None:
         findings += check_change(old, blob)
+        if old.graph and blob.graph and not (target and target.accelerator):
+            compiled_for = old.graph.accelerator, blob.graph.accelerator
+            findings += storage.check_accelerator_change(*compiled_for)
     if any((found.code, found.severity) == ("classes", "error") for found in findings):
         findings = [found for found in findings if found.code != "labels"]  # It says the same.
     return _report(target.name if target else None, findings, arena if model else None)

@@ -44,6 +44,15 @@ def check_accelerator(compiled: str | None, target: Target) -> Iterator[Finding]
         yield Finding("error", "accelerator", message, advice, "ethos-u")
 
 
+def check_accelerator_change(before: str | None, after: str | None) -> Iterator[Finding]:
+    """Where nothing states the board's accelerator, the model that ran on it tells."""
+    if before and after != before:
+        outcome = f"for the {after}" if after else "would leave it idle"
+        message = f"the old model is compiled for the {before}, and this one {outcome}"
+        advice = f"Run Vela on the original model with `--accelerator-config {before}`"
+        yield Finding("error", "accelerator", message, advice, found=after, expected=before)
+
+
 def check_format(model: Model, target: Target) -> Iterator[Finding]:
     if target.formats and model.format not in target.formats:
         message = f"the model is {model.format}, and {target.name} is made for {target.formats[0]}"

@@ -57,11 +57,13 @@ class Decision:
     def raise_if_blocked(self) -> None:
         if not self.blocking:
             return
-        shown = self.blocking[:_MOST_SHOWN]
-        sentences = ["; ".join(error.message for error in shown) + "."]
+        by_advice: dict[str, list[str]] = {}
+        for error in self.blocking[:_MOST_SHOWN]:
+            by_advice.setdefault(error.advice, []).append(error.message)
+        told = (f"{'; '.join(messages)}. {advice}." for advice, messages in by_advice.items())
+        sentences = [" Also, ".join(told)]
         if (more := len(self.blocking) - _MOST_SHOWN) > 0:
             sentences.append(f"There are {more} more.")
-        sentences += dict.fromkeys(f"{error.advice}." for error in shown)
         if self.can_be_forced:
             sentences.append("--force overrides this.")
         raise IncompatibleError(" ".join(sentences))
@@ -77,6 +79,7 @@ def decide(
     release: Release | None = None,
     patch: PatchHeader | None = None,
     may_drop_needs: bool = False,
+    inherit: bool = False,
 ) -> Decision:
     """Decide whether the blob may replace `running` in a partition of this device.
 
@@ -84,6 +87,7 @@ def decide(
     are checked only if the `release` is given, and the room for staging only with the `patch`. A
     caller that learns these later can ask `check_release` and `check_patch` then. Where the blob
     cannot be seen, as in an encrypted update, it is None and the release stands for it.
+    `inherit` is as for `check_succession`.
 
     With `may_drop_needs`, `force` also overrides an unmet format, accelerator, operator or arena,
     by leaving those needs out of the plan's release.
@@ -107,7 +111,10 @@ def decide(
     if release.action == "install":
         if running is None and target.active not in (None, release.sha256):
             running = Outline()
-        findings += check_succession(blob or release.needs, running, target, abilities.accelerator)
+        new = blob or release.needs
+        findings += check_succession(new, running, target, abilities.accelerator, inherit=inherit)
+        if blob is None:
+            findings.append(_unseen(is_encrypted=patch is None))
     plan = Plan(target.name, release, abilities.profile(target.name))
     return judge(findings, force=force, plan=plan)
 
@@ -115,6 +122,15 @@ def decide(
 def decide_without_device(blob: Blob, running: Blob | None, *, force: bool = False) -> Decision:
     """The part of `decide` that needs no device's report, for a file or a signature."""
     return judge([*check_model(blob), *check_succession(blob, running)], force=force)
+
+
+def _unseen(*, is_encrypted: bool) -> Finding:
+    why, advice = "is encrypted", "To check them, give its key: --encrypt NAME.key"
+    if not is_encrypted:
+        why = "is a delta from a blob that is unknown here"
+        advice = "Check them with `blobtool check NEW --against OLD`"
+    message = f"the update {why}, so its weights, labels and settings were not checked"
+    return Finding("warning", "unchecked", message, advice)
 
 
 def _drop_needs(

@@ -202,10 +202,13 @@ def check_patch(patch: PatchHeader, abilities: Abilities, target: Partition) -> 
         message = f"the patch is for the base {str(patch.base)[:12]}, which the device does not run"
         return [refusal("base", message, "Make it from the model that it runs")]
     if _overwrites_model(target) and not 0 < patch.window <= target.window:
-        message = f"the patch is not made for one slot with a window of {target.window:,} bytes"
-        advice = f"Make it with `--window {target.window}`"
-        return [_unstaged(target, patch.base, refusal("window", message, advice))]
+        return [_unstaged(target, patch.base, window_refusal(target))]
     return check_staging(target, patch.body_size, patch.base)
+
+
+def window_refusal(target: Partition) -> Finding:
+    message = f"the patch is not made for one slot with a window of {target.window:,} bytes"
+    return refusal("window", message, f"Make it with `--window {target.window}`")
 
 
 def check_staging(target: Partition, body_size: int, base: str | None) -> list[Finding]:

@@ -13,11 +13,16 @@ from blobtool.blob import Blob
 from blobtool.blob.keys import inheritable
 from blobtool.check import Finding, check_change
 from blobtool.check.findings import Severity
+from blobtool.check.labels import labels_of
+from blobtool.check.storage import check_accelerator_change
 from blobtool.gate.receiver import ANY, short_hash
 from blobtool.release import Needs, Partition, needs_of
 
-_ADAPT = "Keep the old ones, or ship firmware that declares the new interface"
-_KEEP_SETTINGS = "To keep them, make the blob with `blobtool pack MODEL --like OLD.blob`"
+_ADAPT = "Keep the old inputs and outputs, or ship firmware that declares the new interface"
+_KEEP_SETTINGS = (
+    "To keep the settings, sign or flash the blob from `blobtool pack MODEL --like OLD.blob`"
+)
+_COMPARE = "Compare them with `blobtool check NEW --against OLD`"
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,6 @@ class Outline:
     needs: Needs | None = None
     settings: tuple[str, ...] | None = None
     """The kinds of settings that the blob has, in words, such as "keys" and "a self-test"."""
-    inherit: bool = False
-    """Whether the new blob is a bare model, which was meant to take over those settings."""
 
 
 def check_succession(
@@ -36,8 +39,14 @@ def check_succession(
     running: Blob | Outline | None,
     target: Partition | None = None,
     accelerator: str | None = None,
+    *,
+    inherit: bool = False,
 ) -> list[Finding]:
-    """`target` and `accelerator` are what the firmware states, if a device is there to ask."""
+    """`target` and `accelerator` are what the firmware states, if a device is there to ask.
+
+    `inherit` says that the user gave a bare model, which is meant to take over the running one's
+    settings. To lose them is then an error, where a blob is taken to be as its maker wanted it.
+    """
     if running == new:
         return []
     before, after = _needs(running), _needs(new) or Needs()
@@ -47,14 +56,15 @@ def check_succession(
         changes += check_change(running, new)
         if running.options.raw and new.options.raw:  # To say so on every update would help nobody.
             changes = [change for change in changes if change.code != "unchecked"]
-        settings += _dropped_settings(running, new)
+        settings += _dropped_settings(running, new, inherit)
     elif running:
         changes += _compare_hashes(before, after)
         if isinstance(running, Outline) and isinstance(new, Blob):
-            settings += _unknown_settings(running, new)
+            changes += _unknown_order(running, new)
+            settings += _unknown_settings(running, new, inherit)
     if target and _declares(target, before or Needs(), after):
         changes = [c for c in changes if c.code == "labels" or c.severity == "warning"]
-    return [*changes, *_idle_accelerator(before, after, accelerator), *settings]
+    return [*changes, *_accelerator(before, after, accelerator), *settings]
 
 
 def _needs(model: Blob | Outline | Needs | None) -> Needs | None:
@@ -82,48 +92,79 @@ def _compare_hashes(before: Needs | None, after: Needs) -> Iterator[Finding]:
             yield Finding("error", "graph", message, "Build the firmware with the new graph")
     elif before is None or not (before.io and after.io):
         message = "the device's model is unknown here, so inputs and outputs were not compared"
-        advice = "Compare them with `blobtool check NEW --against OLD`"
-        yield Finding("warning", "unchecked", message, advice)
+        yield Finding("warning", "unchecked", message, _COMPARE)
     elif before.io != after.io:
         message = "the model's inputs or outputs differ from those of the one that the device runs"
         yield Finding("error", "io", message, _ADAPT, found=after.io, expected=before.io)
 
 
-def _idle_accelerator(before: Needs | None, after: Needs, present: str | None) -> Iterator[Finding]:
-    if after.accelerator or after.io is None:  # Without a graph, there is no telling.
+def _unknown_order(running: Outline, new: Blob) -> Iterator[Finding]:
+    """What may have changed places without changing anything that a device reports."""
+    unseen = []
+    may_have_labels = running.settings is None or {"keys", "attached files"} & {*running.settings}
+    # Labels that are not among the settings are in the model itself, where no report shows them.
+    if labels_of(new) and (may_have_labels or not (new.keys or new.attachments)):
+        unseen.append("labels")
+    for kind in ("inputs", "outputs") if new.graph else ():
+        forms = [(port.dtype, port.shape) for port in getattr(new.graph, kind)]
+        if len(set(forms)) < len(forms):
+            unseen.append(kind)
+    if unseen:
+        message = (
+            f"the device's blob is unknown here, so the order of the {' and '.join(unseen)} "
+            "could not be compared"
+        )
+        yield Finding("warning", "unchecked", message, _COMPARE)
+
+
+def _accelerator(before: Needs | None, after: Needs, present: str | None) -> Iterator[Finding]:
+    if after.io is None:  # Without a graph, there is no telling.
         return
-    advice = "Run Vela on it with `--accelerator-config {}`"
-    if before and (used := before.accelerator):
-        message = f"the running model is compiled for the {used}, and this one would leave it idle"
-        yield Finding("error", "accelerator", message, advice.format(used), expected=used)
-    elif before is None and present not in (None, "", ANY):
+    is_stated = present not in (None, "", ANY)
+    if after.accelerator and is_stated:  # The receiver compares those.
+        return
+    if before:
+        yield from check_accelerator_change(before.accelerator, after.accelerator)
+    elif is_stated:
         message = f"the model was not compiled by Vela, so it leaves the {present} idle"
-        yield Finding("warning", "accelerator", message, advice.format(present), expected=present)
+        advice = f"Run Vela on it with `--accelerator-config {present}`"
+        yield Finding("warning", "accelerator", message, advice, expected=present)
 
 
-def _dropped_settings(old: Blob, new: Blob) -> Iterator[Finding]:
+def _dropped_settings(old: Blob, new: Blob, inherit: bool) -> Iterator[Finding]:
     lost = sorted({*inheritable(old.keys), *old.attachments} - {*new.keys, *new.attachments})
     if old.probe and not new.probe:
         lost.append("the self-test")
     if lost:
         message = f"the new blob drops what the old one has: {', '.join(lost)}"
-        yield Finding("warning", "settings", message, _KEEP_SETTINGS)
+        severity: Severity = "error" if inherit else "warning"
+        yield Finding(severity, "settings", message, _KEEP_SETTINGS)
     if old.measured_arena and not new.measured_arena:
         message = "the old blob's measured arena does not pass to this model"
         yield Finding("warning", "settings", message, "Measure it, and pack with `--meta arena=N`")
 
 
-def _unknown_settings(running: Outline, new: Blob) -> Iterator[Finding]:
-    if running.settings is None and running.inherit:
+def _unknown_settings(running: Outline, new: Blob, inherit: bool) -> Iterator[Finding]:
+    if running.settings is None and inherit:
         message = (
             "the device's blob is unknown here, so any keys, files and self-test that it has are "
             "not carried over"
         )
         yield Finding("warning", "settings", message, _KEEP_SETTINGS)
-    elif running.settings and not (new.keys or new.attachments or new.probe):
+    elif running.settings and inherit:
         message = (
-            f"the device's blob has {' and '.join(running.settings)}. It is unknown here, "
-            "so its settings are not carried over"
+            f"the device's blob has {' and '.join(running.settings)}, which cannot be carried "
+            "over, since it is unknown here"
         )
-        severity: Severity = "error" if running.inherit else "warning"
-        yield Finding(severity, "settings", message, _KEEP_SETTINGS)
+        yield Finding("error", "settings", message, _KEEP_SETTINGS)
+    elif running.settings:
+        kept = {"keys": new.keys, "attached files": new.attachments, "a self-test": new.probe}
+        if lost := [kind for kind in kept if kind in running.settings and not kept[kind]]:
+            message = f"the new blob drops what the device's has: {' and '.join(lost)}"
+            yield Finding("warning", "settings", message, _KEEP_SETTINGS)
+        if unseen := [k for k in ("keys", "attached files") if k in running.settings and kept[k]]:
+            message = (
+                f"the device's blob is unknown here, so the new one may lack some of its "
+                f"{' and '.join(unseen)}"
+            )
+            yield Finding("warning", "settings", message, _KEEP_SETTINGS)

@@ -11,13 +11,12 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
 from blobtool.errors import BlobtoolError
-from blobtool.files import read_file, write_file
+from blobtool.files import MAX_KEY_FILE_SIZE, read_file, write_file
 from blobtool.release.errors import KeyFileError
 from blobtool.release.release import KEY_ID_SIZE
 from blobtool.text import decode_text
 
 PASSPHRASE_VARIABLE = "BLOBTOOL_KEY_PASSPHRASE"
-MAX_KEY_FILE_SIZE = 1 << 16
 
 
 @dataclass(frozen=True)

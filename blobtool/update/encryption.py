@@ -23,7 +23,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from blobtool.files import read_file, write_file
+from blobtool.files import MAX_KEY_FILE_SIZE, read_file, write_file
 from blobtool.release import KeyFileError, release_size
 from blobtool.text import decode_text
 from blobtool.update.stream import ENVELOPE_START, UpdateError, is_encrypted
@@ -31,7 +31,6 @@ from blobtool.update.stream import ENVELOPE_START, UpdateError, is_encrypted
 _KEY_SIZE, _KEY_ID_SIZE, _NONCE_SIZE, _TAG_SIZE = 32, 8, 12, 16
 _PIECE_SIZE = 1024
 _ENVELOPE = struct.Struct("<6s8s12sI")  # its start, key id, nonce, size of the plain bytes
-_LARGEST_KEY_FILE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class EncryptionKey:
 
 
 def load_encryption_key(path: Path) -> EncryptionKey:
-    return EncryptionKey.parse(read_file(path, _LARGEST_KEY_FILE), str(path))
+    return EncryptionKey.parse(read_file(path, MAX_KEY_FILE_SIZE), str(path))
 
 
 def create_encryption_key(name: Path) -> tuple[EncryptionKey, Path]:

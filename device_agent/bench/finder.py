@@ -29,33 +29,39 @@ class ModelFinder:
         self.status = device.status()
         self.partition = self.status.abilities.partition(partition)
 
-    def outline(self, *, inherit: bool) -> Outline | None:
+    def outline(self) -> Outline | None:
         """What the device itself says about its confirmed model, if it has one."""
         running = self.status.running.get(self.partition.name)
         if self.partition.active is None or running is None:
             return None
-        return Outline(running.needs, running.settings, inherit)
+        return Outline(running.needs, running.settings)
 
     def base_at_hand(self) -> Blob | None:
         """The confirmed model, if it need not be read over the link."""
         if isinstance(self.device, FileDevice):
             return self.device.blob()
-        return _parsed(self.cache.get(self.partition.active)) if self.partition.active else None
+        return self.cached(self.partition.active)
 
     def base_for(self, new: Blob, *, at_any_cost: bool = False) -> Blob | None:
         """The confirmed model, if it is at hand or costs less to read than a delta saves."""
-        partition = self.partition
-        if partition.active == new.sha256:
+        if self.partition.active == new.sha256:
             return new
-        base = self.base_at_hand()
-        if base or partition.trial or not partition.active or isinstance(self.device, FileDevice):
-            return base
+        return self.base_at_hand() or self.read_base(new, at_any_cost=at_any_cost)
+
+    def read_base(self, like: Blob | None, *, at_any_cost: bool = True) -> Blob | None:
+        """The confirmed model, if the device lets it be read. What `like` shares is not read."""
+        partition = self.partition
+        if partition.trial or not partition.active or isinstance(self.device, FileDevice):
+            return None
         with contextlib.suppress(LinkError):
             reader = self.device.reader(partition.name)
-            to_read = reader.guess(new.data)
-            if at_any_cost or _is_worth_reading(new, partition, to_read):
+            is_cheap = like and _is_worth_reading(like, partition, reader.guess(like.data))
+            if at_any_cost or is_cheap:
                 return _parsed(reader.read(partial(self.show, "reading")))
         return None
+
+    def cached(self, sha256: str | None) -> Blob | None:
+        return _parsed(self.cache.get(sha256)) if sha256 else None
 
     def fetch(self, sha256: str) -> Blob | None:
         """A blob by its hash, at whatever cost."""

@@ -13,8 +13,10 @@ from typing import Literal
 
 from blobtool import gate
 from blobtool.blob import Blob
+from blobtool.check.labels import labels_of
 from blobtool.delta import Profile, apply, diff, read_header
 from blobtool.errors import BlobtoolError
+from blobtool.gate.receiver import window_refusal
 from blobtool.release import Release
 from blobtool.update import Status as Code
 from blobtool.update import (
@@ -84,6 +86,8 @@ class Flasher:
             raise BlobtoolError(
                 f"the release is for the partition {named.partition}. Drop --partition."
             )
+        if self._is_file and (key := self._request.encryption_key):
+            self._heed(gate.judge(gate.check_encryption(key.id, self._abilities)))
         if isinstance(payload, ReadyUpdate):
             self._flash_update(payload)
         else:
@@ -100,22 +104,47 @@ class Flasher:
         self._result.sha256, self._result.size = release.sha256, release.size
         if self._is_installed(release.sha256):
             return
-        base, blob = self._finder.base_at_hand(), None
-        with contextlib.suppress(BlobtoolError):  # Without the blob, its release has to do.
-            blob = Blob.parse(apply(base.data if base else None, patch))
+        blob, base = self._contents(release, patch)
         if blob or not self._is_file:
-            self._ask_gate(blob, base or self._finder.outline(inherit=False), release, patch)
+            self._ask_gate(blob, base or self._finder.outline(), release, patch)
         if blob:
             self._remember(blob, base)
-        self._send(update.data, update.release)
+        try:
+            self._send(update.data, release)
+        except Refused as refused:
+            if refused.code != Code.PROFILE:
+                raise
+            # Only the device could see the header of an encrypted patch.
+            raise BlobtoolError(str(window_refusal(self._partition))) from refused
+
+    def _contents(self, release: Release, patch: bytes) -> tuple[Blob | None, Blob | None]:
+        """The blob that an update installs and the one that it replaces, where they can be had."""
+        finder = self._finder
+        base, blob = finder.base_at_hand(), finder.cached(release.sha256)
+        if patch and not blob:
+            source = read_header(patch).base
+            if source and source == self._partition.active:
+                base = base or finder.read_base(None)
+            start = finder.cached(source) or base
+            with contextlib.suppress(BlobtoolError):  # Without the blob, its release has to do.
+                blob = Blob.parse(apply(start.data if start else None, patch))
+        if blob and not base and self._is_in_doubt(blob):
+            base = finder.read_base(blob)
+        return blob, base
+
+    def _is_in_doubt(self, new: Blob, *, inherit: bool = False) -> bool:
+        """Whether the running blob would tell the gate more than the device's report does."""
+        outline = self._finder.outline()
+        findings = gate.check_succession(new, outline, self._partition, inherit=inherit)
+        if new.options.raw and not labels_of(new):  # It has nothing to compare.
+            return any(finding.code != "unchecked" for finding in findings)
+        return bool(findings)
 
     def _flash_model(self, model: ModelFile) -> None:
         result, request, partition = self._result, self._request, self._partition
         keeps_bytes = request.release is not None and request.release.sha256 == model.plain.sha256
-        outline = self._finder.outline(inherit=model.is_bare and not keeps_bytes)
-        # Where the outline alone would mean a refusal, the blob itself may settle the doubt.
-        doubts = gate.judge(gate.check_succession(model.plain, outline, partition)).blocking
-        base = self._finder.base_for(model.plain, at_any_cost=bool(doubts))
+        in_doubt = self._is_in_doubt(model.plain, inherit=model.is_bare)
+        base = self._finder.base_for(model.plain, at_any_cost=in_doubt)
         blob = model.plain if keeps_bytes else model.packed_like(base)
         result.sha256, result.size = blob.sha256, len(blob.data)
         if self._is_installed(blob.sha256) and not request.full:
@@ -128,7 +157,8 @@ class Flasher:
                 f"the release is for another blob than {blob.sha256[:12]}. "
                 "Flash the one that it names."
             )
-        plan = self._ask_gate(blob, base or outline, request.release)
+        running = base or self._finder.outline()
+        plan = self._ask_gate(blob, running, request.release, inherit=model.is_bare)
         release = request.release or request.signed(plan.release, partition)
         if not request.release:
             gate.judge(gate.check_release(release, self._abilities)).raise_if_blocked()
@@ -151,6 +181,8 @@ class Flasher:
         running: Blob | gate.Outline | None,
         release: Release | None,
         patch: bytes = b"",
+        *,
+        inherit: bool = False,
     ) -> gate.Plan:
         decision = gate.decide(
             blob,
@@ -161,6 +193,7 @@ class Flasher:
             release=None if self._is_file else release,  # A file has no product, key or floor.
             patch=read_header(patch) if patch else None,
             may_drop_needs=True,
+            inherit=inherit,
         )
         self._heed(decision)
         assert decision.plan is not None
@@ -207,7 +240,7 @@ class Flasher:
         elif release.action == "install":
             result.base = read_header(split_update(update)[1]).base
             result.kind = "delta" if result.base else "full"
-            update = encrypt_update(update, key) if key and not self._is_file else update
+            update = encrypt_update(update, key) if key else update
         if release.action == "install":
             self._heed(
                 gate.judge(gate.check_encryption(encryption_key_id(update), self._abilities))

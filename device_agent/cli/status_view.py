@@ -21,6 +21,8 @@ def status_document(
     for partition in chosen:
         running, local = status.running.get(partition.name), saved.get(partition.name)
         more = {"running": running and _running(running), "local": local and asdict(local)}
+        if partition.slots == 1 and partition.spare in (partition.active, partition.trial):
+            more["spare"] = None  # It is the one slot, which is in use.
         partitions.append(partition.model_dump(mode="json") | more)
     return {
         "active": chosen[0].trial or chosen[0].active,

@@ -113,12 +113,12 @@ def test_dropped_settings_are_named():
 
 
 def test_a_model_that_is_known_only_in_outline():
-    known = Outline(needs_of(V1), settings=(), inherit=True)
-    assert decide(V2, device(), running=known).findings == ()
+    known = Outline(needs_of(V1), settings=())
+    assert decide(V2, device(), running=known, inherit=True).findings == ()
     assert codes(decide(FLOAT, device(), running=known).blocking) == ["io"]
     with_settings = replace(known, settings=("keys",))
-    assert codes(decide(V2, device(), running=with_settings).blocking) == ["settings"]
-    unknown = decide(V2, device(), running=Outline(inherit=True))
+    assert codes(decide(V2, device(), running=with_settings, inherit=True).blocking) == ["settings"]
+    unknown = decide(V2, device(), running=Outline(), inherit=True)
     assert (unknown.blocking, codes(unknown.warnings)) == ((), ["unchecked", "settings"])
     assert codes(decide(V2, device({"active": V1.sha256})).warnings) == ["unchecked"]
 

@@ -20,7 +20,6 @@ from blobtool.model import Model, read_model
 if TYPE_CHECKING:
     from blobtool.release import Release
 
-_HEADERS = "c-header", "utensor", "tflite-micro"
 _WRONG_ANSWERS = "miscomputes", "encoding"
 """What onert-micro does not notice. A kernel that it lacks may be in the user's own build."""
 _NOTABLE_ERASE = 4096
@@ -79,11 +78,8 @@ def export(format: str, request: Request) -> Export:
     blob, old = _load(request.file, request.since)
     facts = {"sha256": blob.sha256, "size": len(blob.data), "forced": []}
     result = Export(format, request, blob, old, facts=facts)
-    if format not in _HEADERS:  # They hold no weights.
-        # A .wof has a stricter comparison of its own, and carries no keys.
-        result.heed(
-            decide_without_device(blob, None if format == "wof" else old, force=request.force)
-        )
+    # A .wof has a stricter comparison of its own, and carries no keys.
+    result.heed(decide_without_device(blob, None if format == "wof" else old, force=request.force))
     _FORMATS.get(format, _image)(result)
     return result
 
@@ -238,6 +234,8 @@ def _update(result: Export) -> None:
     result.summary = (
         f"{source} {result.blob.sha256[:12]}, which has {len(result.blob.data):,} bytes"
     )
+    if request.encrypt:
+        result.summary += f", encrypted for key {key.id}"
 
 
 def _release(result: Export) -> "Release":
@@ -256,7 +254,9 @@ def _release(result: Export) -> "Release":
         release = release_of(result.blob, request.product or "", partition, request.sequence or 0)
         release = sign(release, load_private_key(request.key)) if request.key else release
     if release.key_id is None:
-        result.warnings.append("the release is unsigned, so a device with a key refuses it.")
+        result.warnings.append(
+            "the release is unsigned, so a device that trusts a signing key refuses it."
+        )
     result.facts["release"] = release.to_json()
     return release
 

@@ -31,6 +31,7 @@ _SUFFIXES = {f".{format}": format for format in Format} | {
     ".hpp": Format.UTENSOR,
     **dict.fromkeys((".s19", ".s37", ".mot"), Format.SREC),
 }
+_SPELLINGS = {"since": "--since/--base", "ops": "--ops/--by_id", "sector": "--sector/--sector-size"}
 _RELEASE = {"release", "key", "product", "partition", "sequence"}
 _FACTORY = {"state_address", "state_size", "slot_size"}
 _IMAGE = {"address", "since", "sector", "factory", "erased", *_FACTORY, *_RELEASE}
@@ -168,7 +169,7 @@ def command(
 def _check_usage(format: Format, given: set[str]) -> None:
     def refuse(options: set[str], message: str) -> None:
         if options:
-            flags = sorted(f"--{option.replace('_', '-')}" for option in options)
+            flags = sorted(_SPELLINGS.get(o, f"--{o.replace('_', '-')}") for o in options)
             raise BadParameter(message.format(", ".join(flags)))
 
     refuse(given - _OPTIONS[format], f"--format {format} does not take {{}}.")

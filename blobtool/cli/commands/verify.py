@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 def command(
     file: Annotated[Path, typer.Argument(help="A release, or an update that begins with one.")],
-    key: Annotated[list[Path], typer.Option(help="A trusted NAME.pub. May be repeated.")],
+    key: Annotated[
+        list[Path] | None,
+        typer.Option(help="A trusted NAME.pub. May be repeated. An unsigned update needs none."),
+    ] = None,
     blob: Annotated[
         Path | None, typer.Option(help="Also check that it installs this blob or model.")
     ] = None,
@@ -38,21 +41,30 @@ def command(
 
     data = read_file(file)
     release = Release.parse(data)
+    if release.key_id and not key:
+        raise typer.BadParameter(f"it is signed by key {release.key_id}, so give --key NAME.pub.")
     if decrypt:
         data = decrypt_update(data, load_encryption_key(decrypt))
     is_sealed = is_encrypted(data)
     patch = b"" if is_sealed else split_update(data)[1]
-    verify(release, map(load_public_key, key))
+    if key:
+        verify(release, map(load_public_key, key))
     if blob is not None and (found := load_blob(blob).sha256) != release.sha256:
         raise BlobtoolError(
             f"{file} does not install {blob}, which is version {found[:12]}. "
             "Give the blob that was signed."
         )
     checked = _check_patch(release, patch, base) if patch else False if is_sealed else None
+    if not key and not (checked or blob):
+        raise BlobtoolError(
+            f"{file} is not signed, so only its blob can be checked. "
+            f"Give {'--decrypt' if is_sealed else '--base' if patch else '--blob'}."
+        )
     if as_json:
         print_json(release.to_json() | {"patch_checked": checked})
         return
-    print(*map(printable, ["The signature is good.", *describe(release)]), sep="\n")
+    verdict = "The signature is good." if key else "It is not signed, so anyone may have made it."
+    print(*map(printable, [verdict, *describe(release)]), sep="\n")
     if is_sealed:
         print("Give --decrypt to check its patch too.")
     elif patch:
