@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from blobtool.blob import Blob
-from blobtool.check import check, load_target
+from blobtool.check import check, check_model, load_target
 from blobtool.check.sources import resolver_method
 from blobtool.export.c_text import fill, string_literal
 from blobtool.export.errors import ExportError
@@ -30,7 +30,8 @@ def tflite_micro_header(
     if blob.model is None or blob.format != "tflite":
         raise ExportError("TFLite Micro needs a whole .tflite model. Give one, or its plain blob.")
     target = load_target("tflite-micro")
-    if errors := check(blob, target).errors:
+    anywhere = check_model(blob)  # The gate judges these, and can be forced.
+    if errors := [error for error in check(blob, target).errors if error not in anywhere]:
         raise ExportError(str(errors[0]))
     needs = needs_of(blob)
     further = (_operator_named(word, list(target.kernels or ())) for word in operators)
