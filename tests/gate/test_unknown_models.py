@@ -121,12 +121,14 @@ def test_a_file_is_not_written_in_clear_when_encryption_is_asked_for(secret):
     assert not Path("m.tflite").exists()
 
 
-@pytest.mark.parametrize("output", ["out.h", "out.hpp"])
+@pytest.mark.parametrize("output", ["out.h", "out.hpp", "out.h --format tflite-micro"])
 def test_headers_go_through_the_gate(output):
     Path("labels.txt").write_text("\n".join("abcdefghi"))
     done("pack v1.tflite --attach labels.txt -o nine.blob")
     assert_refused(blobtool(f"export nine.blob -o {output}"), "9 labels", "--force")
     assert "9 labels" in done(f"export nine.blob -o {output} --force").stderr
+    take_case("not-a-number")
+    assert_refused(blobtool(f"export model.tflite -o {output}"), "NaN", "--force")
 
 
 def test_an_option_is_named_in_each_of_its_spellings():
