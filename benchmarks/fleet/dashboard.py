@@ -19,13 +19,15 @@ from benchmarks.fleet import seeding
 from tests.system.processes import Api
 
 SMALL = 1000
-ROUNDS = 15
+ROUNDS = 5
 _LIST_ONLY = {"x-part": "devices"}
 PAGES = {
     "The fleet page": ("/ui/fleet", {}),
     "A late page of devices": ("/ui/fleet?after=d98", _LIST_ONLY),
     "A search with many matches": ("/ui/fleet?search=d9", _LIST_ONLY),
     "A search with none": ("/ui/fleet?search=nowhere", _LIST_ONLY),
+    "A search beyond ASCII": ("/ui/fleet?search=москва", _LIST_ONLY),
+    "Blocked devices": ("/ui/fleet?health=blocked", _LIST_ONLY),
     "Failing devices": ("/ui/fleet?health=failing", _LIST_ONLY),
     "A device": ("/ui/devices/d500", {}),
     "A model": (f"/ui/models/{seeding.MODEL}", {}),

@@ -1,4 +1,4 @@
-"""Where a page of rows lies in its whole list, for "51–100 of 120" and the link to the last."""
+"""Where a page of rows lies in its whole list, for "51–100 of 120" and the page before."""
 
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar

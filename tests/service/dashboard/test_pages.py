@@ -125,13 +125,16 @@ def test_uploads(start):
     assert service.get("/v1/models/digits")["versions"] == 1
 
 
-def test_raw_weights_only_and_onnx_blobs_have_their_pages(start):
+def test_raw_and_weights_only_blobs_have_their_pages(start):
     visitor = Visitor(start())
     for number, options in enumerate([PackOptions(raw=True), PackOptions(weights_only=True)], 1):
         visitor.post("models", file=pack(MODEL, options).data, model="m").says(f"Version {number}")
     for old, new in (1, 2), (2, 1):
         visitor.get("models/m/compare", old=old, new=new).says("Everything else")
-    visitor.post("models", file=onnx_layer().SerializeToString(), model="o").says(
+
+
+def test_an_onnx_blob_has_its_page(start):
+    Visitor(start()).post("models", file=onnx_layer().SerializeToString(), model="o").says(
         "Format onnx", "Tensors"
     )
 

@@ -12,7 +12,8 @@ from service.tokens.service import issue_token
 from tests.service.dashboard.visitor import Visitor
 from tests.service.simulation.world import World, make_template
 
-SEEDS, EVENTS = (1, 2), 1500
+MOST_WORLDS, EVENTS = 12, 1000
+WANTED = {"running", "paused", "halted", "completed", "aborted", "rolled_back"}
 EVERYWHERE = "fleet", "rollouts", "models", "models/digits", "models/digits/compare"
 EVERYWHERE += "models/digits/versions/1", "rollouts/new?dry_run=1&version=digits/2", "audit"
 
@@ -21,9 +22,22 @@ class Onlooker:
     """Opens a rollout's or a device's page whenever it is in a state that none was in before."""
 
     def __init__(self):
-        self.seen = set()
+        self.seen, self.visitors, self.valid_for = set(), [], None
 
     def __call__(self, world):
+        """A world seldom pauses or aborts a rollout, so this does each once."""
+        self.look_for_news(world)
+        for action, state in ("pause", "paused"), ("abort", "aborted"):
+            running = [s for s in world.ledger.stories.values() if s.state in ("running", "paused")]
+            if running and state not in self.states:
+                world.steer(running[0], action)
+                self.look_for_news(world)
+
+    @property
+    def states(self):
+        return {state[1] for state in self.seen}
+
+    def look_for_news(self, world):
         with world.context.reading() as tx:
             rollouts = list_rollouts(tx, Paging()).items
             devices = list_devices(tx, Paging(), DeviceFilter()).items
@@ -34,7 +48,18 @@ class Onlooker:
         self.seen |= news.keys()
         lists = [f"fleet?stranded={r.id}&waiting={r.id}" for r in rollouts[:1]]
         if news:
-            look(world.context, [*news.values(), *([*EVERYWHERE, *lists] if is_new_word else [])])
+            self.look(world, [*news.values(), *([*EVERYWHERE, *lists] if is_new_word else [])])
+
+    def look(self, world, paths):
+        """A restore makes a new service, and a step of the clock may end a session."""
+        if self.valid_for != (now := (world.context, world.wall // 3600)):
+            self.visitors, self.valid_for = sign_in_as_each(world.context), now
+        for rank, visitor in enumerate(self.visitors):
+            for path in paths:
+                needs = "admin" if path == "audit" else "publisher" if "/new" in path else "viewer"
+                visitor.get(path).says(
+                    "Sign out", status=200 if rank >= STAFF.index(needs) else 403
+                )
 
 
 def state_of_rollout(rollout):
@@ -53,20 +78,17 @@ def state_of_device(device):
     return "device", device.revoked, *facts
 
 
-def look(context, paths):
+def sign_in_as_each(context):
     service = SimpleNamespace(app=create_app(context))
-    for role in STAFF:
-        with context.writing() as tx:
-            token = issue_token(tx, NewToken(name=role, role=role)).token
-        visitor = Visitor(service, token)
-        for path in paths:
-            needs = "admin" if path == "audit" else "publisher" if "/new" in path else "viewer"
-            visitor.get(path).says(status=200 if STAFF.index(role) >= STAFF.index(needs) else 403)
+    with context.writing() as tx:
+        tokens = [issue_token(tx, NewToken(name=role, role=role)).token for role in STAFF]
+    return [Visitor(service, token) for token in tokens]
 
 
 def test_every_page_renders(tmp_path):
     template, onlooker = make_template(tmp_path / "template"), Onlooker()
-    for seed in SEEDS:
+    for seed in range(MOST_WORLDS):
         World(template, tmp_path / str(seed), seed, onlooker).run(EVENTS)
-    reached = {state[1] for state in onlooker.seen if state[0] == "rollout"}
-    assert reached >= {"running", "paused", "halted", "completed", "aborted", "rolled_back"}
+        if not (missing := WANTED - onlooker.states):
+            break
+    assert not missing

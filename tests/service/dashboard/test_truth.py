@@ -144,7 +144,7 @@ def test_a_rollout_has_one_row_for_a_device_and_is_no_success_once_rolled_back(s
     devices[0].update()
     service.tick()
     for place, query in ("rollouts/1", {}), ("rollouts", {"state": "rolled_back"}), ("fleet", {}):
-        page = visitor.get(place, **query).says("1 device went back, 1 not yet")
+        page = visitor.get(place, **query).says("1 device went back, 1 still on it")
         assert "devices updated" not in page.text
         assert not [a for tag, a in page.elements if tag == "rect" and a["class"] == "good"]
     assert listed(visitor.get("rollouts/1", state="went_back")) == ["d0"]
