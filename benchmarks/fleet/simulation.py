@@ -16,7 +16,7 @@ from tests.service.simulation.faults import FAULTS, put_back, remembering_patche
 from tests.service.simulation.ledger import Broken
 from tests.service.simulation.world import World, make_template
 
-EVENTS_PER_WORLD = 2500
+EVENTS_PER_WORLD = 5000
 WORLDS_PER_FAULT = 40
 
 
@@ -40,7 +40,7 @@ def search(template: Path, first_seed: int, events: int) -> bool:
         if broken:
             faults += 1
             print(f"seed {seed}: {broken}", flush=True)
-        if seed % 20 == 19:
+        if seed % 10 == 9:
             print(f"{played.total():,} events so far", flush=True)
         if played.total() >= events:
             break

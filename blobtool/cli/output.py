@@ -21,7 +21,7 @@ def print_json(document: object) -> None:
 
 
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    sys.stderr.write(f"{printable(message)}\n")  # In one call, so that threads' lines stay apart.
 
 
 def warn(message: str) -> None:

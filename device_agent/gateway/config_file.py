@@ -23,10 +23,6 @@ _PATHS = "token_file", "ca", "certificate", "state"
 _SHARED = "baud", "dtr", "timeout"
 """At the top of the file, these are the defaults for every device."""
 _SYNONYMS = {"device": "devices", "tag": "tags", "baudrate": "baud", "baud_rate": "baud"}
-_AS_TYPED = str.maketrans("“”‘’\xa0", "\"\"'' ", "\u200b\ufeff")
-_PATH_LINE = re.compile(
-    r"""(?im)^([ \t]*(?:token[_-]file|ca|certificate|state|port)[ \t]*=[ \t]*)"([^"'\n]*)\""""
-)
 
 Table = dict[str, Any]
 
@@ -34,7 +30,7 @@ Table = dict[str, Any]
 def read_settings(path: Path) -> Table:
     """The file's settings under their proper names, with paths taken from its folder."""
     try:
-        table = _parse(decode_text(read_file(path, MAX_SIZE)))
+        table = tomllib.loads(decode_text(read_file(path, MAX_SIZE)))
     except (ValueError, RecursionError) as error:
         raise BlobtoolError(f"{path} is not valid TOML: {error}. Correct it.") from error
     try:
@@ -51,24 +47,6 @@ def build_config(settings: Mapping[str, Any], source: str) -> GatewayConfig:
         return GatewayConfig.model_validate(rest | {"devices": devices})
     except ValidationError as error:
         raise BlobtoolError(f"{source}: {in_words(error)}") from error
-
-
-def _parse(text: str) -> Table:
-    text = re.sub(r"(?m)^```\w*$", "", text)
-    try:
-        return tomllib.loads(_with_literal_paths(text))
-    except tomllib.TOMLDecodeError:
-        return tomllib.loads(_with_literal_paths(text.translate(_AS_TYPED)))
-
-
-def _with_literal_paths(text: str) -> str:
-    r"""In TOML, "C:\new\token" would hold a newline and a tab. "C:\\new" is proper, and stays."""
-
-    def literal(line: re.Match[str]) -> str:
-        has_lone_backslash = "\\" in re.sub(r"\\\\|\\u[0-9A-Fa-f]{4}", "", line[2])
-        return f"{line[1]}'{line[2]}'" if has_lone_backslash else line[0]
-
-    return _PATH_LINE.sub(literal, text)
 
 
 def _settings(written: Table, folder: Path) -> Table:
@@ -91,8 +69,8 @@ def _settings(written: Table, folder: Path) -> Table:
 
 
 def _home_expanded(text: str) -> Path:
-    if "\0" in text:
-        raise ValueError("a path has a null character in it. Remove it.")
+    if not text.isprintable():  # In double quotes, C:\new holds a newline.
+        raise ValueError("a path has a control character in it. Put it in 'single quotes'.")
     return Path(text).expanduser() if text.startswith(("~/", "~\\")) else Path(text)
 
 

@@ -15,8 +15,8 @@ import platformdirs
 from blobtool.client import Client, Unavailable
 from blobtool.errors import BlobtoolError
 from device_agent.gateway import pacing
-from device_agent.gateway.attendant import Attendant, Connect
 from device_agent.gateway.config import DeviceConfig, GatewayConfig
+from device_agent.gateway.port_worker import Connect, PortWorker
 from device_agent.gateway.uplink import Uplink
 from device_agent.gateway.visits import Visit
 from device_agent.link import Session, open_session
@@ -58,21 +58,21 @@ class Gateway:
             uplink.deliver()
             if not (devices := self._config.attached()):
                 raise BlobtoolError("no port matches the patterns given. Check the cables.")
-            attendants = [Attendant(uplink, device, self._connect) for device in devices]
-            return list(pool.map(self._finish, attendants))
+            workers = [PortWorker(uplink, device, self._connect) for device in devices]
+            return list(pool.map(self._finish, workers))
 
     def run(self) -> None:
         """Serve until `stop`. Outages of the service and of devices are waited out."""
         with self._client(patience=0) as client, ExitStack() as stack:
             if (name := self._await_service(client)) is None:
                 return
-            attendants: dict[str, Attendant] = {}
-            stack.callback(_close_all, attendants.values())
+            workers: dict[str, PortWorker] = {}
+            stack.callback(_close_all, workers.values())
             uplink, pool = stack.enter_context(self._serving(client, name))
             self._say(f"gateway {name} is serving for {client.server}")
             courier = stack.enter_context(ThreadPoolExecutor(1)).submit(self._deliver, uplink)
             stack.callback(self.stop)
-            self._schedule(uplink, pool, attendants, courier)
+            self._schedule(uplink, pool, workers, courier)
 
     def _client(self, patience: float) -> Client:
         config = self._config
@@ -102,14 +102,14 @@ class Gateway:
                     break
         return None
 
-    def _finish(self, attendant: Attendant) -> Visit:
-        visit = Visit(attendant.device.port, attendant.device.name)
+    def _finish(self, worker: PortWorker) -> Visit:
+        visit = Visit(worker.device.port, worker.device.name)
         deadline = time.monotonic() + _PATCH_SECONDS
         with ExitStack() as stack:
-            stack.callback(attendant.hang_up)
+            stack.callback(worker.hang_up)
             while not self._stop.is_set() and time.monotonic() < deadline:
-                attendant.visit(visit)
-                if not attendant.is_waiting:
+                worker.visit(visit)
+                if not worker.is_waiting:
                     return visit
                 self._stop.wait(_TICK * 2)
         late = "its patch is not made yet. Check that the service has a worker running."
@@ -120,7 +120,7 @@ class Gateway:
         self,
         uplink: Uplink,
         pool: ThreadPoolExecutor,
-        attendants: dict[str, Attendant],
+        workers: dict[str, PortWorker],
         courier: Future[None],
     ) -> None:
         busy: dict[Future[None], str] = {courier: ""}
@@ -128,24 +128,24 @@ class Gateway:
         while not self._stop.is_set():
             now, taken = time.monotonic(), set(busy.values())
             if now >= scan_at:
-                self._scan(uplink, attendants, taken)
+                self._scan(uplink, workers, taken)
                 scan_at = now + _SCAN_SECONDS
-            for port, attendant in attendants.items():
-                if attendant.due_at <= now and port not in taken:
-                    busy[pool.submit(attendant.visit, Visit(port))] = port
+            for port, worker in workers.items():
+                if worker.due_at <= now and port not in taken:
+                    busy[pool.submit(worker.visit, Visit(port))] = port
             self._stop.wait(_TICK)
             for finished in [future for future in busy if future.done()]:
                 del busy[finished]
                 finished.result()
 
-    def _scan(self, uplink: Uplink, attendants: dict[str, Attendant], busy: set[str]) -> None:
+    def _scan(self, uplink: Uplink, workers: dict[str, PortWorker], busy: set[str]) -> None:
         """Ports that match a pattern come and go."""
         devices = {device.port: device for device in self._config.attached()}
-        for port in attendants.keys() - devices.keys() - busy:
-            attendants.pop(port).close()
+        for port in workers.keys() - devices.keys() - busy:
+            workers.pop(port).close()
             self._say(f"{port}: unplugged")
-        for port in devices.keys() - attendants.keys():
-            attendants[port] = Attendant(uplink, devices[port], self._connect)
+        for port in devices.keys() - workers.keys():
+            workers[port] = PortWorker(uplink, devices[port], self._connect)
 
     def _deliver(self, uplink: Uplink) -> None:
         """Reports must also arrive when their device is busy or gone."""
@@ -160,9 +160,9 @@ class Gateway:
             self._stop.wait(_SCAN_SECONDS)
 
 
-def _close_all(attendants: Iterable[Attendant]) -> None:
-    for attendant in attendants:
-        attendant.close()
+def _close_all(workers: Iterable[PortWorker]) -> None:
+    for worker in workers:
+        worker.close()
 
 
 def _name_of(client: Client) -> str:

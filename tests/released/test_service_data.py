@@ -58,7 +58,7 @@ def test_the_data_folder_carries_on_in_mid_rollout(left):
     with Api(left.data, **PACE, **left.database) as api:
         fleet.move_to(api.url)
         assert_holds(fleet.records(), left.records)
-        assert fleet.devices["mid-2"].poll() == fleet.half_offer
+        assert fleet.devices["mid-2"].poll() == fleet.half_offer | {"action": "install"}
         assert_carries_on(fleet, left.listener)
 
 

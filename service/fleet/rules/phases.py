@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 from fractions import Fraction
 
 from blobtool.api.rollouts import Progress, RolloutPlan
+from blobtool.text import counted
 from service.core.errors import Conflict
 from service.fleet.rules.attempts import Moment
 from service.fleet.rules.guards import missing_readings, worse_metrics
@@ -260,7 +261,7 @@ def _waiting_for(position: Position, plan: RolloutPlan, evidence: Evidence, now:
     if (missing := _needed(plan, position.phase, evidence.present) - evidence.answered) > 0:
         opens = next_opening(plan.windows, now.wall)
         closed = f", and for the maintenance window at {_utc(opens)}" if opens else ""
-        return f"waiting for {missing} more of {seats} devices to answer{closed}"
+        return f"waiting for {missing} more of {counted(seats, 'device')} to answer{closed}"
     if any(evidence.confirmed.values()):
         return ""
     has_room = evidence.offered < evidence.present and free_seats(position, plan, evidence)

@@ -35,23 +35,23 @@ def test_the_first_releases_file_and_the_example_open(path):
     [
         (TEXT.replace("\n", "\r\n"), "utf-8-sig"),
         (TEXT, "utf-16"),
-        (TEXT.replace('"door-7"', "“door-7”").replace("baud = ", "baud\xa0= "), "cp1252"),
         (TEXT.replace("[[device]]", "[[Devices]]").replace("baud", "Baud-Rate"), "utf-8"),
         (TEXT.replace('["canary"]', '"canary"').replace("115200", '"115200"'), "utf-8"),
-        (f"```toml\n{TEXT}```\n", "utf-8"),
     ],
-    ids=["windows", "utf-16", "word processor", "spelling", "quoting", "fenced"],
+    ids=["windows", "utf-16", "spelling", "quoting"],
 )
 def test_files_as_people_save_them(load, text, encoding):
     assert load(text, encoding) == load(TEXT)
 
 
 def test_paths_defaults_and_short_forms(load, tmp_path):
-    config = load(HEAD + 'state = "new\\temp"\nbaud = 9600\ncache_size = "1M"\ndevices = ["COM3"]')
+    config = load(
+        HEAD + "state = 'new\\temp'" + '\nbaud = 9600\ncache_size = "1M"\ndevices = ["COM3"]'
+    )
     assert (config.state, config.cache_size) == (tmp_path / "new\\temp", 1 << 20)
     assert config.devices == [DeviceConfig(port="COM3", baud=9600)]
     assert load(f'{HEAD}{DEVICE}name = "Tu\u0308r"').devices[0].name == "T\xfcr"
-    for written in r'"\\.\COM12"', r'"\\\\.\\COM12"', r"'\\.\COM12'":
+    for written in r'"\\\\.\\COM12"', r"'\\.\COM12'":
         assert load(f"{HEAD}[device]\nport = {written}").devices[0].port == r"\\.\COM12"
 
 
@@ -60,6 +60,8 @@ def test_paths_defaults_and_short_forms(load, tmp_path):
     [
         ("version = 2\nfuture = 1", "version 2"),
         ("server = https://a", "line 1"),
+        ("server = “https://a”", "line 1"),
+        (HEAD + 'state = "new\\temp"', "single quotes"),
         ('sever = "a"', "Did you mean `server`"),
         ('token = "bt_1"', "token_file"),
         (DEVICE + HEAD, "above the first [[device]]"),

@@ -1,5 +1,9 @@
 """What operators asked for and what devices really did, and the promises judged against that.
 
+The promises are those of docs/rollouts.md, each with a number: exposure follows evidence (16), no
+evidence means no advance (17), a rollout is judged by what it did (18), no device goes back unasked
+(19), every attempt ends (20), what an operator set stays (21), and the service tells the truth (22).
+
 The ledger knows nothing of how the service decides. Where a promise leaves the service a choice,
 it takes the most generous bound, so every complaint is a real fault.
 """
@@ -106,7 +110,7 @@ class Ledger:
         return bool(entry.pin) or any(o.targets(entry) or entry.got_from == o.id for o in newer)
 
     def allowance(self, story, boards, uptime):
-        """Promise 16: the most devices that the evidence lets it be offered to."""
+        """The most devices that the evidence lets it be offered to."""
         targeted = {name: entry for name, entry in self.entries.items() if story.targets(entry)}
         surely = sum(
             entry.is_listed
@@ -141,7 +145,9 @@ class Ledger:
             is_named = any(other.back_to == sha256 for other in self.stories.values())
             require(19, is_named or sha256 in entry.has_run, f"{what}, which it never ran")
             giver = self.stories.get(entry.givers.get(sha256))
-            is_undone = giver and giver.state == "rolled_back"
+            between = (s for s in self.stories.values() if giver and giver.id < s.id < story.id)
+            is_cleared = any(s.sha256 == sha256 and s.state != "rolled_back" for s in between)
+            is_undone = giver and giver.state == "rolled_back" and not is_cleared
             require(19, is_named or not is_undone, f"{what}, past the phases of its new rollout")
             return require(19, is_named or not self.withdrawal(entry, sha256), f"{what}: withdrawn")
         require(19, story.state in OFFERING and story.targets(entry), f"{what}: not offering")

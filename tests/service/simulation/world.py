@@ -45,7 +45,7 @@ MOST_ROLLOUTS = 10
 _ROLLOUTS = "SELECT id, state, phase, revision, progress, findings, is_overtaken FROM rollouts"
 _PARTITION = "SELECT active, pinned FROM partitions WHERE device_id = ? AND name = 'model'"
 _WEIGHTS = {
-    "visit": 1500,
+    "visit": 4000,
     "restart_board": 40,
     "pass_time": 45,
     "start_rollout": 6,
@@ -86,10 +86,13 @@ class World:
         self.saved = None
         self.data = Path(shutil.copytree(template, folder / "data"))
         self._open()
-        self.enrol(self.chance.randint(4, 16))
+        self.enrol(self.chance.choice([1, 2, 4, 8, 16]))
 
     def run(self, events: int) -> None:
-        names, weights = zip(*_WEIGHTS.items(), strict=True)
+        # Each world has a few kinds of event in plenty, which brings rare orders about sooner.
+        names, rare = list(_WEIGHTS), list(_WEIGHTS)[4:]
+        boosted = self.chance.sample(rare, 5)
+        weights = [weight * (5 if name in boosted else 1) for name, weight in _WEIGHTS.items()]
         try:
             for name in self.chance.choices(names, weights, k=events):
                 self.events[name] += 1

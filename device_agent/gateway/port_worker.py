@@ -29,7 +29,7 @@ _STATUS_SECONDS = 3600.0
 """An unchanged status is sent again this often, in case the service was restored from a backup."""
 
 
-class Attendant:
+class PortWorker:
     """Use it from one thread at a time."""
 
     def __init__(self, uplink: Uplink, device: DeviceConfig, connect: Connect) -> None:
