@@ -2,7 +2,7 @@
 
 The promises are those of docs/rollouts.md, each with a number: exposure follows evidence (16), no
 evidence means no advance (17), a rollout is judged by what it did (18), no device goes back unasked
-(19), every attempt ends (20), what an operator set stays (21), and the service tells the truth (22).
+(19), every attempt ends (20), what an operator set stays (21), and what is said is true (22).
 
 The ledger knows nothing of how the service decides. Where a promise leaves the service a choice,
 it takes the most generous bound, so every complaint is a real fault.
