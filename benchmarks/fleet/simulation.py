@@ -53,11 +53,12 @@ def search(template: Path, first_seed: int, events: int) -> bool:
 def find_faults(template: Path) -> bool:
     found = 0
     for fault in FAULTS:
-        with put_back(fault):
-            for seed in range(WORLDS_PER_FAULT):
+        for seed in range(WORLDS_PER_FAULT):
+            with put_back(fault):
                 counts, broken = play(template, seed)
-                if broken:
-                    break
+            if broken:
+                assert not play(template, seed)[1], f"seed {seed} fails without the fault too"
+                break
         found += bool(broken)
         where = f"seed {seed}, event {counts.total()}, {broken}" if broken else "NOT FOUND"
         print(f"{fault}: {where}", flush=True)

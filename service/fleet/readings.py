@@ -7,8 +7,10 @@ would get the same build.
 
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from sqlalchemy import (
+    BindParameter,
     ColumnElement,
     Integer,
     Select,
@@ -84,7 +86,7 @@ def _summaries(target: Matcher, is_sqlite: bool) -> Select[*tuple[object, ...]]:
 
 def _readings(is_targeted: ColumnElement[bool]) -> Select[str, bool, float | None]:
     own, successors, kinds = (
-        bindparam(name, expanding=True) for name in ("own", "successors", "kinds")
+        BindParameter[Any](name, expanding=True) for name in ("own", "successors", "kinds")
     )
     active, previous = PartitionRow.active, func.substr(PartitionRow.history, 1, _HASH_DIGITS)
     sha256 = ReadingRow.sha256

@@ -45,6 +45,9 @@ def see_status(
     if is_other_firmware and (last := draft.last) and not draft.trial:
         draft.put(attempts.dismissed(last) if last.is_unable else last)
         cancel(draft)
+    last = draft.last
+    if last and last.is_open and last.key_id and seen.floor_for(last.key_id) > last.sequence:
+        cancel(draft)  # The device would refuse it, so it gets another under a higher number.
     if _states_floors(seen):
         draft.set(floors=write_mapping({OTHER_KEYS: seen.floor, **seen.floors}))
 

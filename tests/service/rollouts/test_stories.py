@@ -375,6 +375,14 @@ def test_a_model_that_was_never_pushed_is_compared_by_what_the_device_says(servi
     assert counted(service, rollout)["incompatible"][0]["code"] == "io"
 
 
+def test_an_offer_that_the_floor_has_passed_is_replaced(service):
+    device = service.device()
+    service.roll_out()
+    stale, device.floor = device.poll(), 7
+    device.send_status()
+    assert device.update()["url"] != stale["url"] and device.floor == 8
+
+
 # What a dishonest device may not get.
 
 
