@@ -13,8 +13,7 @@
 static FILE *out;
 static uint8_t file[1 << 21];
 
-static void show_bytes(const void *bytes, size_t size)
-{
+static void show_bytes(const void *bytes, size_t size) {
     size_t i;
     fputs(",\"", out);
     for (i = 0; i < size; i++) {
@@ -23,8 +22,7 @@ static void show_bytes(const void *bytes, size_t size)
     fputs("\"", out);
 }
 
-static void show_tensor(const char *label, const blob_view *view, const blob_tensor *t)
-{
+static void show_tensor(const char *label, const blob_view *view, const blob_tensor *t) {
     uint32_t i;
     long offset = t->data ? (const uint8_t *)t->data - view->base : 0;
     volatile uint8_t last = t->size ? ((const uint8_t *)t->data)[t->size - 1] : 0;
@@ -42,8 +40,7 @@ static void show_tensor(const char *label, const blob_view *view, const blob_ten
     fputs("]\n", out);
 }
 
-static void show_key(const blob_view *view, const char *name)
-{
+static void show_key(const blob_view *view, const char *name) {
     blob_value value;
     uint32_t i;
     fprintf(out, "[\"key\",%d", blob_view_key(view, name, &value));
@@ -57,8 +54,7 @@ static void show_key(const blob_view *view, const char *name)
     fputs("]\n", out);
 }
 
-static void show_probe(const blob_view *view)
-{
+static void show_probe(const blob_view *view) {
     blob_sample input, output;
     blob_view_probe_input(view, 0, &input);
     blob_view_probe_output(view, 0, &output);
@@ -67,8 +63,7 @@ static void show_probe(const blob_view *view)
     fputs("]\n", out);
 }
 
-static void show(uint32_t size, char **keys)
-{
+static void show(uint32_t size, char **keys) {
     uint8_t *memory = malloc(size + 1);
     blob_view view;
     blob_tensor tensor;
@@ -94,8 +89,7 @@ static void show(uint32_t size, char **keys)
     free(memory);
 }
 
-static void damage(uint32_t size, char **keys)
-{
+static void damage(uint32_t size, char **keys) {
     static const uint8_t flips[] = {0x01, 0x04, 0x20, 0x80, 0xFF};
     uint32_t at, flip;
     for (at = 0; at < size; at++) {
@@ -108,16 +102,14 @@ static void damage(uint32_t size, char **keys)
     }
 }
 
-static uint32_t load(const char *path, uint8_t *to, size_t room)
-{
+static uint32_t load(const char *path, uint8_t *to, size_t room) {
     FILE *stream = fopen(path, "rb");
     size_t size = fread(to, 1, room, stream);
     fclose(stream);
     return (uint32_t)size;
 }
 
-int main(int count, char **arguments)
-{
+int main(int count, char **arguments) {
     uint32_t size = count > 2 ? load(arguments[2], file, sizeof file) : 0;
     out = stdout;
     if (!strcmp(arguments[1], "match")) {

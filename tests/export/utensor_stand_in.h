@@ -31,7 +31,10 @@ class QuantizationParams {
 class RomTensor {
   public:
     RomTensor(const TensorShape &shape, ttype type, const void *data)
-        : shape_(shape), unit_(type < i16 ? 1 : type < i32 ? 2 : 4), data_((const char *)data) {}
+        : shape_(shape), unit_(type < i16   ? 1
+                               : type < i32 ? 2
+                                            : 4),
+          data_((const char *)data) {}
     virtual ~RomTensor() {}
     const TensorShape &get_shape() const { return shape_; }
     template <typename Params> void set_quantization_params(const Params &params) {

@@ -1,7 +1,7 @@
 from blobtool.api.access import Event
 from blobtool.api.common import Line, Page
+from service.api import event_search
 from service.api.routing import Call, Paged, allow, new_router
-from service.audit import events as service
 
 router = new_router("audit")
 
@@ -16,4 +16,6 @@ def list_events(
 ) -> Page[Event]:
     """`action` may end in `*`. Each word of `search` must be somewhere in the event."""
     with call.reading() as tx:
-        return service.list_events(tx, paging, service.events_matching(action, subject, search))
+        return event_search.list_events(
+            tx, paging, event_search.events_matching(action, subject, search)
+        )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 
 from blobtool.api.access import Event
-from service.audit.events import events_matching, list_events
+from service.api.event_search import events_matching, list_events
 from service.audit.tables import EventRow
 from service.dashboard.listing import listing_of
 from service.dashboard.page_request import PageRequest
