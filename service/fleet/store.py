@@ -52,7 +52,9 @@ _STATE = (
 _SITUATION = slice(6, 6 + len(Situation._fields))
 _OF_PARTITION = select(*ATTEMPT_COLUMNS).where(ATTEMPTS.c.partition_id == bindparam("partition"))
 _BY_NUMBER = _OF_PARTITION.where(ATTEMPTS.c.id == bindparam("number"))
-_STANDING = _OF_PARTITION.where(ATTEMPTS.c.counts, ATTEMPTS.c.new == bindparam("sha256"))
+_STANDING = _OF_PARTITION.where(
+    ATTEMPTS.c.counts | ATTEMPTS.c.retry.is_not(None), ATTEMPTS.c.new == bindparam("sha256")
+)
 _UPDATES = {t: update(t).where(t.c.id == bindparam("row")) for t in (DEVICES, PARTITIONS, ATTEMPTS)}
 _NEW_ATTEMPT = insert(ATTEMPTS).returning(ATTEMPTS.c.id)
 _NEW_PARTITION = insert(PARTITIONS).returning(PARTITIONS.c.id)

@@ -149,7 +149,7 @@ class AttemptRow(Table):
     """The highest offset that the download has been reported at."""
     error: Mapped[str | None]
     retry: Mapped[str | None]
-    """If it failed and the device gets another offer, of which kind."""
+    """If the device may get another offer in its place, of which kind."""
     retries_left: Mapped[int]
     is_renumbered: Mapped[bool]
     """It follows a refusal of too low a sequence number."""

@@ -27,6 +27,8 @@ FAILED = "failed", "reverted"
 
 # The next offer after a failure. Only a retry uses up one of the plan's `retries`.
 RETRY, FULL_IMAGE, HIGHER_NUMBER = "delta", "full", "renumbered"
+_UNSPENT = "unspent"
+"""On a cancelled offer: should its goal come back, the retries go on from where they were."""
 
 _CANNOT_TAKE = {*range(Code.UNKNOWN_NEED, Code.ARENA + 1), Code.TOO_LARGE, Code.STAGING}
 """Refusals that are about the firmware, and say nothing against the model."""
@@ -88,7 +90,7 @@ class Attempt(NamedTuple):
 
 def begun(attempt: Attempt, earlier: Attempt | None, now: Moment) -> Attempt:
     """`earlier` is the try at the same goal that this one follows."""
-    if earlier and earlier.is_owed_retry:
+    if earlier and earlier.retry:
         attempt = attempt._replace(
             retries_left=max(0, earlier.retries_left - (earlier.retry == RETRY)),
             is_renumbered=earlier.retry == HIGHER_NUMBER
@@ -106,7 +108,7 @@ def moved(
         return attempt._replace(error=error) if explains else attempt
     after = _touched(attempt, now)._replace(state=state, error=None, retry=None, is_unable=False)
     if state == "cancelled":
-        return after._replace(counts=False)
+        return after._replace(counts=False, retry=_UNSPENT)
     if state not in FAILED:
         return after
     if code == Code.SEQUENCE and attempt.is_renumbered:

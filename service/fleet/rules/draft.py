@@ -58,7 +58,7 @@ def cancel(draft: Draft) -> None:
     if (last := draft.last) and last.is_open:
         draft.put(attempts.moved(last, "cancel", draft.now))
     elif last and last.is_owed_retry:
-        draft.put(attempts.dismissed(last))
+        draft.put(last._replace(counts=False))
 
 
 def take_report(

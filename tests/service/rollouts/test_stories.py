@@ -383,6 +383,17 @@ def test_an_offer_that_the_floor_has_passed_is_replaced(service):
     assert device.update()["url"] != stale["url"] and device.floor == 8
 
 
+def test_being_overtaken_gives_a_device_no_new_retries(service):
+    device, drops = service.device(), 0
+    service.roll_out(2, retries=1)
+    while device.update("reverted") and drops < 9:
+        drops += 1
+        third = service.roll_out(3, [{"percent": 100, "approval": True}])
+        assert device.poll() is None
+        service.post(f"{third}/abort")
+    assert drops == 2
+
+
 # What a dishonest device may not get.
 
 
