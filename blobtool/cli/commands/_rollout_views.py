@@ -80,7 +80,7 @@ def rollout_lines(rollout: "Rollout") -> Iterator[str]:
             if len(rollout.builds) > 1
             else None,
             "overtaken by": [f"rollout {number}" for number in rollout.overtaken_by],
-            "waiting for": rollout.awaited if rollout.state == "running" else None,
+            "awaited, for example": rollout.awaited if rollout.state == "running" else None,
             "phases": [f"{phase.percent:g}%" for phase in plan.phases],
             "devices": counts(rollout) if rollout.counted_at else "not counted yet",
             "left out": _given(seen, "current", "excluded", "incompatible"),
@@ -92,11 +92,12 @@ def rollout_lines(rollout: "Rollout") -> Iterator[str]:
     yield from _reasons(rollout.stranded, "cannot go back")
 
 
-def dry_run_lines(found: "DryRun") -> Iterator[str]:
+def dry_run_lines(found: "DryRun", is_order: bool) -> Iterator[str]:
     unable = sum(group.devices for group in found.incompatible)
+    version = "" if is_order else f" to {short(found.sha256)}"
     yield (
-        f"{counted(found.target, 'device')} in the target: {found.eligible:,} would update to "
-        f"{short(found.sha256)}, {found.current:,} have it, {found.pinned:,} pinned, "
+        f"{counted(found.target, 'device')} in the target: {found.eligible:,} would update"
+        f"{version}, {found.current:,} have it, {found.pinned:,} pinned, "
         f"{unable:,} cannot run it."
     )
     if found.unreached:
@@ -131,7 +132,8 @@ def dry_run_lines(found: "DryRun") -> Iterator[str]:
 
 def _reasons(groups: list["Incompatible"], verb: str) -> Iterator[str]:
     for group in groups:
-        who = f"{counted(group.devices, 'device')} {verb} ({', '.join(group.examples)})"
+        some = "such as " * (len(group.examples) < group.devices) + ", ".join(group.examples)
+        who = f"{counted(group.devices, 'device')} {verb} ({some})"
         yield f"{who}: {group.reason}" + ". --force overrides this." * group.can_be_forced
 
 

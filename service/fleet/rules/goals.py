@@ -27,7 +27,7 @@ from service.fleet.rules.windows import window_is_open
 
 HELD = Obstacle("held", "it waits for an operator: pin it again, or run `blobtool fleet --resume`")
 NO_WAY_BACK = Obstacle(
-    "no-way-back", "it had no model before, as far as the service knows: roll back `to` one"
+    "no-way-back", "it had no model before, as far as the service knows: roll back --to one"
 )
 NOT_REPORTED = Obstacle("unreported", "it has not reported its abilities yet")
 _ABSENT = Obstacle("partition", "the device has no such partition: pin it again, naming one")
@@ -114,6 +114,13 @@ class Goals:
         return [*first, *self._by_rollouts()]
 
     def is_for(self, rollout: Rollout) -> bool:
+        return self.is_in_target(rollout) and not self.is_other_product(rollout)
+
+    def is_other_product(self, rollout: Rollout) -> bool:
+        products = rollout.scope or rollout.plan.products
+        return bool(products) and self.knowledge.firmware(self.situation).product not in products
+
+    def is_in_target(self, rollout: Rollout) -> bool:
         """A device whose partition is in doubt is counted by its first."""
         if not self.is_targeted(rollout):
             return False

@@ -109,7 +109,9 @@ def possible_commands(position: Position, plan: RolloutPlan) -> list[str]:
 def command(position: Position, action: str, plan: RolloutPlan, progress: Progress) -> Position:
     """Carry out an operator's action, or refuse it."""
     if action == "roll-back" and plan.action == "retire-key":
-        raise Conflict("a retired key cannot be brought back. Abort the rollout to stop it.")
+        raise Conflict(
+            "a retired key cannot be brought back. `abort` spares devices that still have it."
+        )
     if action == "approve" and position.state == "running" and not position.lacks_readings:
         raise Conflict(f"the rollout needs no approval now. It is running: {position.reason}.")
     if action not in (possible := possible_commands(position, plan)):

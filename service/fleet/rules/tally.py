@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from service.fleet.rules.goals import NOT_REPORTED, Goal, Goals, Rollout
 from service.fleet.rules.routes import Obstacle, Route
+from service.fleet.rules.scope import outside_scope
 from service.fleet.rules.situation import Situation
 
 ANSWERS = "confirmed", "failed", "reverted", "silent"
@@ -58,6 +59,11 @@ class Tally:
             self._add_offered(rollout, group, own, _successors(rollout, goals, wanted))
         elif goals.is_for(rollout):
             self._add_unoffered(rollout, group, own, goals, wanted)
+        elif not rollout.plan.named_products and goals.is_in_target(rollout):
+            # The operator named no product, and may not have meant to leave this one out.
+            product = goals.knowledge.firmware(at).product
+            if obstacle := outside_scope(rollout.scope, product, at.name):
+                self.incompatible[obstacle].append(group)
 
     def _stands(self, rollout: Rollout, group: Group, own: Goal | None) -> bool:
         """An answer stays on the record. An open offer counts only while it would be repeated."""
@@ -84,10 +90,7 @@ class Tally:
         self, rollout: Rollout, group: Group, own: Goal | None, goals: Goals, wanted: list[Goal]
     ) -> None:
         at, successors = group.situation, _successors(rollout, goals, wanted)
-        is_order = rollout.plan.action != "install"
-        if is_order and rollout.scope and goals.knowledge.firmware(at).product not in rollout.scope:
-            self.counts["excluded"] += group.devices
-        elif goals.has_version_of(rollout):
+        if goals.has_version_of(rollout):
             self.counts["current"] += group.devices
             self.builds[at.active or ""].add(at[:2])
         elif at.pinned and rollout.plan.action != "retire-key":

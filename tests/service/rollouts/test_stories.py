@@ -394,6 +394,16 @@ def test_being_overtaken_gives_a_device_no_new_retries(service):
     assert drops == 2
 
 
+def test_rollouts_for_two_products_have_nothing_to_do_with_each_other(service):
+    lock, meter = service.device("lock", product="lock"), service.device("meter")
+    for_lock = completed(service, [lock, meter], 2, products=["lock"])
+    for_meter = completed(service, [lock, meter], 2, products=["meter"])
+    assert service.post(f"{for_meter}/roll-back")["stranded"] == []
+    assert update_all([lock, meter]) == [meter] and partition(service, lock)["blocked"] is None
+    found = counted(service, for_lock)
+    assert (found["overtaken_by"], found["progress"]["target"]) == ([], 1)
+
+
 # What a dishonest device may not get.
 
 

@@ -86,9 +86,9 @@ def test_only_an_operator_changes_its_product(service):
     service.device("liar", product="safe")
     dry = service.post("/v1/rollouts/dry-run", plan(products=["lock", "meter"]))
     assert dry["products"] == ["lock", "meter"] and dry["eligible"] == 2
-    assert [(group["code"], *group["examples"]) for group in dry["incompatible"]] == [
-        ("product", "liar")
-    ]
+    assert (dry["target"], dry["incompatible"]) == (2, [])
+    unnamed = service.post("/v1/rollouts/dry-run", plan())
+    assert [group["code"] for group in unnamed["incompatible"]] == ["product"] * 2
 
 
 def test_a_high_floor_uses_up_no_numbers_until_an_operator_believes_it(service, start):
