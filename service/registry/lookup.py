@@ -5,6 +5,7 @@ import re
 from sqlalchemy import Boolean, ColumnElement, Select, column, func, select, table
 
 from blobtool.blob import Blob
+from service.audit.tables import EventRow
 from service.core.context import Context, Transaction
 from service.core.errors import Conflict, NotFound
 from service.core.store import blob_key
@@ -23,6 +24,11 @@ def find_model(tx: Transaction, name: str) -> ModelRow:
     tx.reach.require_model(name)
     row = tx.session.get(ModelRow, name)
     if row is None:
+        renamings = select(EventRow.subject).filter_by(action="model.renamed")
+        renamings = renamings.where(EventRow.detail["was"]["name"].as_string() == name)
+        renamings = renamings.where(tx.reach.has_model(EventRow.subject))
+        if now := tx.session.scalar(renamings.order_by(EventRow.id.desc()).limit(1)):
+            raise NotFound(f"the model {name} was renamed to {now}. Use that name.")
         raise NotFound(f"there is no model {name}. Check the name, or push its first version.")
     return row
 

@@ -95,6 +95,12 @@ async function followDryRun(form) {
   const result = document.getElementById("dry-run");
   let isStale = false;
   form.elements.timezone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
+  form.addEventListener("submit", () => {
+    // Back from the dry run then returns to the plan as it was typed.
+    const typed = new URLSearchParams(new FormData(form));
+    typed.delete("dry_run");
+    history.replaceState(null, "", `?${typed}`);
+  });
   if (!result.matches(".answered")) return;
   form.addEventListener("input", () => {
     isStale = true;

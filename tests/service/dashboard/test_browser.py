@@ -109,6 +109,9 @@ def test_a_rollout_from_its_dry_run_to_its_roll_back(service, visit):
     page.get_by_label("Version").select_option(label="digits #2")
     button(page, "Dry run").click()
     expect(page.locator("#dry-run")).to_contain_text("making the patch")
+    page.go_back()
+    expect(page.get_by_label("Version").locator("option:checked")).to_have_text("digits #2")
+    page.go_forward()
     service.run_jobs()
     expect(page.locator("#dry-run")).to_contain_text("for whole blobs")
     for name, value in {"percent1": "25", "soak1": "", "percent2": "50"}.items():

@@ -91,6 +91,7 @@ def test_a_model_is_renamed_with_its_versions_and_rollouts(service):
     service.post("/v1/models/kws/versions", content=blob(3).data)
     refused(service.send("PATCH", "/v1/models/digits", {"name": "kws"}), 409, "already")
     assert service.patch("/v1/models/digits", {"name": "mnist"})["versions"] == 2
+    refused(service.send("GET", "/v1/models/digits/versions/1"), 404, "renamed to mnist")
     assert [model["name"] for model in service.get("/v1/models")["items"]] == ["kws", "mnist"]
     assert service.get(path)["plan"]["model"] == "mnist"
     assert service.device("late").update()["sha256"] == sha(2)
