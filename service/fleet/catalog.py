@@ -8,6 +8,7 @@ import json
 import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import select
@@ -50,6 +51,17 @@ class Catalog:
     routes: dict[Hashable, tuple[Route | Obstacle, float]] = field(default_factory=dict)
     """Each with the uptime until which it holds."""
     answers: dict[Hashable, Any] = field(default_factory=dict)
+
+    @cached_property
+    def shipped(self) -> set[tuple[str, str, str]]:
+        """The model, partition and blob of everything that a rollout has been settled for."""
+        return {
+            (rollout.plan.model, partition, sha256)
+            for rollout in self.rollouts.values()
+            for partitions in rollout.scope.values()
+            for partition in partitions
+            for sha256 in rollout.builds
+        }
 
 
 class Catalogs:
@@ -123,7 +135,7 @@ class Lookups:
 
     def partition_of_model(self, model: str, asked: str | None, at: Situation) -> str | Obstacle:
         actives = json.loads(at.peers) if at.peers else {at.name: None}
-        running = [name for name, sha256 in actives.items() if model in self._models_of(sha256)]
+        running = [name for name, sha256 in actives.items() if self._is_of(model, name, sha256)]
         chosen = choose_partition(list(actives), model, running, asked)
         if isinstance(chosen, Finding):
             return Obstacle(chosen.code, f"{chosen.message}: name the partition")
@@ -158,13 +170,17 @@ class Lookups:
     def _registry(self) -> Registry:
         return Registry(self._transaction, self.catalog.key_id, self.catalog.answers)
 
-    def _models_of(self, sha256: str | None) -> set[str]:
-        known: set[str] | None = self.catalog.answers.get((_models_having, sha256))
-        return self._registry.ask(_models_having, sha256) if known is None else known
+    def _is_of(self, model: str, partition: str, sha256: str | None) -> bool:
+        """Any publisher can push a copy of another model's blob, so a copy alone proves nothing."""
+        if (model, partition, sha256) in self.catalog.shipped:
+            return True
+        first = self.catalog.answers.get((_first_model_having, sha256), ...)
+        return model == (self._registry.ask(_first_model_having, sha256) if first is ... else first)
 
 
-def _models_having(tx: Transaction, sha256: str | None) -> set[str]:
-    return set(tx.session.scalars(select(VersionRow.model).filter_by(sha256=sha256)))
+def _first_model_having(tx: Transaction, sha256: str | None) -> str | None:
+    query = select(VersionRow.model).filter_by(sha256=sha256)
+    return tx.session.scalar(query.order_by(VersionRow.id).limit(1))
 
 
 def _load_rollouts(tx: Transaction) -> dict[int, Rollout]:

@@ -19,7 +19,7 @@ from sqlalchemy import (
     text,
 )
 
-from blobtool.api.rollouts import Incompatible, Progress
+from blobtool.api.rollouts import Incompatible, Progress, Target
 from service.core.context import Transaction
 from service.fleet.attempt_views import shown_state
 from service.fleet.catalog import Lookups
@@ -221,11 +221,14 @@ def _scope(tx: Transaction, lookups: Lookups, rollout: Rollout, groups: list[Gro
         DeviceRow.attributes["product"].as_string() == DeviceRow.product,
     )
     commonest = products.order_by(func.count().desc(), func.min(DeviceRow.id)).limit(1)
+    given = [str(product) for product in tx.session.scalars(vouched)]
+    if given and plan.target != Target():
+        commonest = commonest.where(DeviceRow.product.in_(given))
     return scope.settled(
         {},
         plan,
         claims,
         shipped_to(tx, plan.model),
-        [str(product) for product in tx.session.scalars(vouched)],
+        given,
         None if claims else tx.session.scalar(commonest),
     )

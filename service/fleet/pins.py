@@ -3,10 +3,11 @@
 from sqlalchemy import select, update
 
 from blobtool.api.devices import Pin
-from service.audit.events import record
+from service.audit.events import events_matching, record
+from service.audit.tables import EventRow
 from service.core.errors import Conflict, NotFound, ServiceError
 from service.fleet.rules.attempts import FAILED
-from service.fleet.rules.routes import Obstacle, Wanted
+from service.fleet.rules.routes import Obstacle, Route, Wanted
 from service.fleet.store import LockedDevice
 from service.fleet.tables import AttemptRow, DeviceRow
 from service.fleet.versions import builds_to_ship, find_to_ship
@@ -39,7 +40,7 @@ def pin(device: LockedDevice, wanted: Pin) -> None:
         sha256, forced = route.sha256, route.overridden
     device.set(name, pinned=sha256, is_pin_forced=wanted.force, is_held=False)
     _forget_failures(device, name)
-    detail = {"partition": name, "sha256": sha256, "was": at.pinned}
+    detail = {"partition": name, "sha256": sha256, "was": at.pinned, "builds": builds}
     record(tx, "device.pinned", device.name, **detail, force=wanted.force, overridden=forced)
 
 
@@ -70,12 +71,32 @@ def place_early_pins(device: LockedDevice, is_first_status: bool) -> None:
             pinned, is_forced = early.situation.pinned, early.situation.is_pin_forced
             device.set(name, pinned=pinned, is_pin_forced=is_forced)
             device.set(name, is_held=early.situation.is_held or _is_in_doubt(device, name, False))
+            _choose_build(device, name, _UNNAMED)
         if version is None or isinstance(name, str):
             device.remove_partition(_UNNAMED)
     for name in device.present if is_first_status else ():
         at = device.partitions[name].situation
         if at.pinned and not at.is_held and not early:
             device.set(name, is_held=_is_in_doubt(device, name, True))
+        if at.pinned:
+            _choose_build(device, name, name)
+
+
+def _choose_build(device: LockedDevice, name: str, pinned_as: str) -> None:
+    """The best that it can run, of the builds that the version had when the operator pinned it."""
+    at = device.partitions[name].situation
+    query = events_matching("device.pinned", device.name).order_by(EventRow.id.desc())
+    query = query.where(EventRow.detail["partition"].as_string() == pinned_as)
+    event = device.tx.session.scalar(query.limit(1))
+    builds = tuple(event.detail.get("builds", ())) if event else ()
+    if len(builds) < 2 or at.pinned not in builds:
+        return
+    if at.active in builds:
+        device.set(name, pinned=at.active)
+    elif isinstance(
+        route := device.lookups.route(at, Wanted(builds, force=at.is_pin_forced)), Route
+    ):
+        device.set(name, pinned=route.sha256)
 
 
 def _is_in_doubt(device: LockedDevice, name: str, is_named: bool) -> bool:

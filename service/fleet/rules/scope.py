@@ -33,17 +33,20 @@ def settled(
 ) -> Scope:
     """`claims` are the target's, oldest device first. `shipped` is where the model has gone before.
 
-    `vouched` are the products that an operator gave to devices of the target. `fleet_product` is
-    the whole fleet's commonest, for a target that has no device yet.
+    `vouched` are the products that an operator gave to devices of the target. That proves what
+    they are, not that the model is meant for them, so it only helps to choose the one product.
+    `fleet_product` is the whole fleet's commonest, for a target that has no device yet.
     """
     products = list(scope) or plan.named_products
     if not products:
         counted = [(claim.product, claim.devices) for claim in claims]
-        known = {product for product, _ in shipped} | {*vouched}
-        usual = _commonest(counted, known) or sorted(known) or [*filter(None, [fleet_product])]
+        known = {product for product, _ in shipped}
         if plan.target == Target():  # No device can claim its way into a target of everyone.
-            usual += [product for product, _ in counted if product in known]
-        products = sorted({*vouched, *usual})
+            usual = sorted(known & {product for product, _ in counted})
+            usual = usual or _commonest(sorted(counted, key=lambda c: c[0] not in vouched), known)
+        else:
+            usual = _commonest(counted, known, {*vouched})
+        products = usual or sorted(known) or [*filter(None, [fleet_product])]
     return {
         product: scope.get(product) or _partitions(plan, product, claims, shipped)
         for product in products
@@ -61,11 +64,11 @@ def _partitions(
     return sorted({*usual, *known, plan.model}) if usual else []
 
 
-def _commonest(counted: Iterable[tuple[str, int]], preferred: set[str]) -> list[str]:
+def _commonest(counted: Iterable[tuple[str, int]], *preferred: set[str]) -> list[str]:
     totals: Counter[str] = Counter()
     for name, devices in counted:
         totals[name] += devices
-    return sorted(totals, key=lambda name: (name not in preferred, -totals[name]))[:1]
+    return sorted(totals, key=lambda name: ([name not in p for p in preferred], -totals[name]))[:1]
 
 
 def outside_scope(scope: Scope, product: str, partition: str) -> Obstacle | None:

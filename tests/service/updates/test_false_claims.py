@@ -139,3 +139,25 @@ def test_one_reading_neither_halts_a_rollout_nor_hides_a_worse_model(service, tr
     seen = service.get(rollout)
     (metric,) = seen["progress"]["metrics"]
     assert (seen["state"], *list(metric.values())[:5]) == (state, "confidence", true, 3, 0.9, 3)
+
+
+def test_a_copy_of_another_models_blob_does_not_point_to_its_partition(service):
+    service.post("/v1/models/wake/versions", content=blob(5).data)
+    device = service.device()
+    place = device.abilities()["partitions"][0]
+    both = [place, place | {"name": "word", "active": sha(5)}]
+    device.api.put("/v1/d/status", {"abilities": device.abilities() | {"partitions": both}})
+    service.push(5)
+    assert service.post("/v1/rollouts/dry-run", plan())["partitions"] == {"model": 1}
+    service.roll_out(5, partition="word")
+    assert service.post("/v1/rollouts/dry-run", plan())["eligible"] == 0
+
+
+def test_a_vouched_product_does_not_join_a_rollout_that_was_not_meant_for_it(service):
+    lock = service.device("lock", product="lock", tags=["a"])
+    service.patch("/v1/devices/lock", {"attributes": {"product": "lock"}})
+    meters = service.fleet(2, tags=["a"])
+    service.roll_out()
+    assert update_all([lock, *meters]) == meters
+    for target in {}, {"tags": ["a"]}:
+        assert service.post("/v1/rollouts/dry-run", plan(1, target=target))["products"] == ["meter"]

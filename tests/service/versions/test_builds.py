@@ -6,7 +6,7 @@ import pytest
 
 from blobtool.blob import as_blob, pack
 from blobtool.delta import read_header
-from tests.service.harness import MODEL, blob, refused, sha, update_all
+from tests.service.harness import MODEL, Caller, Device, blob, refused, sha, update_all
 from tests.support import ROOT, corpus
 
 VERSIONS = "/v1/models/digits/versions"
@@ -145,3 +145,17 @@ def test_a_delta_is_in_codec_2_only_on_request(start):
         service.run_jobs()
         patch = service.send("GET", f"/v1/deltas/{old}/{new}", **query).content
         assert read_header(patch).codec == codec
+
+
+@pytest.mark.parametrize("partition", [None, "model"])
+@pytest.mark.parametrize("is_late", [False, True])
+def test_an_early_pin_takes_the_best_build_that_there_was(service, partition, is_late):
+    for variant in [None] if is_late else [None, "npu"]:
+        push(service, kws(variant, "new").data, "2.0", variant)
+    service.post("/v1/devices", {"name": "early"})
+    service.put("/v1/devices/early/pin", {"model": "digits", "partition": partition})
+    push(service, kws("npu", "new").data, "2.0", "npu")
+    api = Caller(service.http, service.post("/v1/devices/early/token")["token"])
+    device = Device(service, api, "early", runs=None, accelerator=NPU)
+    device.send_status()
+    assert device.update()["sha256"] == kws(None if is_late else "npu", "new").sha256
