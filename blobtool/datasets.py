@@ -27,6 +27,8 @@ class Dataset:
     inputs: Sequence[Array]
     """One array for each input of the model. The first axis counts the samples."""
     labels: Array | None = None
+    unused: Sequence[str] = ()
+    """The names of any other arrays that came with them."""
 
     def __len__(self) -> int:
         return len(self.inputs[0])
@@ -37,12 +39,13 @@ Data = Dataset | str | PathLike[str] | Mapping[str, ArrayLike] | ArrayLike | Seq
 
 
 def load_dataset(path: str | PathLike[str]) -> Dataset:
-    return Dataset(*read_dataset(Path(path)))
+    return _by_name(_read_arrays(Path(path)), str(path))
 
 
 def read_dataset(path: Path) -> tuple[list[Array], Array | None]:
     """`x`, or `x0`, `x1`... for several inputs, and `y` if it is there."""
-    return _by_name(_read_arrays(path), str(path))
+    dataset = load_dataset(path)
+    return list(dataset.inputs), dataset.labels
 
 
 def as_dataset(data: Data, inputs: int) -> Dataset:
@@ -53,10 +56,10 @@ def as_dataset(data: Data, inputs: int) -> Dataset:
         return load_dataset(data)
     if isinstance(data, Mapping):
         arrays = {str(name).lower(): _array(values) for name, values in data.items()}
-        return Dataset(*_by_name(arrays, "the data"))
+        return _by_name(arrays, "the data")
     if isinstance(data, tuple | list) and len(data) - inputs in (0, 1):
         listed = [_array(values) for values in data]
-        return Dataset(listed[:inputs], *listed[inputs:])
+        return Dataset(listed[:inputs], next(iter(listed[inputs:]), None))
     return Dataset([_array(data)])
 
 
@@ -67,13 +70,14 @@ def _array(values: object) -> Array:
         raise BlobtoolError("the samples differ in shape. Give one array, or (x, y).") from error
 
 
-def _by_name(arrays: Mapping[str, Array], source: str) -> tuple[list[Array], Array | None]:
+def _by_name(arrays: Mapping[str, Array], source: str) -> Dataset:
     numbered = takewhile(arrays.__contains__, map("x{}".format, count()))
     names = ["x"] if "x" in arrays else list(numbered)
     if not names:
         found = ", ".join(list(arrays)[:5]) or "nothing"
         raise BlobtoolError(f"{source} has no array called x, only {found}. {_HOW}")
-    return [arrays[name] for name in names], arrays.get("y")
+    unused = tuple(name for name in arrays if name not in (*names, "y"))
+    return Dataset([arrays[name] for name in names], arrays.get("y"), unused)
 
 
 def _read_arrays(path: Path) -> dict[str, Array]:

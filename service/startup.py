@@ -21,6 +21,9 @@ from service.tokens.tables import TokenRow
 
 ADMIN_TOKEN_FILE = "admin.token"
 PUBLIC_KEY_FILE = "signing.pub"
+NEEDS_COMMAND = (
+    f"Its key is behind a command: set {PREFIX}SIGNING_COMMAND and {PREFIX}SIGNING_PUBLIC_KEY."
+)
 
 
 def connect(settings: Settings) -> Context:
@@ -69,11 +72,12 @@ def require_existing(settings: Settings) -> None:
 def _settle_key(tx: Transaction) -> None:
     context, settings = tx.context, tx.context.settings
     instance = tx.session.get_one(InstanceRow, 1)
+    had_command = instance.signs_by_command
     instance.signs_by_command = bool(settings.signing_command or settings.signing_public_key)
     if instance.signs_by_command:
         context.public_key = _key_behind_command(settings)
     elif settings.signing == "service":
-        context.key = _own_key(settings, instance.key_id)
+        context.key = _own_key(settings, instance.key_id, had_command)
         context.public_key = context.key.public
     if context.public_key:
         write_file(settings.data / PUBLIC_KEY_FILE, context.public_key.to_pem())
@@ -94,7 +98,7 @@ def _key_behind_command(settings: Settings) -> PublicKey:
     return load_public_key(settings.signing_public_key)
 
 
-def _own_key(settings: Settings, known_id: str | None) -> PrivateKey:
+def _own_key(settings: Settings, known_id: str | None, had_command: bool) -> PrivateKey:
     """Devices trust the key that is known, so another is used only when it is named outright."""
     path = settings.key_file
     if settings.signing_key:
@@ -103,6 +107,8 @@ def _own_key(settings: Settings, known_id: str | None) -> PrivateKey:
         write_file(path, PrivateKey.generate().to_pem(), private=True)
     key = load_private_key(path) if path.exists() else None
     if key is None or known_id not in (None, key.public.id):
+        if had_command:
+            raise BlobtoolError(f"this service signs with key {known_id}. {NEEDS_COMMAND}")
         raise BlobtoolError(
             f"this service signs with key {known_id}, which is not in {path}. Copy it there "
             f"from the first process or a backup, or name a key in {PREFIX}SIGNING_KEY."

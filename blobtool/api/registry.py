@@ -108,6 +108,7 @@ class EncryptionKeyInfo(BaseModel):
     product: str
     key_id: str = Field(description="What a device that holds the key reports.")
     created_at: datetime
+    warnings: list[str] = Field(default=[], description="Given only when the key is added.")
 
 
 class DeltaPending(BaseModel):

@@ -1,12 +1,13 @@
 """The whole of `eval`: measure a model, and find where it fell behind an earlier one."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from blobtool.blob import Blob
+from blobtool.blob import Blob, unpack
 from blobtool.check.labels import labels_of
 from blobtool.datasets import Data
 from blobtool.errors import BlobtoolError
@@ -36,6 +37,9 @@ class Evaluation:
     old: Figures | None = None
     drops: Sequence[Drop] | None = None
     """None if no largest drop was given."""
+    model_file: str | None = None
+    """The SHA-256 of the model before packing, which is the same however it is packed."""
+    input_range: tuple[float, float] | None = None
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -48,6 +52,7 @@ class Evaluation:
     def to_json(self) -> dict[str, object]:
         return {
             "sha256": self.sha256,
+            "model_file": self.model_file,
             "runtime": self.runtime,
             "task": self.task.name,
             "threshold": self.task.threshold,
@@ -95,7 +100,8 @@ def evaluate(
                 "them apart. Scale x as in training, and check the threshold."
             )
         drops = list(find_drops(before, figures, limits))
-    return Evaluation(blob.sha256, used, new.task, len(samples), figures, before, drops)
+    about = hashlib.sha256(unpack(blob, graph)).hexdigest(), samples.range
+    return Evaluation(blob.sha256, used, new.task, len(samples), figures, before, drops, *about)
 
 
 class _Run:
@@ -110,6 +116,7 @@ class _Run:
         task: str | None,
         threshold: float | None,
     ) -> None:
+        self._unused = samples.unused
         model, self._labels = whole(blob, graph).data, samples.labels
         self._outputs = samples.run(runner, model)
         stored = blob.keys.get("threshold")
@@ -132,6 +139,9 @@ class _Run:
             if not math.isfinite(score := float(scorer(for_scorer(self._outputs), self._labels))):
                 raise BlobtoolError(f"the scorer gave {score}. It must give a finite number.")
             return Figures({"score": score})
+        if self._labels is None and self._unused and not self.task.is_autoencoder:
+            found = ", ".join(self._unused[:5])
+            raise BlobtoolError(f"the data has no labels called y, only {found}. Save them as y.")
         is_alike = self.task.has_classes == new.task.has_classes
         if is_alike and self._values.shape == new._values.shape:
             return figures_of(self.task, self._values, self._labels, names)

@@ -48,6 +48,7 @@ class Samples:
     A sample for a streaming model is a clip of many steps. For any other it is one step.
     """
     labels: Array | None
+    unused: Sequence[str] = ()
 
     @classmethod
     def of(cls, data: Data, model: bytes) -> Self:
@@ -67,7 +68,7 @@ class Samples:
             raise BlobtoolError(
                 f"x has {len(inputs[0])} samples but y has not. Give one label for each."
             )
-        return cls(inputs, labels)
+        return cls(inputs, labels, dataset.unused)
 
     def __len__(self) -> int:
         return len(self.inputs[0])
@@ -75,6 +76,11 @@ class Samples:
     def __getitem__(self, rows: Array | slice) -> Self:
         labels = None if self.labels is None else self.labels[rows]
         return type(self)([x[rows] for x in self.inputs], labels)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """Of the first input. No model says how it was scaled in training, so users must judge."""
+        return float(self.inputs[0].min()), float(self.inputs[0].max())
 
     @property
     def steps(self) -> int:

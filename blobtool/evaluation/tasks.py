@@ -104,8 +104,12 @@ class Task:
             "classes": f"class numbers from 0 to {width - 1}, or one-hot rows",
             "regression": f"{answers * width:,} finite numbers for each sample",
         }.get(self.name, "0 or 1 for each score")
+        found = f"It has shape {list(labels.shape)}"
+        if labels.dtype.kind in "iuf" and labels.size:
+            found += f", and runs from {labels.min():g} to {labels.max():g}"
         raise BlobtoolError(
-            f"the output was taken as {self}, so y must hold {wanted}. Correct y, or give --task."
+            f"the output was taken as {self}, so y must hold {wanted}. {found}. "
+            "Correct y, or give --task."
         )
 
     def true_answers(self, labels: Array, values: Array) -> Array:

@@ -11,6 +11,7 @@ _PLAIN_NUMBERS = ("auc", "score", *ERRORS)
 
 def report_lines(result: Evaluation) -> Iterator[str]:
     yield f"{result.samples:,} samples in {result.runtime}. The output is taken as {result.task}."
+    yield from range_lines(result.input_range)
     yield ""
     new, old = result.figures, result.old
     versions = [new, old] if old else [new]
@@ -27,6 +28,11 @@ def report_lines(result: Evaluation) -> Iterator[str]:
     if result.drops is not None and result.ok:
         yield ""
         yield "No figure got worse by more than is allowed."
+
+
+def range_lines(found: tuple[float, float] | None) -> Iterator[str]:
+    if found:
+        yield f"x runs from {found[0]:.4g} to {found[1]:.4g}. It must be scaled as in training."
 
 
 def failure(result: Evaluation) -> str:

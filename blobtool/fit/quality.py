@@ -77,6 +77,7 @@ class Quality(NamedTuple):
     has_scorer: bool
     held_out: Scores
     overall: Scores
+    input_range: tuple[float, float] | None = None
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -142,7 +143,7 @@ class Judge:
             return Scores(len(rows), versions)
 
         about = self._runner.used, self.criteria.tasks[0], self.criteria.scorer is not None
-        return Quality(*about, scores(self.held_out), scores(self.rows))
+        return Quality(*about, scores(self.held_out), scores(self.rows), self.samples.range)
 
     def score_of(self, outputs: list[Array] | None, rows: Array) -> Score | None:
         """`outputs` are for all samples."""

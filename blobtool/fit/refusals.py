@@ -68,8 +68,9 @@ def check_enough(judge: Judge) -> None:
             counts = np.bincount(seen, minlength=len(names))
             if (fewest := counts.min()) < FEWEST_OF_A_CLASS:
                 where = f" in output {output}" if len(judge.values) > 1 else ""
+                few = f"only {fewest}" if fewest else "none"
                 raise BlobtoolError(
-                    f"the new model answers '{names[counts.argmin()]}'{where} for only {fewest} "
+                    f"the new model answers '{names[counts.argmin()]}'{where} for {few} "
                     f"of the {len(values):,} samples, too few to tell whether a version still "
                     f"does. Give at least {FEWEST_OF_A_CLASS} of each class, scaled as in training."
                 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from blobtool.evaluation.text import percent
+from blobtool.evaluation.text import percent, range_lines
 from blobtool.fit.fitting import Fitted
 from blobtool.fit.quality import Quality, Score, least_share
 from blobtool.fit.refusals import FEWEST_OF_A_CLASS
@@ -35,6 +35,7 @@ def _quality_lines(quality: Quality) -> Iterator[str]:
     held_out, overall = quality.held_out, quality.overall
     yield ""
     yield f"Against the new version, in {quality.runtime}. The output is taken as {quality.task}."
+    yield from range_lines(quality.input_range)
     rows: list[list[object]] = [
         ["", "", "samples", "agreement", "worst class", "output error", "accuracy"]
     ]

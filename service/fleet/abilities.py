@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from blobtool.release import Abilities
 from service.core.context import Transaction
@@ -65,6 +65,23 @@ def abilities_of(tx: Transaction, device: DeviceRow) -> Abilities | None:
     for fields, row in zip(whole["partitions"], rows, strict=False):
         fields.update(row.details, active=row.active, trial=row.trial, **_floor_fields(row.floors))
     return Abilities.model_validate(whole)
+
+
+def encryption_warnings(tx: Transaction, product: str, key_ids: list[str]) -> list[str]:
+    """What an admin may not expect, now that these are the product's keys."""
+    query = select(DeviceRow.firmware_id, func.count()).filter_by(product=product, revoked=False)
+    counts = tx.session.execute(query.group_by(DeviceRow.firmware_id)).all()
+    if not counts:
+        reported = select(DeviceRow.product).where(DeviceRow.product.is_not(None)).distinct()
+        known = ", ".join(map(str, tx.session.scalars(reported.order_by("product").limit(10))))
+        return [f"no device reports the product {product}. Those known are: {known or 'none'}."]
+    keyless = sum(
+        devices
+        for firmware, devices in counts
+        if firmware and load_firmware(tx, firmware).encryption_key_id not in key_ids
+    )
+    words = f"{keyless:,} of {sum(devices for _, devices in counts):,} devices of {product}"
+    return [f"{words} hold none of its keys, and will get no updates."] if keyless else []
 
 
 def _floor_fields(floors: str) -> dict[str, Any]:

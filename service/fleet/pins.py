@@ -3,7 +3,7 @@
 from sqlalchemy import select, update
 
 from blobtool.api.devices import Pin
-from service.audit.events import events_matching, record
+from service.audit.events import record
 from service.audit.tables import EventRow
 from service.core.errors import Conflict, NotFound, ServiceError
 from service.fleet.rules.attempts import FAILED
@@ -85,7 +85,11 @@ def place_early_pins(device: LockedDevice, is_first_status: bool) -> None:
 def _choose_build(device: LockedDevice, name: str, pinned_as: str) -> None:
     """The best that it can run, of the builds that the version had when the operator pinned it."""
     at = device.partitions[name].situation
-    query = events_matching("device.pinned", device.name).order_by(EventRow.id.desc())
+    query = (
+        select(EventRow)
+        .filter_by(action="device.pinned", subject=device.name)
+        .order_by(EventRow.id.desc())
+    )
     query = query.where(EventRow.detail["partition"].as_string() == pinned_as)
     event = device.tx.session.scalar(query.limit(1))
     builds = tuple(event.detail.get("builds", ())) if event else ()
@@ -93,9 +97,9 @@ def _choose_build(device: LockedDevice, name: str, pinned_as: str) -> None:
         return
     if at.active in builds:
         device.set(name, pinned=at.active)
-    elif isinstance(
-        route := device.lookups.route(at, Wanted(builds, force=at.is_pin_forced)), Route
-    ):
+        return
+    route = device.lookups.route(at, Wanted(builds, force=at.is_pin_forced))
+    if isinstance(route, Route):
         device.set(name, pinned=route.sha256)
 
 

@@ -19,6 +19,7 @@ from service.registry.encryption import key_ids_of
 from service.registry.lookup import is_retired, load_blob, version_with_hash
 from service.registry.releases import (
     last_sequence,
+    numbers_taken,
     products_given,
     release_numbered,
     stored_releases,
@@ -152,7 +153,8 @@ def _release(
     stored = stored_releases(tx, unsigned)
     if key_id:  # A key that anyone can make must not stand in for ours where a device lists none.
         stored = [release for release in stored if release.key_id in (key_id, *abilities.key_ids)]
-    return routes.choose_release(unsigned, abilities, wanted, stored, signer, retired)
+    taken = registry.ask(numbers_taken, unsigned.product, unsigned.partition, abilities.key_ids)
+    return routes.choose_release(unsigned, abilities, wanted, stored, signer, retired, taken)
 
 
 def _is_anothers(tx: Transaction, base: str, result: str, product: str) -> bool:

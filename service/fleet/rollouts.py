@@ -24,6 +24,7 @@ from service.fleet.tables import AttemptRow, PartitionRow, RolloutRow
 from service.fleet.uptime import moment
 from service.fleet.versions import builds_to_ship, find_to_ship
 from service.fleet.watch import is_quick_to_count, move, position_of, recount
+from service.registry.signing_queue import signing_trouble
 
 _NEIGHBOURS = 5
 
@@ -61,8 +62,8 @@ def act_on_rollout(
     with context.writing(actor) as tx:
         tx.lock()
         row = _find(tx, rollout_id, for_update=True)
-        if action == "approve" and row.created_by == tx.actor:
-            tx.reach.require_no_approval("approve its own rollout")
+        if action == "approve":
+            tx.reach.require_no_approval("approve a rollout")
         if back_to:
             tx.reach.require_no_approval("name a version to go back to")
         carry_out(tx, row, action, back_to)
@@ -89,8 +90,9 @@ def carry_out(tx: Transaction, row: RolloutRow, action: str, back_to: str | None
 
 def list_rollouts(tx: Transaction, paging: Paging, state: str | None = None) -> Page[Rollout]:
     def show(rows: Sequence[RolloutRow]) -> list[Rollout]:
-        return [_shown(row, tx.now) for row in rows]
+        return [_shown(row, tx.now, trouble) for row in rows]
 
+    trouble = signing_trouble(tx)
     query = select(RolloutRow).where(rollouts_in_reach(tx))
     if state:
         query = query.where(RolloutRow.state == state)
@@ -98,7 +100,7 @@ def list_rollouts(tx: Transaction, paging: Paging, state: str | None = None) -> 
 
 
 def get_rollout(tx: Transaction, rollout_id: int) -> Rollout:
-    return _shown(_find(tx, rollout_id), tx.now)
+    return _shown(_find(tx, rollout_id), tx.now, signing_trouble(tx))
 
 
 def get_trend(tx: Transaction, rollout_id: int) -> list[TrendPoint]:
@@ -114,13 +116,14 @@ def list_attempts(
     return attempts_page(tx, query, paging)
 
 
-def _shown(row: RolloutRow, wall: float) -> Rollout:
+def _shown(row: RolloutRow, wall: float, trouble: str = "") -> Rollout:
     plan = RolloutPlan.model_validate(row.plan)
     empty: dict[str, object] = dict.fromkeys(["overtaken_by", "incompatible", "stranded"], ())
     return view(
         Rollout,
         row,
         plan=plan,
+        reason=row.reason or (trouble if row.state in ("running", "rolled_back") else ""),
         back_to=row.back_to and row.back_to.split()[0],
         actions=phases.possible_commands(position_of(row), plan),
         window_opens=next_opening(plan.windows, wall),

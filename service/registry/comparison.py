@@ -8,6 +8,7 @@ from blobtool.blob import Blob, key_changes
 from blobtool.explain import compare
 from blobtool.text import printable
 from service.core.context import Context
+from service.core.errors import Conflict
 from service.registry.lookup import find_version, load_blob
 
 _OF_ONE_BUILD = "arena", "accelerator"
@@ -39,6 +40,24 @@ def warnings_about(parent: Blob, child: Blob) -> list[str]:
     """What a publisher should know before shipping the child to devices that run the parent."""
     frozen = compare(parent, child).frozen_changed if _may_break_freeze(parent, child) else []
     return _warnings(parent, child, frozen)
+
+
+def require_same_shapes(sibling: Blob, build: Blob) -> None:
+    """Types may differ, as between float and int8, and so may axes of size 1."""
+    theirs, ours = _shapes(sibling), _shapes(build)
+    if theirs and ours and theirs != ours:
+        now, was = (f"inputs {_some(i)} and outputs {_some(o)}" for i, o in (ours, theirs))
+        raise Conflict(
+            f"this build has {now}, but the version's other build has {was}. Is it the right "
+            "file? Push another model under its own name or label."
+        )
+
+
+def _shapes(blob: Blob) -> list[list[str]]:
+    return [
+        sorted(str([size for size in port.shape if size > 1] or [1]) for port in ports)
+        for ports in ((blob.graph.inputs, blob.graph.outputs) if blob.graph else ())
+    ]
 
 
 def warnings_about_sibling(sibling: Blob, build: Blob) -> list[str]:

@@ -23,13 +23,13 @@ def add_key(tx: Transaction, wanted: NewEncryptionKey) -> EncryptionKeyInfo:
         row = EncryptionKeyRow(product=wanted.product, key_id=key.id, secret=key.secret)
         row.created_at = tx.now
         record(tx, "encryption_key.added", tx.add(row).product, key_id=key.id)
-    return view(EncryptionKeyInfo, row)
+    return view(EncryptionKeyInfo, row, warnings=[])
 
 
 def list_keys(tx: Transaction) -> list[EncryptionKeyInfo]:
     query = select(EncryptionKeyRow).where(tx.reach.has_product(EncryptionKeyRow.product))
     rows = tx.session.scalars(query.order_by(EncryptionKeyRow.product, EncryptionKeyRow.created_at))
-    return [view(EncryptionKeyInfo, row) for row in rows]
+    return [view(EncryptionKeyInfo, row, warnings=[]) for row in rows]
 
 
 def remove_key(tx: Transaction, product: str, key_id: str, allow_plain: bool) -> None:

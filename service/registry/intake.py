@@ -14,10 +14,10 @@ from blobtool.blob.inputs import extract_model
 from blobtool.release import needs_of
 from service.audit.events import record
 from service.core.context import Context, Transaction
-from service.core.errors import Conflict, PackFirst, ServiceError
+from service.core.errors import Conflict, NotFound, PackFirst, ServiceError
 from service.core.paging import view
 from service.core.store import blob_key
-from service.registry.comparison import warnings_about, warnings_about_sibling
+from service.registry.comparison import require_same_shapes, warnings_about, warnings_about_sibling
 from service.registry.edits import EDITABLE, record_changes
 from service.registry.lookup import (
     NUMBER,
@@ -88,6 +88,11 @@ def upload_version(
 def choose_parent(tx: Transaction, about: Description, ref: str | None) -> VersionRow | None:
     """A build descends from the same build of an earlier version, where there is one."""
     tx.reach.require_model(about.model)
+    if ref and tx.session.get(ModelRow, about.model) is None:
+        raise NotFound(
+            f"there is no model {about.model}. Check the name, or leave out --parent for its "
+            "first version."
+        )
     if ref:
         named = find_version(tx, about.model, ref)
         alike = (row for row in builds_of(tx, named) if row.variant == about.variant)
@@ -131,7 +136,9 @@ def add_version(
     needs = needs_of(blob).to_bytes()
     warnings = warnings_about(parent, blob) if parent and not is_known else []
     if not is_known and sibling:
-        warnings += warnings_about_sibling(load_blob(context, sibling.sha256), blob)
+        other = load_blob(context, sibling.sha256)
+        require_same_shapes(other, blob)
+        warnings += warnings_about_sibling(other, blob)
     is_whole_upload = about.origin == "upload" and not blob.options.weights_only
     model_file = _digest(unpack(blob)) if is_whole_upload else None
     key = blob_key(blob.sha256)

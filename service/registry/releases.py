@@ -37,6 +37,7 @@ def upload_release(tx: Transaction, data: bytes) -> ReleaseInfo:
     row = release_numbered(tx, release) or insert_release(tx, release, "publisher")
     if row is None or row.withdrawn or Release.parse(row.data).message() != release.message():
         owner = "another blob" if row is None or row.sha256 != subject_of(release) else "a release"
+        owner = "a release that was withdrawn," if row and row.withdrawn else owner
         raise Conflict(
             f"sequence number {release.sequence} already belongs to {owner} for this "
             "product and partition. Sign with a higher one."
@@ -111,6 +112,14 @@ def stored_releases(tx: Transaction, like: Release) -> list[Release]:
     query = select(ReleaseRow.data).where(*_series(like)[:2], ReleaseRow.sha256 == subject_of(like))
     query = query.where(~ReleaseRow.withdrawn)
     return list(map(Release.parse, tx.session.scalars(query.order_by(ReleaseRow.sequence))))
+
+
+def numbers_taken(
+    tx: Transaction, product: str, partition: str, key_ids: tuple[str, ...]
+) -> dict[int, bool]:
+    """The sequence numbers that these keys have used, and whether each was withdrawn."""
+    query = select(ReleaseRow.sequence, ReleaseRow.withdrawn).where(ReleaseRow.key_id.in_(key_ids))
+    return dict(tx.session.execute(query.filter_by(product=product, partition=partition)).all())
 
 
 def shipped_to(tx: Transaction, model: str) -> set[tuple[str, str]]:

@@ -9,15 +9,30 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from sqlalchemy import func, select
+
 from blobtool.errors import BlobtoolError
 from blobtool.release import Release
 from service.audit.events import record
-from service.core.context import Context
+from service.audit.tables import EventRow
+from service.core.context import Context, Transaction
 from service.core.logs import log_failure
 from service.registry.releases import insert_release
 from service.registry.signatures import sign_by_command
 
 REST_AFTER_FAILURE = 15.0
+
+
+def signing_trouble(tx: Transaction) -> str:
+    """Read from the audit log, since another process may have run the command."""
+    if not tx.context.settings.signing_command:
+        return ""
+    failed, *worked = (
+        tx.session.scalar(select(func.max(EventRow.id)).where(EventRow.action == action)) or 0
+        for action in ("signing.failed", "signing.recovered", "release.added")
+    )
+    words = "the signing command fails, and signing.failed in the audit log says why"
+    return words if failed > max(worked) else ""
 
 
 class SigningQueue:

@@ -90,3 +90,16 @@ def test_a_version_says_where_it_came_from(live):
     assert Path("small.blob").read_bytes() == as_blob(V1).data
     refused(f"blobtool push {V1} {build} --metrics-from {V1}", "blobtool eval --json")
     refused(f"blobtool push {V1} {build} --run-url javascript:alert(1)", "run_url")
+
+
+def test_figures_go_only_with_the_model_that_they_were_measured_on(live):
+    need_module("ai_edge_litert")
+    Path("v2.blob").write_bytes(pack(V2.read_bytes(), keys=KEYS).data)
+    report = as_json(f"blobtool eval v2.blob --data {ROOT / 'examples' / 'digits-test.npz'}")
+    Path("eval.json").write_text(json.dumps(report))
+    refused(f"blobtool push {V1} -m digits --metrics-from eval.json", "another model")
+    for file in V2, "v2.blob":
+        typed(f"blobtool push {file} -m digits --metrics-from eval.json")
+    assert "mean_recall=0.92946," in typed("blobtool versions list digits").stdout
+    made = typed("blobtool tokens create ci --role publisher --model digits,digts")
+    assert "no model digts" in made.stderr and "no model digits" not in made.stderr

@@ -8,6 +8,7 @@ from blobtool.errors import BlobtoolError
 from blobtool.evaluation import evaluate
 from blobtool.evaluation.figures import class_figures
 from blobtool.evaluation.gate import Limits, drop_limits, find_drops
+from blobtool.evaluation.text import report_lines
 from blobtool.runtimes import predict
 from examples.model_builder import activations
 from tests.evaluation.models import X, centred, dense, rare_class, tuned
@@ -162,3 +163,12 @@ def test_streaming_versions_may_take_other_steps():
     noise = np.random.default_rng(0).uniform(0, 20, (4, 30, 40))
     result = evaluate(new, (noise, np.zeros(4)), against=old, max_drop=0)
     assert result.ok and result.metrics["accuracy"] == result.old.metrics["accuracy"] == 1
+
+
+def test_odd_samples_are_described():
+    x, y = (np.load(DIGITS)[name] for name in "xy")
+    assert "x runs from 0 to 255." in "".join(report_lines(evaluate(V2, (x * 255, y))))
+    with pytest.raises(BlobtoolError, match="only labels"):
+        evaluate(V2, {"x": x, "labels": y})
+    with pytest.raises(BlobtoolError, match="from 1 to 10"):
+        evaluate(V2, (x, y + 1))

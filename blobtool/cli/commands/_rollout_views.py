@@ -151,6 +151,8 @@ def _progress(rollout: "Rollout") -> str:
 
 
 def _state(rollout: "Rollout") -> str:
+    if rollout.state == "rolled_back" and rollout.progress.stranded:
+        return "not fully rolled back"
     is_still = rollout.is_overtaken and rollout.state == "running"
     return "standing still" if is_still else rollout.state.replace("_", " ")
 

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from blobtool.cli.output import warn
 from blobtool.cli.remote import Answer, group, remote
 from blobtool.cli.tables import listing
 
@@ -31,6 +32,8 @@ def add(
     from blobtool.update import load_encryption_key
 
     kept = client.encryption_keys.add(product, load_encryption_key(file).secret)
+    for warning in kept.warnings:
+        warn(warning)
     return Answer(
         kept, [f"Devices of {product} that hold key {kept.key_id} get encrypted updates."]
     )

@@ -55,11 +55,11 @@ def command(
     from blobtool.blob.inputs import extract_model, read_input
     from blobtool.blob.loading import naming
 
-    metrics = (_measured(metrics_from) if metrics_from else {}) | values.metrics(metric)
     data = read_input(file)
     if parent is None:  # With one, the file may be in a format that only the parent explains.
         with naming(file):
             data = extract_model(data)
+    metrics = (_measured(metrics_from, data) if metrics_from else {}) | values.metrics(metric)
     version = client.versions.push(
         model,
         data,
@@ -76,11 +76,13 @@ def command(
     return announced(version)
 
 
-def _measured(path: Path) -> dict[str, float]:
+def _measured(path: Path, data: bytes) -> dict[str, float]:
     from pydantic import BaseModel, ValidationError
 
     class Report(BaseModel):
         metrics: dict[str, float | None]
+        sha256: str | None = None
+        model_file: str | None = None
 
     try:
         report = Report.model_validate_json(decode_text(read_file(path)))
@@ -88,4 +90,18 @@ def _measured(path: Path) -> dict[str, float]:
         raise BlobtoolError(
             f"{path} has no metrics. Give a file with the output of `blobtool eval --json`."
         ) from error
+    if (measured := {report.sha256, report.model_file} - {None}) and not measured & _hashes(data):
+        raise BlobtoolError(
+            f"the figures in {path} were measured on another model. Run `blobtool eval --json` "
+            "on the file that you push."
+        )
     return {name: value for name, value in report.metrics.items() if value is not None}
+
+
+def _hashes(data: bytes) -> set[str]:
+    """Of the file, and of the model in it."""
+    from blobtool.blob import as_blob, unpack
+
+    blob = as_blob(data)
+    model = data if blob.options.weights_only else unpack(blob)
+    return {blob.sha256, hashlib.sha256(model).hexdigest()}

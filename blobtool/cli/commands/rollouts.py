@@ -122,7 +122,8 @@ def roll_back(
         failure = "it is not known yet whether every device can go back. Is a worker running?"
     elif stranded := rollout.progress.stranded:
         failure = f"{counted(stranded, 'device')} cannot go back: {rollout.stranded[0].reason}."
-    return _shown(rollout)._replace(failure=failure)
+    others = rollout.model_copy(update={"stranded": rollout.stranded[bool(failure) :]})
+    return Answer(rollout, rollout_lines(others))._replace(failure=failure)
 
 
 def _shown(rollout: "Rollout") -> Answer:

@@ -4,6 +4,7 @@ import typer
 
 from blobtool import values
 from blobtool.cli.commands._secrets import SecretFile, secret_lines
+from blobtool.cli.output import warn
 from blobtool.cli.remote import Answer, group, remote
 from blobtool.cli.tables import listing
 from blobtool.errors import BlobtoolError
@@ -59,6 +60,9 @@ def create(
         products=product or [],
         needs_approval=needs_approval,
     )
+    known = {each.name for each in client.models()} if wanted.models else set()
+    for unknown in sorted({*wanted.models} - known):
+        warn(f"there is no model {unknown} yet. Check its spelling.")
     with secret_lines(output) as keep:
         issued = client.tokens.create(wanted)
         return Answer(issued, keep(issued.token, f"the {role} token {name}"))

@@ -50,7 +50,8 @@ def list_versions(
     def row(v: "Version") -> list[object]:
         about = v.variant and f"{v.variant} build", v.device and f"from {v.device}"
         remarks = ", ".join(filter(None, [*about, "retired" * v.retired]))
-        return [v.number, short(v.sha256), v.label, v.size, v.created_at, v.metrics, remarks]
+        metrics = {name: f"{value:.5g}" for name, value in v.metrics.items()}
+        return [v.number, short(v.sha256), v.label, v.size, v.created_at, metrics, remarks]
 
     found = client.versions.list(model, parent=parent, origin=origin)
     headings = "number, hash, label, bytes, added, metrics, remarks"

@@ -5,6 +5,7 @@ from blobtool.api.registry import EncryptionKeyInfo, NewEncryptionKey, ReleaseIn
 from blobtool.release import MAX_RELEASE_SIZE
 from service.api.routing import BINARY, Call, Paged, allow, new_router
 from service.api.uploads import with_upload
+from service.fleet.abilities import encryption_warnings
 from service.registry import encryption
 from service.registry import releases as service
 
@@ -41,7 +42,10 @@ def get_signing_key(call: Call) -> SigningKey:
 @router.post("/v1/encryption-keys", status_code=201, openapi_extra=allow("admin"))
 def add_encryption_key(call: Call, wanted: NewEncryptionKey) -> EncryptionKeyInfo:
     with call.writing() as tx:
-        return encryption.add_key(tx, wanted)
+        added = encryption.add_key(tx, wanted)
+        key_ids = encryption.key_ids_of(tx, added.product)
+        added.warnings = encryption_warnings(tx, added.product, key_ids)
+        return added
 
 
 @router.get("/v1/encryption-keys", openapi_extra=allow("viewer"))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from blobtool.cli.output import JsonFlag
+from blobtool.cli.output import JsonFlag, note
 from service.cli.options import DataFolder
 from service.cli.summary import report_backup
 
@@ -22,11 +22,15 @@ def command(
     Example: blob-service restore fleet.zip --data restored
     """
     from service.core.settings import load_settings
-    from service.startup import connect, write_admin_token
+    from service.core.tables import InstanceRow
+    from service.startup import NEEDS_COMMAND, connect, write_admin_token
     from service.upkeep.restoring import restore_backup
 
     with closing(connect(load_settings(data=data))) as context:
         index, held = restore_backup(context, backup)
         with context.writing("console") as tx:
             write_admin_token(tx)
+            instance = tx.session.get(InstanceRow, 1)
+            if instance and instance.signs_by_command and not context.settings.signing_command:
+                note(f"The backup holds no signing key for this service. {NEEDS_COMMAND}")
     report_backup("Restored", backup, index, as_json, held)

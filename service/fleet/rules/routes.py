@@ -6,7 +6,7 @@ what it ran and about its floor. So a version that an operator has not named is 
 narrow limits.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -89,7 +89,8 @@ def encryption_obstacle(abilities: Abilities, key_ids: list[str]) -> Obstacle | 
         return None
     words = f"updates for {product} are encrypted, and it has no key: give its firmware one"
     if held:
-        words = f"the service lacks its encryption key {held}: run `blobtool encryption add`"
+        advice = f"run `blobtool encryption add --product {product}`"
+        words = f"its encryption key {held} has not been added for {product}: {advice}"
     return Obstacle("encryption", words)
 
 
@@ -117,10 +118,12 @@ def choose_release(
     stored: list[Release],
     signer: Signer | None,
     is_retired: bool = False,
+    taken: Mapping[int, bool] | None = None,
 ) -> Release | Obstacle:
     """`stored` has the releases of this subject, product and partition, lowest number first.
 
     The lowest that will do is taken, so that a way back that was signed ahead stays unused.
+    `taken` has the numbers that an upload cannot have, and whether each was withdrawn.
     """
     if unsigned.retired_key and abilities.key_ids[:-1] != (unsigned.retired_key,):
         return Obstacle("key", "only a device's first key can be retired, and only by its second")
@@ -140,7 +143,9 @@ def choose_release(
         refusal = found if release is fresh or refusal is None else refusal
     if isinstance(fresh, Obstacle):
         return fresh
-    return refusal if signer and refusal else _to_upload(unsigned, abilities, wanted, refusal)
+    if signer and refusal:
+        return refusal
+    return _to_upload(unsigned, abilities, wanted, refusal, taken or {})
 
 
 def _permitted(stored: list[Release], wanted: Wanted) -> list[Release]:
@@ -189,16 +194,25 @@ def _refusal(release: Release, abilities: Abilities) -> Obstacle | None:
 
 
 def _to_upload(
-    unsigned: Release, abilities: Abilities, wanted: Wanted, refusal: Obstacle | None
+    unsigned: Release,
+    abilities: Abilities,
+    wanted: Wanted,
+    refusal: Obstacle | None,
+    taken: Mapping[int, bool],
 ) -> Obstacle:
     if wanted.purpose == "restore":
         return Obstacle("release", "it has lost its model: roll the rollout back, or pin it")
     partition = abilities.partition(unsigned.partition)
     floor = max([partition.floor, *partition.floors.values()])
+    why = refusal.message if refusal else "no release is uploaded"
+    if withdrawn := [number for number in taken if taken[number] and number > floor]:
+        why += f", and sequence number {min(withdrawn)} was withdrawn"
+    while floor + 1 in taken:
+        floor += 1
     subject = f"version {str(unsigned.sha256)[:12]}" if unsigned.sha256 else "the order"
     return Obstacle(
         "release",
-        f"{refusal.message if refusal else 'no release is uploaded'}: sign {subject} for the "
+        f"{why}: sign {subject} for the "
         f"product {unsigned.product}, partition {unsigned.partition}, with a sequence number "
         f"above {floor}, and upload it",
     )

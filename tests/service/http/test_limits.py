@@ -127,9 +127,10 @@ def test_a_rollout_waits_for_another_tokens_approval(service):
         alice.post(f"{rollout}/{action}")
     service.tick()
     assert device.poll() is None
-    refused(alice.send("POST", f"{rollout}/approve"), 403, "its own rollout")
+    for untrusted in alice, bob:
+        refused(untrusted.send("POST", f"{rollout}/approve"), 403, "cannot approve")
     refused(alice.send("PUT", "/v1/devices/d0/pin", {"model": "digits"}), 403, "approval")
-    bob.post(f"{rollout}/approve")
+    service.caller("operator").post(f"{rollout}/approve")
     assert device.update()["sha256"] == sha(2)
     refused(alice.send("POST", f"{rollout}/roll-back", {"to": "3"}), 403, "approval")
     alice.post(f"{rollout}/roll-back")

@@ -13,7 +13,7 @@ from service.registry import signing_queue
 from service.upkeep.saving import save_backup
 from tests.service.harness import sha
 from tests.service.servers import wait_until
-from tests.support import lacking, need_program
+from tests.support import lacking, need_program, run
 
 MODULE = Path("/usr/lib/softhsm/libsofthsm2.so")
 KEY = PrivateKey.generate()
@@ -88,14 +88,16 @@ def test_a_failing_command_is_reported_and_polls_go_on(scripted, monkeypatch, fa
     service, script = scripted(signing_timeout_seconds=2)
     working, device = script.read_text(), service.device()
     script.write_text(fault)
-    service.roll_out()
+    rollout = service.roll_out()
     assert device.poll() is None
     assert words in wait_until(lambda: events(service, "signing.failed"))[0]["detail"]["error"]
     assert device.api.get("/v1/d/poll") == {"poll_after": 60, "update": None, "preparing": False}
+    assert "signing command fails" in service.get(rollout)["reason"]
     script.write_text(working)
     monkeypatch.setattr(signing_queue, "REST_AFTER_FAILURE", 0)
     assert wait_until(device.update)["sha256"] == sha(2)
     assert [len(events(service, f"signing.{end}")) for end in ("failed", "recovered")] == [1, 1]
+    assert not service.get(rollout)["reason"]
 
 
 def test_a_slow_command_holds_no_lock_and_runs_once_for_all(scripted, tmp_path):
@@ -115,3 +117,11 @@ def test_a_slow_command_holds_no_lock_and_runs_once_for_all(scripted, tmp_path):
 def test_half_of_the_settings_is_refused(start):
     with pytest.raises(BlobtoolError, match="SIGNING_PUBLIC_KEY"):
         start(signing_command="sign")
+
+
+def test_a_restored_service_asks_for_its_command(scripted, start, tmp_path):
+    save_backup(scripted()[0].context, tmp_path / "backup.zip")
+    restored = run("blob-service", "restore", tmp_path / "backup.zip", "--data", tmp_path / "new")
+    assert "SIGNING_COMMAND" in restored.stderr
+    with pytest.raises(BlobtoolError, match="SIGNING_COMMAND"):
+        start(data=tmp_path / "new")

@@ -44,6 +44,7 @@ def test_each_device_gets_the_update_for_its_own_key_or_the_reason(keyed):
     dry = keyed.post("/v1/rollouts/dry-run", plan())
     reasons = {found["examples"][0]: found["reason"] for found in dry["incompatible"]}
     assert "it has no key" in reasons["plain"] and rivals.id in reasons["foreign"]
+    assert "--product meter" in reasons["foreign"]
     keyed.roll_out()
     offers = old.poll(), new.poll()
     assert dry["bytes"] == sum(offer["size"] for offer in offers)
@@ -113,3 +114,10 @@ def test_a_backup_has_the_keys_and_a_lost_file_is_made_again(start, tmp_path):
     restored.post("/v1/fleet/resume")
     assert device.poll()["url"] == offer["url"] and opened(device, offer, KEY) == blob(2).data
     assert device.active == sha(1)
+
+
+def test_adding_a_key_says_whom_it_misses(service):
+    service.device(encryption_key_id=KEY.id)
+    assert "known are: meter" in add(service, KEY, "metre")["warnings"][0]
+    assert "1 of 1 devices" in add(service, NEXT)["warnings"][0]
+    assert add(service, KEY)["warnings"] == []

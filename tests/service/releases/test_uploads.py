@@ -87,7 +87,9 @@ def test_a_withdrawn_release_is_not_served_and_its_number_stays_taken(start, new
     assert service.post(path)["withdrawn"]
     refused(device.api.send("GET", offer["url"]), 404)
     assert device.poll() is None
-    refused(service.send("POST", "/v1/releases", content=signed(2, 1).to_bytes()), 409, "higher")
+    refused(service.send("POST", "/v1/releases", content=signed(2, 1).to_bytes()), 409, "withdrawn")
+    blocked = service.get("/v1/devices/d0")["partitions"][0]["blocked"]
+    assert "number 1 was withdrawn" in blocked and "above 1," in blocked
     service.post("/v1/releases", content=signed(2, 2).to_bytes())
     service.tick()
     assert device.update() and device.floor == 2

@@ -159,3 +159,10 @@ def test_an_early_pin_takes_the_best_build_that_there_was(service, partition, is
     device = Device(service, api, "early", runs=None, accelerator=NPU)
     device.send_status()
     assert device.update()["sha256"] == kws(None if is_late else "npu", "new").sha256
+
+
+def test_another_model_is_no_build_and_a_first_version_has_no_parent(service):
+    refused(service.send("POST", VERSIONS, content=MODEL, parent="fleet"), 404, "out --parent")
+    push(service, MODEL, "1.0")
+    other = kws("npu", "new").data
+    refused(service.send("POST", VERSIONS, content=other, label="1.0", variant="npu"), 409, "[10]")
