@@ -123,7 +123,7 @@ def _shown(row: RolloutRow, wall: float, trouble: str = "") -> Rollout:
         Rollout,
         row,
         plan=plan,
-        reason=row.reason or (trouble if row.state in ("running", "rolled_back") else ""),
+        reason=trouble if trouble and row.state in ("running", "rolled_back") else row.reason,
         back_to=row.back_to and row.back_to.split()[0],
         actions=phases.possible_commands(position_of(row), plan),
         window_opens=next_opening(plan.windows, wall),

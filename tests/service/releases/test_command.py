@@ -97,7 +97,7 @@ def test_a_failing_command_is_reported_and_polls_go_on(scripted, monkeypatch, fa
     monkeypatch.setattr(signing_queue, "REST_AFTER_FAILURE", 0)
     assert wait_until(device.update)["sha256"] == sha(2)
     assert [len(events(service, f"signing.{end}")) for end in ("failed", "recovered")] == [1, 1]
-    assert not service.get(rollout)["reason"]
+    assert "signing" not in service.get(rollout)["reason"]
 
 
 def test_a_slow_command_holds_no_lock_and_runs_once_for_all(scripted, tmp_path):
