@@ -7,6 +7,18 @@
  *
  * Every commit raises the floor, and there may be any number of them.
  * tests/receiver/state_log.py runs the model.
+ *
+ * With three banks and the whole state in bank 0, the shortest way to lose the floors is four cuts:
+ *
+ * 1. The second copy in bank 1 is cut. The next boot reads it.
+ * 2. The first copy in bank 2 is cut. The next boot reads that, and misses bank 1's second copy.
+ * 3. The erase of bank 1 is cut. The next boot reads all of bank 1, and takes it for the anchor.
+ * 4. Bank 0 is erased, and its first copy is cut. Nothing whole is left.
+ *
+ * We know no rule that prevents this: a bank that looks unfinished must be erased some time, and
+ * after a cut erase it can look finished. An unfinished commit that a boot reported can be lost one
+ * cut sooner. A fifth bank does not help, because five cuts can also let an old torn record outrank
+ * a finished one.
  */
 #ifndef BANKS
 #define BANKS 3

@@ -1,4 +1,18 @@
-"""Twelve failures that other updaters had in the field. docs/design/receiver.md lists them."""
+"""Twelve failures that other updaters had in the field, numbered as the tests are.
+
+1. MCUboot issue 1966: a torn marker in a revert matches no rule.
+2. MCUboot issue 2217: a resumed swap uses a length of all ones.
+3. MCUboot pull request 2832: an ECC error in the spare slot stops every boot.
+4. MCUboot issue 713: a second write spoils ECC.
+5. Zephyr issue 55965: an image is refused on every other try.
+6. idf-extra-components issue 297: a patch names another base.
+7. idf-extra-components issue 330: a misleading error comes a dozen bytes in.
+8. idf-extra-components issue 605: the patch maker writes bad patches.
+9. tflite-micro issue 418: an unaligned model faults.
+10. sdk-nrf pull request 14684: one broken transfer blocks all later ones.
+11. mbed-os-example-lorawan-fuota issue 4: a good signature covers a bad patch.
+12. Seeed_Grove_Vision_AI_Module_V2 issue 63: models that are packed back to back fail.
+"""
 
 import random
 

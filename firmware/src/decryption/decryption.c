@@ -4,6 +4,14 @@
  * receiver asks for a plain byte, the whole piece that holds it is fetched, authenticated and
  * decrypted. So checkpoints and staging hold plain bytes at plain offsets, as without encryption,
  * and resuming needs nothing more than a jump to another piece.
+ *
+ * The cipher is AES-256-GCM, which PSA and BearSSL both have and many chips accelerate. A piece
+ * must be held until its tag is checked, so pieces are 1 KiB, and tags cost 1.6%. The patch's
+ * header is encrypted too. It states the patch's size, so a truncated update never finishes. The
+ * release does not mention encryption, so one that was signed offline serves every device.
+ *
+ * Plain patches are refused because patches are unsigned. Whether a crafted one yields the signed
+ * hash would reveal the old model piece by piece, and each try wears the flash.
  */
 #include "../receiver/receiver_internal.h"
 #include "../release/release_layout.h"

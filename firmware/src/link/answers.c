@@ -1,4 +1,9 @@
-/* What the device says to each request. */
+/* What the device says to each request.
+ *
+ * The status comes last, because an answer streams out through 256 bytes of stack and a flash read
+ * may fail halfway. READ can give the CRCs of blocks, so that a host reads only those that differ:
+ * reading a whole model back costs more than sending a full image.
+ */
 #include "link_private.h"
 
 #define DEFAULT_HALT_MS 5000

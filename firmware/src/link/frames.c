@@ -1,4 +1,10 @@
-/* COBS frames with a CRC-32: in through a ring buffer, and out one run at a time. */
+/* COBS frames with a CRC-32: in through a ring buffer, and out one run at a time.
+ *
+ * COBS adds at most 0.4% whatever the data, unlike SLIP or base64. Frames are decoded where they
+ * arrive, so the device needs only one buffer. It holds two frames, so that one can arrive while
+ * the other is handled. A zero byte goes before each answer. It ends any log text on the line,
+ * which then fails its CRC and is dropped.
+ */
 #include "link_private.h"
 
 #define ANSWER 0x80

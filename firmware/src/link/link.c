@@ -1,5 +1,13 @@
 /* The link's main loop. A frame of an update stays in the buffer, unanswered, until the receiver
- * has finished with it. That is all that holds the host back. */
+ * has finished with it. That is the only flow control, so an erase holds the host back with no
+ * timer and no extra wire. A few hundred bytes of patch can mean a minute of erasing, so BUSY is
+ * sent meanwhile, and the host can still give up on a dead device in seconds.
+ *
+ * Frames that arrive out of order are ignored, since keeping them would need more RAM. After a loss
+ * the host sends everything again from there on, in shorter frames. An offset can thus repeat, and
+ * only a request's tag tells the host which frame was answered. An update starts with BEGIN, or
+ * else a lost first frame would let a new update continue an old one.
+ */
 #include <string.h>
 
 #include "link_private.h"

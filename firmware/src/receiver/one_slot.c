@@ -1,6 +1,16 @@
-/* Updating a slot in place. The patch is staged whole and proved by a dry run. Then its output goes
- * round a ring of scratch banks, and each bank is copied into the slot once the decoder no longer
- * needs the base bytes there, between two entries of the journal. */
+/* Updating a slot in place. Once the first sector is overwritten there is no way back, so the patch
+ * is staged whole and proved by a dry run: the real pass, without the copies into the slot.
+ *
+ * The decoder writes into a ring of scratch banks. Before a bank is reused, three steps follow,
+ * each of which can be repeated after a power cut:
+ *
+ * 1. A record with a checkpoint says that the ring is complete up to here.
+ * 2. The oldest bank is copied into the slot. The decoder no longer needs the old bytes there.
+ * 3. A record says that the bank is free.
+ *
+ * One record would do with a third scratch bank, which parts with large sectors can rarely spare.
+ * If the staged patch decays meanwhile, the device reports that, and takes a full image.
+ */
 #include "receiver_internal.h"
 
 #if BLOB_WITH_ONE_SLOT

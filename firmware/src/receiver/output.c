@@ -1,5 +1,13 @@
 /* One pass over a patch: fills the buffer, from the decoder or the transfer, and writes it out.
- * The payload (a blob, or a staged patch's body) is followed by the start of the update's head. */
+ * The payload (a blob, or a staged patch's body) is followed by the start of the update's head.
+ * So the release lies after its blob. Before the blob it would spoil the alignment, and a sector of
+ * its own costs 128 KiB on some parts.
+ *
+ * Sectors that the host marks as unchanged are not erased. Comparing the new bytes with the slot
+ * would be simpler, but a torn sector can compare equal once. Marks count only against a blob that
+ * a record calls complete. Starting an update withdraws that claim, so a resumed transfer keeps no
+ * more sectors.
+ */
 #include "receiver_internal.h"
 
 /* Whether the plan marks all of the sector, or the bank of scratch, that `offset` falls in. */

@@ -1,14 +1,25 @@
-/* The state area: a log of whole records that moves through its banks in turn.
+/* The state log, which is how a partition remembers anything across a power cut.
  *
- * Each commit appends the partition's whole state with a higher serial, and boot takes the sound
- * record with the highest. A power cut leaves a torn record, which may read as sound at one boot
- * and as erased at the next. So the first commit after boot never appends: it erases another bank
- * and starts there. That erase must spare a record that is certainly whole. To show which one is, a
- * bank's first record is written twice, since the second copy is begun only once the first is
- * whole. The newest record with such a forerunner is the anchor, and its bank is never erased.
+ * All that a partition knows fits one 128-byte record: what is in each slot, the anti-rollback
+ * floors, and how far an update has come. A record is never changed. To commit a change, we append
+ * a new record with a higher serial number. At boot we read them all, and take the newest whose CRC
+ * is right. The area is three or more banks, which are erased and filled in turn.
  *
- * docs/design/receiver.md says how many cuts this survives. firmware/tests/state_log.pml is a model
- * of this file: change the two together.
+ * The hard part is a write that was cut. It leaves a torn record, which may read as good at one
+ * boot and as erased at the next. Three rules deal with that:
+ *
+ * 1. The first commit after a boot never appends, since the space there may be torn. It erases
+ *    another bank and starts that. Callers commit before they erase a slot or any other area,
+ *    because the record that boot read may be torn too.
+ * 2. That erase must spare a record that is certainly whole. So a bank's first record is written
+ *    twice: a second copy is begun only once the first is whole. The newest record that is not the
+ *    first of its bank is called the anchor, and its bank is never erased. A bank whose erase was
+ *    cut may still show both copies, so boot reads an anchor many times before it believes it.
+ * 3. Outside a transfer, every record is written twice, and a boot that finds only one copy writes
+ *    it again. Otherwise one boot might report a model as confirmed, and the next lose that.
+ *
+ * docs/formats/flash.md has the bytes, and docs/design/receiver.md says how many cuts this
+ * survives. firmware/tests/state_log.pml is a model of this file: change the two together.
  */
 #include "receiver_internal.h"
 
@@ -29,7 +40,7 @@ static int is_first(const blob_partition_memory *p, uint32_t at) {
     return (at & (p->bank - 1)) == RECORDS_AT;
 }
 
-/* The next place that shares no write unit with the record at `at`. */
+/* The next offset that shares no write unit with the record at `at`. */
 NOT_INLINED static uint32_t after(const blob_partition_memory *p, uint32_t at) {
     return (at | (p->layout->state.flash->write_size - 1) | (RECORD_SIZE - 1)) + 1;
 }

@@ -1,4 +1,12 @@
-/* Starts a transfer's writing, from nothing or from a checkpoint, and takes the checkpoints. */
+/* Starts a transfer's writing, from nothing or from a checkpoint, and takes the checkpoints.
+ *
+ * The decoder's state has no pointers, so a checkpoint is a copy of it, and patches need no restart
+ * points. A transfer that fails drops its checkpoints, since they may hold the cause.
+ *
+ * The sector that was being written must be erased again, so checkpoints are taken at the starts of
+ * sectors. A 128 KiB sector holds too much patch for that. There, the part before the checkpoint
+ * waits in scratch during the erase.
+ */
 #include "receiver_internal.h"
 
 /* With a 4 KiB sector to finish and 4 KiB lost in flight, a host resends under 16 KiB. */
