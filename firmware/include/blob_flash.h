@@ -18,7 +18,8 @@ typedef struct {
     /* Any offset and size. It may fail, as on an ECC error, but must not fault. */
     int (*read)(void *user, uint32_t offset, uint8_t *to, uint32_t size);
     /* Whole write units from word-aligned RAM, each once per erase. The size is at most half of
-     * the receiver's buffer, and no call crosses a multiple of that half. */
+     * the receiver's buffer, and no call crosses a multiple of that half. So for a chip that
+     * programs at most a page in one command, keep that buffer to two pages or less. */
     int (*program)(void *user, uint32_t offset, const uint8_t *from, uint32_t size);
     /* Exactly one sector. Nothing depends on how erased flash reads. */
     int (*erase)(void *user, uint32_t offset, uint32_t size);

@@ -57,7 +57,9 @@ blob_status blob_read(blob_receiver *receiver, uint32_t partition, uint32_t offs
  * Fails only with BLOB_E_APPLYING, while a one-slot update is being finished. */
 blob_status blob_begin(blob_receiver *receiver);
 
-/* Does one bounded piece of work, and moves `input` (which may be NULL) past what it took.
+/* Does one bounded piece of work, and moves `input` (which may be NULL) past what it took. A step
+ * checks a signature, hashes 4 KiB, decrypts 1 KiB, or writes half the buffer. It erases at most
+ * one sector for that, and may also save the state, which can erase one bank.
  *   BLOB_BUSY        call again, with what is left of the input, even if that is nothing
  *   BLOB_NEED_INPUT  bring the bytes from blob_offset() on
  *   BLOB_OK          nothing to do: the last update, if any, is pending or carried out
@@ -75,7 +77,8 @@ uint32_t blob_erases(const blob_receiver *receiver);
 /* ---- Weights trained on the device ---- */
 
 /* Replaces the local area's content with the pieces, joined, and tags it with the running model's
- * hash. After a power cut the area holds the old content or the new. */
+ * hash. After a power cut the area holds the old content or the new. The most that fits is half
+ * the area, less 64 bytes. */
 blob_status blob_local_save(blob_receiver *receiver, uint32_t partition, const blob_piece *pieces,
                             uint32_t count, uint32_t steps, uint32_t samples);
 

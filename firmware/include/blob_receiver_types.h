@@ -6,7 +6,8 @@
 #include "blob_receiver_memory.h"
 #include "blob_status.h"
 
-/* Define any of these as 0 to compile that feature out. No struct changes with them. */
+/* Define any of these as 0, for all of src/, to compile that feature out. No struct changes with
+ * them. */
 #ifndef BLOB_WITH_ONE_SLOT
 #define BLOB_WITH_ONE_SLOT 1
 #endif
@@ -34,7 +35,9 @@
 #define BLOB_ALLOW_PULL 4u      /* a host may read the local area */
 #define BLOB_ALLOW_OVERWRITE 8u /* one slot: a full image too large to stage replaces the model */
 
-/* A bank is 4 KiB or the area's largest sector, whichever is more. */
+/* A bank is 4 KiB or the area's largest sector, whichever is more. Where sectors are uneven,
+ * `state`, `local`, and one slot's `slots[0]` and `scratch` must start at a multiple of their
+ * largest sector. */
 typedef struct blob_partition {
     const char *name;
     blob_area slots[2]; /* leave the second out for one slot; a release shares each with its blob */
@@ -55,7 +58,9 @@ typedef struct {
     blob_partition_memory *memory; /* RAM: one for each partition */
     uint32_t partition_count;
     const blob_crypto *crypto;
-    /* BLOB_KEY_SIZE bytes each, or NULL. The second is the spare: it alone can retire the first. */
+    /* BLOB_KEY_SIZE bytes each, or NULL. The second is the spare: it alone can retire the first.
+     * An anti-rollback floor follows its key if later firmware reorders them, and is forgotten once
+     * another key replaces that one. */
     const uint8_t *keys[BLOB_KEYS];
     uint32_t allow; /* BLOB_ALLOW_... */
     blob_runtime runtime;

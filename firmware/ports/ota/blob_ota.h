@@ -3,6 +3,10 @@
  *
  * That thread writes flash only while it has the lock. So hold the lock during an inference, and
  * whenever you call the receiver.
+ *
+ * Add a flash partition blob_local to keep weights that were trained on the device. To update one
+ * slot in place, give blob_staging and blob_scratch instead of blob_slot1. These ports hold one
+ * model. For several, set up the receiver yourself, as docs/porting.md shows.
  */
 #ifndef BLOB_OTA_H
 #define BLOB_OTA_H

@@ -81,7 +81,14 @@ class TfliteModel {
     bool confirms = true;
 
     /* Switches to a pending model, and keeps it only if it loads and passes its probe. Returns
-     * whether a model is ready. With `ram`, models run from a copy there. */
+     * whether a model is ready. With `ram`, models run from a copy there. With the fleet client,
+     * give an `activate` that calls blob_fleet_activate. A model is reverted with one of:
+     *   BLOB_RELEASE_E_FORMAT    it is not a whole .tflite model of this runtime's schema
+     *   BLOB_RELEASE_E_OPERATOR  the resolver lacks one; the detail is its number in the schema
+     *   BLOB_RELEASE_E_ARENA     the arena ran out
+     *   BLOB_RELEASE_E_IO        its probe does not fit its inputs
+     *   BLOB_E_ALLOCATION        a kernel refused it, as for a type that the kernel does not have
+     *   BLOB_E_SELF_TEST         it did not run, or missed the probe; the detail is the output */
     bool update(blob_receiver *receiver, Activate activate = blob_activate, void *ram = nullptr,
                 uint32_t ram_size = 0) {
         if (!receiver) return false;
@@ -150,7 +157,7 @@ class TfliteModel {
     bool on_trial() const { return describe().trial; }
     blob_status error() const { return error_; } /* why no model is ready */
 
-    /* Lets go of the model until the next update. */
+    /* Lets go of the model until the next update, as one slot needs before a full image. */
     void release() {
         tear_down();
         blob_let_go(receiver_, &held_);
