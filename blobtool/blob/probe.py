@@ -1,4 +1,8 @@
-"""A self-test for firmware: an input, and the output that the model must give for it."""
+"""A self-test for firmware: an input, and the output that the model must give for it.
+
+The output comes from TFLite Micro if possible. Another runtime may round differently, which is the
+one way in which a blob's hash depends on more than its model and options.
+"""
 
 import math
 import struct

@@ -1,4 +1,8 @@
-"""The weights-only form, and the weightless graph that goes with it."""
+"""The weights-only form, and the weightless graph that goes with it.
+
+New weights under old scales give wrong answers without any error, so the blob carries all scales.
+Shape, axis and padding constants stay in the graph, so that the graph alone gives its hash.
+"""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace

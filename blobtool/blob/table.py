@@ -1,4 +1,10 @@
-"""The tensor table, and the region of weights that it describes."""
+"""The tensor table, and the region of weights that it describes.
+
+Entries count from the start of the weights, and point at no scales or shapes, so a longer graph
+leaves the table as it is. There is an entry for each tensor, not each buffer: converters merge
+equal constants, so training can change which tensors share a buffer, but firmware is compiled
+against the entries' numbers.
+"""
 
 import struct
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence

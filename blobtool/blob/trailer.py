@@ -3,6 +3,8 @@
 ONNX and ExecuTorch models are packed so, and so is any file with --raw. The two cases differ in
 their options record, and in that an ONNX model is followed by a marker that makes its runtime
 skip the trailer.
+
+A raw blob has a trailer even without keys, to tell it from a file that was given by mistake.
 """
 
 from collections.abc import Callable

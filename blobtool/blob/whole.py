@@ -1,4 +1,13 @@
-"""The form that is still a model: header, graph, table, weights, records, and any zip archive."""
+"""The form that is still a model: header, graph, table, weights, records, and any zip archive.
+
+The runtime must read it in place, and two simpler ways to gather the weights fail at that. With
+`Buffer.offset`, TFLite Micro answers NaN and onert crashes. Writing the model again through a
+flatbuffer library drops the fields that the library does not know. So the weights are cut out and
+appended (relocation.py).
+
+The layout keeps patches small. Weights are in order of first use, so a converter that renumbers
+buffers moves none. Keys follow the weights, so a longer label moves none either.
+"""
 
 import struct
 from collections.abc import Collection, Hashable, Mapping, Sequence

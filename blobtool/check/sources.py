@@ -1,4 +1,9 @@
-"""The operators that a firmware registers, read from its KernelsToBuild.lst or its C++."""
+"""The operators that a firmware registers, read from its KernelsToBuild.lst or its C++.
+
+The C++ is searched, not compiled. It gives the resolver's `Add` calls with their types and
+versions, `AllOpsResolver`, and the count in `MicroResourceVariables::Create`. Comments and `#if 0`
+are skipped, and includes are not followed. Calls under any other `#if` earn a warning.
+"""
 
 import re
 from collections.abc import Iterator

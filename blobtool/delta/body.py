@@ -1,4 +1,13 @@
-"""Plans and encodes a patch's body: tensors as numbers, and everything between them as bytes."""
+"""The planner: decides how each part of a new blob is coded, and so writes a patch's body.
+
+The planner first pairs each new tensor with an old one (matching.py), and lists what changed as
+tasks (tasks.py, and opaque.py for bytes of unknown structure). It then walks through the new blob
+from front to back. For each task it makes a few guesses, such as "the old values times the ratio of
+the scales" or "no base at all", prices them on a copy of the real encoder, and refines the best
+(choice.py). The bytes between tasks go to a parser, which finds the cheapest path through copies
+and literals (native/parser.c). Weights that were compiled for an NPU have their own planner, in
+ethos_u/. Last, patch.py has the device's decoder apply the finished patch, as proof.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator

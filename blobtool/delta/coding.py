@@ -1,4 +1,9 @@
-"""One way to code a tensor: the settings and per-row values of the patch's tensor operation."""
+"""One way to code a tensor: the settings and per-row values of the patch's tensor operation.
+
+Residuals are coded under one of four heavy-tailed curves, whose width is tracked for each row and
+column. Tables of counts would not fit in the decoder's memory. They would also learn too slowly,
+since most tensors of a small model have only a few thousand elements.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

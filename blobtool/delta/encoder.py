@@ -1,4 +1,9 @@
-"""Writes a patch's body from front to back, and prices a choice before it is made."""
+"""Writes a patch's body from front to back, and prices a choice before it is made.
+
+The encoder is the decoder's own C, compiled so that each read from the range coder becomes a write.
+The two therefore cannot drift apart. They could still change together and leave released devices
+behind, so the tests give today's patches to the first release's decoder.
+"""
 
 import math
 import struct

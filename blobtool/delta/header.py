@@ -1,4 +1,8 @@
-"""The patch header: what a patch is for, and what it needs of a decoder."""
+"""The patch header: what a patch is for, and what it needs of a decoder.
+
+Two whole SHA-256 hashes are 64 of its 75 or so bytes. They let a patch be checked with nothing
+beside it, and are why the smallest patches can be larger than those of a tool without hashes.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,15 @@
-"""Groups a blob's tensors into layers, and says what happened to each."""
+"""Groups a blob's tensors into layers, and says what happened to each.
+
+A layer's status says what its weights are:
+
+    same         the old bytes, with the old scales
+    requantized  new scales, and weights that moved only by rounding
+    changed      a fine-tune of the old weights
+    converted    another type
+    reshaped     another shape
+    retrained    unrelated to the old weights
+    added        no counterpart in the old model
+"""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence

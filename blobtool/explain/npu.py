@@ -1,4 +1,9 @@
-"""Lists the layers inside an Ethos-U program, which the graph shows as a single operator."""
+"""Lists the layers inside an Ethos-U program, which the graph shows as a single operator.
+
+They are numbered 0.0, 0.1 and so on. Fully connected layers appear as convolutions, because the NPU
+runs them as such. Distances compare the stored integers, and a layer whose scales or biases changed
+counts as changed.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""Hashes that say whether two models fit the same firmware. docs/formats/blob.md defines them."""
+"""Hashes that say whether two models fit the same firmware. docs/formats/blob.md defines them.
+
+The hash of inputs and outputs leaves out their scales, which change with most integer fine-tunes,
+and which firmware reads from the model. The graph hash leaves out names, buffer numbers and
+operator versions, which change between exports. It includes tensor numbers, by which a .wof is
+indexed.
+"""
 
 import hashlib
 import struct

@@ -1,4 +1,12 @@
-"""What a model needs of the firmware, and its tagged encoding in a release."""
+"""What a model needs of the firmware, and its tagged encoding in a release.
+
+Needs keep only 8 bytes of a hash, since they are there to catch a publisher's mistakes. The
+signature and the blob's full hash are what stop forgery.
+
+Firmware that lists no operators is taken to have them all. But a model that is built for an
+accelerator, an interface or a compiled-in graph gives wrong answers without it, so the firmware has
+to say that it has one.
+"""
 
 import re
 import struct

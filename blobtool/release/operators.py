@@ -1,4 +1,9 @@
-"""Operators travel as 16-bit ids of their names, so that custom ones need no registry."""
+"""Operators travel as 16-bit ids of their names, so that custom ones need no registry.
+
+No two built-in names share an id. A missing custom operator is overlooked with a chance of 1 in
+65,536 for each operator that the firmware lists. The model then fails to load during its trial, and
+is dropped.
+"""
 
 import re
 from functools import cache

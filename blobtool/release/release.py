@@ -1,4 +1,8 @@
-"""The release and its bytes. docs/formats/release.md is the specification."""
+"""The release and its bytes. docs/formats/release.md is the specification.
+
+It has fixed fields rather than CBOR, so that a receiver reads it in place with a few comparisons,
+and one buffer of known size holds any release.
+"""
 
 import re
 import struct

@@ -1,4 +1,13 @@
-"""Plans the operation that makes a weight stream: its values, their old selves, and the lags."""
+"""Plans the operation that makes a new weight stream from an old one.
+
+A stream is a layer's weights as Vela compressed them, so one changed weight moves every bit after
+it. The old and the new stream are therefore both decompressed, and their values are lined up by
+position in the layer. The patch holds each value's change, and the device compresses again.
+
+Weights that are neighbours in the kernel change alike, but the decoder does not know how Vela
+orders a layer, which differs from one NPU to the next. So the host finds the distances at which
+changes resemble each other, and sends those. They are called lags.
+"""
 
 import math
 from collections.abc import Iterator

@@ -167,7 +167,8 @@ static inline int ${p}_description_fits_(const ${p}_blob_ *blob, uint32_t id) {
            memcmp(blob->bytes + found.layout, info->layout, letters) == 0;
 }
 
-/* Whether the blob at `base` fits this header. Reads no more than `room` bytes. */
+/* Whether the blob at `base` fits this header. Reads no more than `room` bytes. It does not hash
+ * the weights: the receiver does. */
 static inline ${p}_status ${p}_check(const void *base, uint32_t room) {
     static const uint8_t graph[32] = {
 $graph
