@@ -25,10 +25,10 @@ from service.api.routes import (
     versions,
     webhooks,
 )
-from service.core.context import Context
+from service.api.state import AppState
 from service.dashboard.routes import dashboard_routes
-from service.fleet.presence import Presence
-from service.fleet.uptime import Uptime
+from service.fleet.clocks import Uptime
+from service.fleet.context import FleetContext
 from service.jobs.loops import Loop, attempt
 from service.jobs.worker import Worker
 
@@ -45,10 +45,12 @@ class _Service(FastAPI):
         return schema
 
 
-def create_app(context: Context, *, with_worker: bool = False) -> FastAPI:
+def create_app(context: FleetContext, *, with_worker: bool = False) -> FastAPI:
+    state = AppState(context)
+
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
-        flush = context.part(Presence).flush
+        flush = context.presence.flush
         flushing = Loop(flush, context.settings.tick_seconds)
         ticking = Loop(Uptime(context).tick, context.settings.tick_seconds)
         worker = Worker(context) if with_worker else None
@@ -58,6 +60,7 @@ def create_app(context: Context, *, with_worker: bool = False) -> FastAPI:
         attempt(flush)
         if worker:
             worker.stop()
+        state.quick_polls.close()
 
     public_url = context.settings.public_url
     app = _Service(
@@ -69,9 +72,9 @@ def create_app(context: Context, *, with_worker: bool = False) -> FastAPI:
         docs_url=None,  # FastAPI's pages load their scripts from a CDN.
         redoc_url=None,
     )
-    app.state.context = context
+    app.state.service = state
     handle_errors(app)
-    app.add_middleware(Gate, context=context)
+    app.add_middleware(Gate, state=state)
     # `include_router` would build every route again, which takes longer than the rest of a start.
     for router in *(resource.router for resource in _RESOURCES), health.open_router:
         app.router.routes.extend(router.routes)

@@ -9,13 +9,14 @@ from blobtool.api.access import NewToken
 from blobtool.errors import BlobtoolError
 from blobtool.files import write_file
 from blobtool.release import PrivateKey, PublicKey, load_private_key, load_public_key
-from service.core.context import Context, Transaction
+from service.core.context import Transaction
 from service.core.database import Database, outage_of
 from service.core.logs import log
 from service.core.schema import migrate
 from service.core.settings import PREFIX, Settings
 from service.core.store import Store
 from service.core.tables import InstanceRow
+from service.fleet.context import FleetContext
 from service.tokens.service import issue_token
 from service.tokens.tables import TokenRow
 
@@ -26,7 +27,7 @@ NEEDS_COMMAND = (
 )
 
 
-def connect(settings: Settings) -> Context:
+def connect(settings: Settings) -> FleetContext:
     """Make the data folder, but touch no table."""
     try:
         settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -34,10 +35,10 @@ def connect(settings: Settings) -> Context:
         raise BlobtoolError(
             f"cannot use {settings.data} as the data folder: {error.strerror}. Give another."
         ) from error
-    return Context(settings, Database(settings), Store(settings))
+    return FleetContext(settings, Database(settings), Store(settings))
 
 
-def open_context(settings: Settings) -> Context:
+def open_context(settings: Settings) -> FleetContext:
     """Enough for a worker, which needs neither a token nor the signing key."""
     context = connect(settings)
     context.store.check()
@@ -51,7 +52,7 @@ def open_context(settings: Settings) -> Context:
     return context
 
 
-def open_service(settings: Settings) -> Context:
+def open_service(settings: Settings) -> FleetContext:
     """Everything that answering requests needs."""
     context = open_context(settings)
     context.publisher_keys = [load_public_key(path) for path in settings.publisher_keys]

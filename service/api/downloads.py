@@ -9,7 +9,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from service.api.errors import error_response
-from service.api.routing import BINARY, context_of, gives
+from service.api.routing import BINARY, gives
+from service.api.state import state_of
 from service.core.downloads import Download
 
 _ONE_RANGE = re.compile(r"bytes=\s*([0-9]{0,30})-([0-9]{0,30})\s*", re.IGNORECASE)
@@ -73,7 +74,7 @@ def _answer(
     headers["Content-Length"] = str(len(wanted))
     if request.method == "HEAD":
         return Response(None, status, headers, BINARY)
-    chunks = download.chunks(context_of(request).store, wanted)
+    chunks = download.chunks(state_of(request).context.store, wanted)
     first = next(chunks)  # Read before answering, while a store's failure can still be a 503.
     if len(first) == len(wanted):
         return Response(first, status, headers, BINARY)

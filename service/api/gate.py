@@ -7,26 +7,21 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.api.errors import response_for
-from service.api.limits import RateLimits
-from service.api.metrics import Metrics
 from service.api.shortcuts import Shortcuts, route_of
-from service.core.context import Context
+from service.api.state import AppState
 from service.core.errors import Unauthorized
 from service.core.logs import log
 from service.fleet.enrolment import identify
-from service.fleet.quick import QuickPolls
 from service.tokens.principal import Principal
 
 _GUARDED = "/v1/", "/metrics"
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, context: Context) -> None:
+    def __init__(self, app: ASGIApp, state: AppState) -> None:
         self._app = app
-        self._context = context
-        self._limits = context.part(RateLimits)
-        self._metrics = context.part(Metrics)
-        self._shortcuts = Shortcuts(context, context.part(QuickPolls), self._limits)
+        self._context, self._limits, self._metrics = state.context, state.limits, state.metrics
+        self._shortcuts = Shortcuts(state.context, state.quick_polls, state.limits)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -72,7 +67,7 @@ class Gate:
             path=scope["path"],
             status=status,
             ms=round(seconds * 1000, 1),
-            actor=principal and principal.actor,
+            actor=principal and principal.actor.name,
         )
 
 

@@ -10,9 +10,10 @@ from fastapi.routing import APIRoute
 from starlette.types import Message
 
 from blobtool.api.common import ErrorBody, Line
-from service.core.context import Context, Transaction
+from service.api.state import AppState, state_of
 from service.core.errors import TooLarge
 from service.core.paging import Paging
+from service.fleet.context import FleetContext, FleetTransaction
 from service.tokens.principal import Principal, roles_for
 
 MAX_JSON_BYTES = 1 << 18
@@ -22,23 +23,22 @@ _TEXT_SCHEMA = {"schema": {"type": "string", "format": "binary"}}
 
 @dataclass(frozen=True)
 class Caller:
-    context: Context
+    app: AppState
     principal: Principal
 
-    def reading(self) -> AbstractContextManager[Transaction]:
+    @property
+    def context(self) -> FleetContext:
+        return self.app.context
+
+    def reading(self) -> AbstractContextManager[FleetTransaction]:
         return self.context.reading(self.principal.actor)
 
-    def writing(self) -> AbstractContextManager[Transaction]:
+    def writing(self) -> AbstractContextManager[FleetTransaction]:
         return self.context.writing(self.principal.actor)
 
 
-def context_of(request: Request) -> Context:
-    context: Context = request.app.state.context
-    return context
-
-
 async def _caller(request: Request) -> Caller:
-    return Caller(context_of(request), request.scope["principal"])
+    return Caller(state_of(request), request.scope["principal"])
 
 
 async def _paging(

@@ -21,12 +21,12 @@ from blobtool.api.updates import Poll, Report
 from service.api.downloads import serve
 from service.api.limits import RateLimits
 from service.api.routing import MAX_JSON_BYTES
-from service.core.context import Context
+from service.fleet.context import FleetContext
 from service.fleet.packages import plain_download_for
 from service.fleet.quick import QuickPolls
 from service.fleet.store import DEVICES, LockedDevice, locking
 from service.fleet.visits import Visit
-from service.tokens.principal import DEVICE_PREFIX, digest_of
+from service.tokens.principal import DEVICE_PREFIX, Principal, digest_of
 
 POLL, REPORT = "/v1/d/poll", "/v1/d/report"
 _BY_TOKEN = locking(DEVICES.c.token_digest == bindparam("digest"))
@@ -35,7 +35,7 @@ _THREADS = 16
 
 
 class Shortcuts:
-    def __init__(self, context: Context, polls: QuickPolls, limits: RateLimits) -> None:
+    def __init__(self, context: FleetContext, polls: QuickPolls, limits: RateLimits) -> None:
         self._context, self._polls, self._limits = context, polls, limits
         self._threads = ThreadPoolExecutor(_THREADS, "device")
 
@@ -69,7 +69,7 @@ class Shortcuts:
             if (device := LockedDevice.find(tx, _BY_TOKEN, digest=digest_of(token))) is None:
                 return None
             self._limits.charge(token, "device")
-            tx.actor = f"device:{device.name}"
+            tx.actor = Principal(device.row["id"], device.name, "device").actor
             poll = speak(Visit(device))
         return _json(poll.model_dump_json().encode()) if poll else Response(status_code=204)
 

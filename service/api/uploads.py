@@ -4,11 +4,11 @@ import tempfile
 from collections.abc import Callable
 from typing import TypeVar
 
-from anyio import CapacityLimiter, to_thread
+from anyio import to_thread
 from fastapi import Request
 
-from service.api.routing import context_of, limited_body
-from service.core.context import Context
+from service.api.routing import limited_body
+from service.api.state import state_of
 from service.core.errors import ServiceError, Unavailable
 
 Result = TypeVar("Result")
@@ -19,7 +19,8 @@ async def with_upload(request: Request, limit: int, use: Callable[[bytes], Resul
     """Receive the body, then call `use` on it in a thread."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise ServiceError("send the file itself as the body, as `curl --data-binary @FILE` does.")
-    context = context_of(request)
+    app = state_of(request)
+    context = app.context
 
     def finish() -> Result:
         with context.heavy:
@@ -30,13 +31,8 @@ async def with_upload(request: Request, limit: int, use: Callable[[bytes], Resul
         with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(context.settings.data)) as spool:
             async for chunk in limited_body(request, limit):
                 spool.write(chunk)
-            return await to_thread.run_sync(finish, limiter=context.part(_upload_threads))
+            return await to_thread.run_sync(finish, limiter=app.upload_threads)
     except OSError as error:
         raise Unavailable(
             f"the service cannot hold the upload: {error.strerror}. Check its free space."
         ) from error
-
-
-def _upload_threads(_context: Context) -> CapacityLimiter:
-    """Their own, so that a crowd of uploads cannot take the threads that polls need."""
-    return CapacityLimiter(2)

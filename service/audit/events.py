@@ -10,7 +10,7 @@ from service.core.context import Transaction
 
 def record(tx: Transaction, action: str, subject: str, /, **detail: object) -> None:
     """Log an event, and owe it to every webhook that asks for it."""
-    event = EventRow(at=tx.now, actor=tx.actor, action=action, subject=subject, detail=detail)
+    event = EventRow(at=tx.now, actor=tx.actor.name, action=action, subject=subject, detail=detail)
     tx.add(event)
     # The shared lock keeps a webhook from being deleted before its delivery is written.
     hooks = select(WebhookRow).with_for_update(read=True, key_share=True)

@@ -5,19 +5,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from blobtool.release import PrivateKey, PublicKey
 from service.core.database import Database
-from service.core.reach import Actor, Reach
+from service.core.reach import SERVICE, Actor, Reach
 from service.core.settings import Settings
 from service.core.store import Store
 from service.core.tables import InstanceRow
 
-Part = TypeVar("Part")
+Row = TypeVar("Row")
+Owner = TypeVar("Owner", bound="Context", covariant=True)
 
 
 @dataclass(eq=False)
@@ -36,54 +37,43 @@ class Context:
     """Set while this process has a worker whose job queue does not work."""
     heavy: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(2))
     """Held while a request has whole blobs in memory."""
-    _parts: dict[Any, Any] = field(default_factory=dict)
-
-    def part(self, make: Callable[["Context"], Part]) -> Part:
-        """This process's one instance of a cache or a buffer, made on first use."""
-        if make not in self._parts:
-            self._parts.setdefault(make, make(self))
-        return cast(Part, self._parts[make])
 
     @contextmanager
-    def reading(self, actor: str = "service") -> Iterator["Transaction"]:
+    def reading(self, actor: Actor = SERVICE) -> Iterator["TransactionIn[Self]"]:
         with self.database.reading() as session:
-            yield Transaction(self, session, actor, self.clock())
+            yield TransactionIn(self, session, actor, self.clock())
 
     @contextmanager
-    def glancing(self) -> Iterator["Transaction"]:
+    def glancing(self) -> Iterator["TransactionIn[Self]"]:
         """Like `reading`, and cheaper, where one statement is all there is."""
         with self.database.glancing() as session:
-            yield Transaction(self, session, "service", self.clock())
+            yield TransactionIn(self, session, SERVICE, self.clock())
 
     @contextmanager
-    def writing(self, actor: str = "service") -> Iterator["Transaction"]:
+    def writing(self, actor: Actor = SERVICE) -> Iterator["TransactionIn[Self]"]:
         with self.database.writing() as session:
-            tx = Transaction(self, session, actor, self.clock())
+            tx = TransactionIn(self, session, actor, self.clock())
             yield tx
         if tx.added_jobs:
             self.jobs_waiting.set()
 
     def close(self) -> None:
-        for part in list(self._parts.values()):
-            if hasattr(part, "close"):
-                part.close()
         self.database.engine.dispose()
 
 
 @dataclass
-class Transaction:
+class TransactionIn(Generic[Owner]):
     """One transaction, on somebody's behalf. Service functions never commit it themselves."""
 
-    context: Context
+    context: Owner
     session: Session
-    actor: str
+    actor: Actor
     now: float
     added_jobs: bool = False
-    reach: Reach = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.reach = self.actor.reach if isinstance(self.actor, Actor) else Reach()
-        self.actor = str(self.actor)
+    @property
+    def reach(self) -> Reach:
+        return self.actor.reach
 
     def lock(self) -> None:
         """Wait for others who change the registry or a rollout. Take it before any row's lock."""
@@ -101,8 +91,11 @@ class Transaction:
         rise = update(InstanceRow).values(generation=InstanceRow.generation + 1, **others)
         return self.session.scalars(rise.returning(InstanceRow.generation)).one()
 
-    def add(self, row: Part) -> Part:
+    def add(self, row: Row) -> Row:
         """Insert a row now, so that it has its id."""
         self.session.add(row)
         self.session.flush()
         return row
+
+
+Transaction = TransactionIn[Context]

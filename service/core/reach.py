@@ -1,4 +1,4 @@
-"""The limits of a token. Each transaction carries those of the party that it runs for."""
+"""Who acts, and within which limits of their token. Each transaction carries both."""
 
 from dataclasses import dataclass
 
@@ -53,7 +53,15 @@ def _limited(kind: str, names: tuple[str, ...], act: str) -> Forbidden:
     )
 
 
-class Actor(str):
-    """A name for the audit log that brings its token's limits into a transaction."""
+@dataclass(frozen=True)
+class Actor:
+    """The party that a transaction runs for."""
 
-    reach = Reach()
+    name: str
+    """As the audit log shows it, such as `operator:ann`."""
+    reach: Reach
+
+
+SERVICE = Actor("service", Reach())
+CONSOLE = Actor("console", Reach())
+"""Somebody who runs `blob-service` with access to its database, and so needs no token."""

@@ -12,14 +12,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from blobtool.api.registry import Version
-from service.api.routing import context_of
-from service.core.context import Context, Transaction
+from service.api.state import AppState, state_of
 from service.core.errors import ServiceError
 from service.core.paging import Paging
 from service.dashboard.forms import Mistakes, plain_text
 from service.dashboard.rendering import templates
 from service.dashboard.sessions import COOKIE, form_key
 from service.dashboard.versions import names_of, rolled_back_builds
+from service.fleet.context import FleetContext, FleetTransaction
 from service.registry.tables import VersionRow
 from service.tokens.principal import Principal
 
@@ -41,8 +41,12 @@ class PageRequest:
     status: int = 200
 
     @property
-    def context(self) -> Context:
-        return context_of(self.http)
+    def app(self) -> AppState:
+        return state_of(self.http)
+
+    @property
+    def context(self) -> FleetContext:
+        return self.app.context
 
     @property
     def secret(self) -> str:
@@ -75,10 +79,10 @@ class PageRequest:
         self.problem, self.status = str(error), getattr(error, "status", ServiceError.status)
         self.mistakes = error.fields if isinstance(error, Mistakes) else {}
 
-    def reading(self) -> AbstractContextManager[Transaction]:
+    def reading(self) -> AbstractContextManager[FleetTransaction]:
         return self.context.reading(self.principal.actor)
 
-    def writing(self) -> AbstractContextManager[Transaction]:
+    def writing(self) -> AbstractContextManager[FleetTransaction]:
         return self.context.writing(self.principal.actor)
 
     @property

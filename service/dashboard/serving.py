@@ -12,7 +12,6 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from blobtool.errors import BlobtoolError
-from service.api.limits import RateLimits
 from service.api.routing import MAX_JSON_BYTES, limited_body
 from service.core.errors import Conflict, NotFound, ServiceError, Unauthorized, Unavailable
 from service.dashboard.page_request import PageRequest
@@ -85,7 +84,7 @@ async def _admit(request: PageRequest, role: str) -> None:
             return principal_of(tx, request.secret)
 
     request.http.scope["principal"] = request.principal = principal = await run_in_threadpool(find)
-    request.context.part(RateLimits).charge(f"sessions of {principal.id}", principal.role)
+    request.app.limits.charge(f"sessions of {principal.id}", principal.role)
     principal.require(role)
 
 

@@ -13,6 +13,7 @@ from blobtool.api.devices import Imported, NewDevice
 from service.audit.events import record
 from service.core.context import Context, Transaction
 from service.core.errors import Unavailable
+from service.core.reach import Actor
 from service.fleet.labels import labels_for, labels_of
 from service.fleet.limits import devices_in_reach
 from service.fleet.spreadsheet import FIXED_COLUMNS, Sheet, format_rows, heading_of
@@ -24,7 +25,7 @@ _ANALYZE_AT = {IMPORT_BATCH * 4**power for power in range(1, 4)}
 """Until it learns that the table has grown, PostgreSQL reads all of it for every batch."""
 
 
-def import_devices(context: Context, actor: str, data: bytes) -> Imported:
+def import_devices(context: Context, actor: Actor, data: bytes) -> Imported:
     """Check the whole file, then write it in short transactions, so that devices get their turn.
 
     A column that the file lacks is left as it is on each device.
@@ -84,7 +85,7 @@ def _write(tx: Transaction, sheet: Sheet, devices: list[NewDevice]) -> None:
         tx.session.execute(insert(DeviceRow), fresh)
 
 
-def export_devices(context: Context, actor: str = "service") -> Iterator[bytes]:
+def export_devices(context: Context, actor: Actor) -> Iterator[bytes]:
     """The mark at the start makes Excel read it as UTF-8."""
     with context.reading(actor) as tx:
         keys, in_reach = _attribute_keys(tx), devices_in_reach(tx)

@@ -73,7 +73,8 @@ class Catalogs:
         self.planner = RoutePlanner(context)
         self._loading = threading.Lock()
 
-    def current(self, tx: Transaction, generation: int | None) -> Catalog:
+    def current(self, tx: Transaction, generation: int | None = None) -> Catalog:
+        """Call it before `tx.invalidate()`, or a change that is then undone would be remembered."""
         if (latest := self.latest).generation == generation:
             return latest
         query = select(InstanceRow.generation, InstanceRow.registry_generation, InstanceRow.key_id)
@@ -88,24 +89,18 @@ class Catalogs:
                 self.latest = catalog
             return self.latest
 
-
-def catalog_of(tx: Transaction, generation: int | None = None) -> Catalog:
-    """Call it before `tx.invalidate()`, or a change that is then undone would be remembered."""
-    return tx.context.part(Catalogs).current(tx, generation)
+    def lookups(self, tx: Transaction, uptime: float, generation: int | None = None) -> "Lookups":
+        return Lookups(self, self.current(tx, generation), tx, uptime)
 
 
 class Lookups:
     """For the length of one request or one count."""
 
     def __init__(
-        self,
-        catalog: Catalog,
-        tx: Transaction | None,
-        uptime: float,
-        catalogs: Catalogs | None = None,
+        self, catalogs: Catalogs, catalog: Catalog, tx: Transaction | None, uptime: float
     ) -> None:
         self.catalog, self._tx, self._uptime = catalog, tx, uptime
-        self._catalogs = catalogs or self._transaction.context.part(Catalogs)
+        self._catalogs = catalogs
         self._planned: set[Hashable] = set()
 
     def goals(self, situation: Situation, labels: str) -> Goals:

@@ -21,9 +21,9 @@ from sqlalchemy import (
 
 from blobtool.api.rollouts import Incompatible, Progress, Target
 from service.core.context import Transaction
-from service.fleet.attempt_views import shown_state
 from service.fleet.catalog import Lookups
 from service.fleet.labels import Matcher
+from service.fleet.queries import shown_state
 from service.fleet.readings import summarize_readings
 from service.fleet.rules import scope
 from service.fleet.rules.attempts import FAILED

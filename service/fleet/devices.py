@@ -10,6 +10,7 @@ from service.core.context import Transaction
 from service.core.edits import changes_in
 from service.core.errors import Conflict
 from service.fleet import pins
+from service.fleet.context import FleetTransaction
 from service.fleet.labels import labels_from
 from service.fleet.limits import product_of
 from service.fleet.queries import get_device, no_such_device
@@ -19,14 +20,14 @@ from service.fleet.tables import DeviceRow
 from service.tokens.principal import DEVICE_PREFIX, digest_of, new_token
 
 
-def obtain_device(tx: Transaction, name: str) -> LockedDevice:
+def obtain_device(tx: FleetTransaction, name: str) -> LockedDevice:
     """The device of this name, made if it is new."""
     while (device := LockedDevice.find(tx, BY_NAME, name=name)) is None:
         _insert(tx, name)
     return device
 
 
-def add_device(tx: Transaction, wanted: NewDevice) -> DeviceDetail:
+def add_device(tx: FleetTransaction, wanted: NewDevice) -> DeviceDetail:
     if not _insert(tx, wanted.name):
         raise Conflict(f"there is already a device {wanted.name}. Change it, or use another name.")
     tx.reach.require_all_models("add a device")
@@ -37,7 +38,7 @@ def add_device(tx: Transaction, wanted: NewDevice) -> DeviceDetail:
     return get_device(tx, wanted.name)
 
 
-def change_device(tx: Transaction, name: str, change: DeviceChange) -> DeviceDetail:
+def change_device(tx: FleetTransaction, name: str, change: DeviceChange) -> DeviceDetail:
     device = _find(tx, name)
     asked = change.model_dump(include={"tags", "attributes"}, exclude_none=True)
     if "gateway" in change.model_fields_set:
@@ -50,23 +51,23 @@ def change_device(tx: Transaction, name: str, change: DeviceChange) -> DeviceDet
     return get_device(tx, name)
 
 
-def delete_device(tx: Transaction, name: str) -> None:
+def delete_device(tx: FleetTransaction, name: str) -> None:
     tx.session.execute(delete(DeviceRow).where(DeviceRow.id == _find(tx, name).row["id"]))
     record(tx, "device.deleted", name)
 
 
-def pin_device(tx: Transaction, name: str, pin: Pin) -> DeviceDetail:
+def pin_device(tx: FleetTransaction, name: str, pin: Pin) -> DeviceDetail:
     tx.lock()
     pins.pin(_find(tx, name, to_pin=True), pin)
     return get_device(tx, name)
 
 
-def unpin_device(tx: Transaction, name: str, partition: str | None = None) -> DeviceDetail:
+def unpin_device(tx: FleetTransaction, name: str, partition: str | None = None) -> DeviceDetail:
     pins.unpin(_find(tx, name, to_pin=True), partition)
     return get_device(tx, name)
 
 
-def issue_device_token(tx: Transaction, name: str) -> DeviceToken:
+def issue_device_token(tx: FleetTransaction, name: str) -> DeviceToken:
     device, token = _find(tx, name), new_token(DEVICE_PREFIX)
     if device.row["revoked"]:
         raise Conflict(f"the device {name} is revoked. Reinstate it first.")
@@ -75,7 +76,7 @@ def issue_device_token(tx: Transaction, name: str) -> DeviceToken:
     return DeviceToken(device=name, token=token)
 
 
-def revoke_device(tx: Transaction, name: str) -> DeviceDetail:
+def revoke_device(tx: FleetTransaction, name: str) -> DeviceDetail:
     """Its token stops working, no gateway may speak for it, and its name cannot be enrolled."""
     device = _find(tx, name)
     device.change(revoked=True, token_digest=None)
@@ -85,7 +86,7 @@ def revoke_device(tx: Transaction, name: str) -> DeviceDetail:
     return get_device(tx, name)
 
 
-def reinstate_device(tx: Transaction, name: str) -> DeviceDetail:
+def reinstate_device(tx: FleetTransaction, name: str) -> DeviceDetail:
     """It is then free for an enrolment or a gateway to claim."""
     device = _find(tx, name)
     if device.row["revoked"]:
@@ -101,7 +102,7 @@ def _relabel(device: LockedDevice, **columns: Any) -> None:
     )
 
 
-def _find(tx: Transaction, name: str, to_pin: bool = False) -> LockedDevice:
+def _find(tx: FleetTransaction, name: str, to_pin: bool = False) -> LockedDevice:
     device = LockedDevice.find(tx, BY_NAME, name=name)
     if device is None or (tx.reach.products and product_of(device.row) not in tx.reach.products):
         raise no_such_device(name)

@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from blobtool.api.rollouts import DryRun, RolloutPlan, Source
-from service.core.context import Context, Transaction
-from service.fleet.catalog import Lookups, catalog_of
+from service.core.context import Transaction
+from service.core.reach import Actor
 from service.fleet.census import Census, evidence_in, reasons, take_census
+from service.fleet.clocks import moment
+from service.fleet.context import FleetContext
 from service.fleet.limits import confined
 from service.fleet.packages import request_patches, size_of_update
 from service.fleet.plans import builds_of_plan, warnings_about
@@ -16,7 +18,6 @@ from service.fleet.rules.partitions import PartitionState, Reported, apply
 from service.fleet.rules.phases import room
 from service.fleet.rules.routes import Obstacle, Route
 from service.fleet.rules.tally import Group, size_of
-from service.fleet.uptime import moment
 from service.registry.lookup import visible_version
 
 _OVERLAPS_SHOWN = 10
@@ -24,12 +25,12 @@ _OVERLAPS_SHOWN = 10
 Waiting = list[tuple[Group, Route]]
 
 
-def dry_run(context: Context, actor: str, plan: RolloutPlan) -> DryRun:
+def dry_run(context: FleetContext, actor: Actor, plan: RolloutPlan) -> DryRun:
     """Nothing is offered, but the patches are asked for, so that their sizes become known."""
     with context.reading(actor) as tx:
         plan = confined(plan, tx.reach)
         now, (sha256, builds) = moment(tx), builds_of_plan(tx, plan)
-        lookups = Lookups(catalog_of(tx), tx, now.uptime)
+        lookups = tx.context.catalogs.lookups(tx, now.uptime)
         number = max(lookups.catalog.rollouts, default=0) + 1
         census = take_census(tx, lookups, Rollout(number, plan, tuple(builds)), now.uptime)
         found = _summary(tx, census, sha256, builds, now)

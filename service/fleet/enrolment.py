@@ -7,6 +7,7 @@ from blobtool.api.updates import Enrolment, Registration
 from service.audit.events import record
 from service.core.context import Transaction
 from service.core.errors import Conflict
+from service.fleet.context import FleetTransaction
 from service.fleet.devices import obtain_device
 from service.fleet.labels import labels_from
 from service.fleet.limits import product_of
@@ -30,7 +31,7 @@ def identify(tx: Transaction, token: str) -> Principal:
     return authenticate(tx, token)
 
 
-def enrol(tx: Transaction, principal: Principal, wanted: Enrolment) -> DeviceToken:
+def enrol(tx: FleetTransaction, principal: Principal, wanted: Enrolment) -> DeviceToken:
     """A device that an operator has listed keeps its tags. One that has a token keeps that."""
     token = new_token(DEVICE_PREFIX)
     if wanted.secret:
@@ -43,7 +44,7 @@ def enrol(tx: Transaction, principal: Principal, wanted: Enrolment) -> DeviceTok
     return DeviceToken(device=device.name, token=token)
 
 
-def register(tx: Transaction, gateway: Principal, registration: Registration) -> None:
+def register(tx: FleetTransaction, gateway: Principal, registration: Registration) -> None:
     refuse_if_revoked(device := obtain_device(tx, registration.name))
     if device.row["gateway"] != gateway.name:
         _claim(gateway, device, registration.tags)

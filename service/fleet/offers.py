@@ -13,7 +13,6 @@ from service.fleet.rules.routes import Route
 from service.fleet.store import LockedDevice
 from service.fleet.tables import AttemptRow, RolloutRow
 from service.registry.releases import SignaturePending
-from service.registry.signing_queue import SigningQueue
 
 _SOON_SECONDS = 1
 _FULL_SECONDS = 1.0
@@ -101,7 +100,7 @@ def _try(device: LockedDevice, name: str, goal: Goal) -> Offer | None:
     except SignaturePending as pending:
         if goal.cause == "rollout" and not has_seat:
             device.tx.session.connection().execute(_GIVE_SEAT_BACK, {"rollout": goal.rollout_id})
-        if device.tx.context.part(SigningQueue).request(pending.release):
+        if device.tx.context.signing_queue.request(pending.release):
             raise _Preparing from None
         raise _SignerDown from None
     attempt = _attempt(device.partitions[name].situation.active, goal, route, packed)

@@ -1,11 +1,11 @@
-"""Reading about devices: one, a page of them, or the whole fleet."""
+"""Reading about devices and their attempts: one device, a page of them, or the whole fleet."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from sqlalchemy import ColumnElement, Select, and_, func, select
+from sqlalchemy import ColumnElement, Select, and_, case, func, or_, select
 from sqlalchemy.orm import selectinload
 
 from blobtool.api.common import Page
@@ -24,19 +24,18 @@ from service.core.errors import NotFound
 from service.core.paging import Paging, page_of, view
 from service.core.search import has_word, words_of
 from service.fleet.abilities import abilities_of
-from service.fleet.attempt_views import attempts_by_id, attempts_page
-from service.fleet.catalog import Lookups, catalog_of
+from service.fleet.clocks import moment
+from service.fleet.context import FleetTransaction
 from service.fleet.labels import Matcher
 from service.fleet.limits import devices_in_reach, rollouts_in_reach
 from service.fleet.rules import attempts
-from service.fleet.rules.attempts import FAILED
+from service.fleet.rules.attempts import FAILED, OPEN
 from service.fleet.rules.goals import why_blocked
 from service.fleet.rules.polls import why_given_up
 from service.fleet.rules.situation import ABSENT, Situation
 from service.fleet.standings import IS_LISTED, is_blocked
 from service.fleet.store import ATTEMPT_COLUMNS
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
-from service.fleet.uptime import moment
 from service.registry.lookup import visible_version
 
 MAX_VERSIONS_SHOWN = 200
@@ -65,21 +64,21 @@ def no_such_device(name: str) -> NotFound:
     return NotFound(f"there is no device {name}. Search the devices for its name.")
 
 
-def get_device(tx: Transaction, name: str) -> DeviceDetail:
+def get_device(tx: FleetTransaction, name: str) -> DeviceDetail:
     device = _named(tx, name)
     return view(DeviceDetail, _show(tx, [device])[0], abilities=abilities_of(tx, device))
 
 
-def list_devices(tx: Transaction, paging: Paging, wanted: DeviceFilter) -> Page[Device]:
+def list_devices(tx: FleetTransaction, paging: Paging, wanted: DeviceFilter) -> Page[Device]:
     return devices_page(tx, select(DeviceRow).where(matching(tx, wanted)), paging)
 
 
-def devices_page(tx: Transaction, query: Select[DeviceRow], paging: Paging) -> Page[Device]:
+def devices_page(tx: FleetTransaction, query: Select[DeviceRow], paging: Paging) -> Page[Device]:
     query = query.where(devices_in_reach(tx)).options(selectinload(DeviceRow.partitions))
     return page_of(tx, query, DeviceRow.name, paging, partial(_show, tx))
 
 
-def matching(tx: Transaction, wanted: DeviceFilter) -> ColumnElement[bool]:
+def matching(tx: FleetTransaction, wanted: DeviceFilter) -> ColumnElement[bool]:
     """Counts and lists both use it, so that they agree."""
     matcher = Matcher.of(Target.model_construct(tags=wanted.tags))
     conditions = [matcher.condition(tx.context.database.is_sqlite)]
@@ -108,7 +107,7 @@ def history_of(tx: Transaction, name: str) -> Select[AttemptRow]:
     return select(AttemptRow).where(AttemptRow.partition_id.in_(ids))
 
 
-def fleet_summary(tx: Transaction) -> Fleet:
+def fleet_summary(tx: FleetTransaction) -> Fleet:
     def having(health: str) -> ColumnElement[int]:
         return func.count().filter(_has_health(tx, health))
 
@@ -164,7 +163,7 @@ def _named(tx: Transaction, name: str) -> DeviceRow:
     return device
 
 
-def _has_health(tx: Transaction, health: str) -> ColumnElement[bool]:
+def _has_health(tx: FleetTransaction, health: str) -> ColumnElement[bool]:
     """A revoked device has no other."""
     match health:
         case "revoked":
@@ -191,8 +190,8 @@ def _failing() -> Select[int]:
     )
 
 
-def _show(tx: Transaction, devices: Sequence[DeviceRow]) -> list[Device]:
-    lookups = Lookups(catalog_of(tx), tx, moment(tx).uptime)
+def _show(tx: FleetTransaction, devices: Sequence[DeviceRow]) -> list[Device]:
+    lookups = tx.context.catalogs.lookups(tx, moment(tx).uptime)
     ids = [row.attempt_id for device in devices for row in device.partitions if row.attempt_id]
     latest, given_up = attempts_by_id(tx, ids), _given_up(tx, devices)
 
@@ -228,3 +227,32 @@ def _listed(device: DeviceRow) -> list[PartitionRow]:
     """A partition that the device no longer reports is shown only for the sake of its pin."""
     present = [row for row in device.partitions if row.position != ABSENT]
     return present + [row for row in device.partitions if row.position == ABSENT and row.pinned]
+
+
+def shown_state(uptime: float | ColumnElement[float]) -> ColumnElement[str]:
+    """Silence is worked out when it is asked about, so no job has to mark it."""
+    retrying = and_(AttemptRow.state.in_(FAILED), AttemptRow.retry.is_not(None), AttemptRow.counts)
+    overdue = and_(or_(AttemptRow.state.in_(OPEN), retrying), AttemptRow.due_at <= uptime)
+    return case((overdue, "silent"), (retrying, "retrying"), else_=AttemptRow.state)
+
+
+def attempts_by_id(tx: Transaction, ids: Sequence[int]) -> dict[int, Attempt]:
+    query = (
+        select(AttemptRow, shown_state(moment(tx).uptime), PartitionRow.name, DeviceRow.name)
+        .join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
+        .join(DeviceRow)
+        .where(AttemptRow.id.in_(ids))
+    )
+    return {
+        row.id: view(Attempt, row, state=state, partition=partition, device=device)
+        for row, state, partition, device in tx.session.execute(query)
+    }
+
+
+def attempts_page(tx: Transaction, query: Select[AttemptRow], paging: Paging) -> Page[Attempt]:
+    return page_of(tx, query, AttemptRow.id, paging, partial(_show_attempts, tx))
+
+
+def _show_attempts(tx: Transaction, rows: Sequence[AttemptRow]) -> list[Attempt]:
+    shown = attempts_by_id(tx, [row.id for row in rows])
+    return [shown[row.id] for row in rows if row.id in shown]

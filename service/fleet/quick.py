@@ -13,16 +13,15 @@ from sqlalchemy import Select, bindparam, literal_column, or_, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from blobtool.api.updates import Poll
-from service.core.context import Context
 from service.fleet.catalog import Catalogs, Lookups, NotRemembered
-from service.fleet.presence import Presence
+from service.fleet.clocks import UPTIME
+from service.fleet.context import FleetContext
 from service.fleet.rules import polls
 from service.fleet.rules.attempts import Attempt
 from service.fleet.rules.partitions import PartitionState
 from service.fleet.rules.situation import ABSENT, Situation
 from service.fleet.store import ATTEMPTS, GENERATION, SITUATION_COLUMNS
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
-from service.fleet.uptime import UPTIME
 from service.tokens.principal import DEVICE_PREFIX, digest_of
 from service.tokens.tables import TokenRow
 
@@ -38,10 +37,10 @@ class Idle(NamedTuple):
 
 
 class QuickPolls:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: FleetContext) -> None:
         database = context.database
         self._clock = context.clock
-        self._catalogs, self._presence = context.part(Catalogs), context.part(Presence)
+        self._catalogs, self._presence = context.catalogs, context.presence
         self._body = Poll(poll_after=context.settings.poll_seconds).model_dump_json().encode()
         # A read of SQLite never waits, so it runs on the event loop. One over a network does not.
         self._threads = None if database.is_sqlite else ThreadPoolExecutor(_THREADS, "poll")
@@ -137,7 +136,7 @@ def _is_at_rest(row: Any, catalogs: Catalogs, wall: float) -> bool:
         return False
     state = PartitionState(0, Situation(*row[_SITUATION]), trial, {}, 0, last)
     try:
-        goals = Lookups(catalog, None, uptime, catalogs).goals(state.situation, labels).all()
+        goals = Lookups(catalogs, catalog, None, uptime).goals(state.situation, labels).all()
     except NotRemembered:
         return False
     if (step := polls.next_step(state, goals, False, wall)) != "look":

@@ -11,17 +11,19 @@ from blobtool.api.common import Page
 from blobtool.api.devices import Attempt
 from blobtool.api.rollouts import Progress, Rollout, RolloutPlan, TrendPoint
 from service.audit.events import record
-from service.core.context import Context, Transaction
+from service.core.context import Transaction
 from service.core.errors import NotFound, ServiceError
 from service.core.paging import Paging, page_of, view
-from service.fleet.attempt_views import attempts_page, shown_state
+from service.core.reach import Actor
+from service.fleet.clocks import moment
+from service.fleet.context import FleetContext
 from service.fleet.limits import confined, rollouts_in_reach
 from service.fleet.plans import builds_of_plan, unknown_tags
+from service.fleet.queries import attempts_page, shown_state
 from service.fleet.rules import phases
 from service.fleet.rules.attempts import FAILED, OPEN, RETRY
 from service.fleet.rules.windows import next_opening
 from service.fleet.tables import AttemptRow, PartitionRow, RolloutRow
-from service.fleet.uptime import moment
 from service.fleet.versions import builds_to_ship, find_to_ship
 from service.fleet.watch import is_quick_to_count, move, position_of, recount
 from service.registry.signing_queue import signing_trouble
@@ -29,7 +31,7 @@ from service.registry.signing_queue import signing_trouble
 _NEIGHBOURS = 5
 
 
-def start_rollout(context: Context, actor: str, plan: RolloutPlan) -> Rollout:
+def start_rollout(context: FleetContext, actor: Actor, plan: RolloutPlan) -> Rollout:
     with context.reading(actor) as tx:
         plan = confined(plan, tx.reach)
         unknown = [] if plan.allow_unknown_tags else unknown_tags(tx, plan.target.exclude_tags)
@@ -43,7 +45,8 @@ def start_rollout(context: Context, actor: str, plan: RolloutPlan) -> Rollout:
         sha256, builds = builds_of_plan(tx, plan)
         position, events = phases.start(plan)
         row = RolloutRow(sha256=sha256, builds=builds, **asdict(position))
-        row.plan, row.created_at, row.created_by = plan.model_dump(mode="json"), tx.now, tx.actor
+        row.plan = plan.model_dump(mode="json")
+        row.created_at, row.created_by = tx.now, tx.actor.name
         tx.add(row)
         detail = {"model": plan.model, "sha256": sha256, "force": plan.force}
         record(tx, "rollout.started", str(row.id), **detail)
@@ -53,7 +56,7 @@ def start_rollout(context: Context, actor: str, plan: RolloutPlan) -> Rollout:
 
 
 def act_on_rollout(
-    context: Context, actor: str, rollout_id: int, action: str, back_to: str | None = None
+    context: FleetContext, actor: Actor, rollout_id: int, action: str, back_to: str | None = None
 ) -> Rollout:
     with context.reading() as tx:
         forgives = action == "resume" and _find(tx, rollout_id).state == "halted"
@@ -157,7 +160,7 @@ def _disturb_neighbours(tx: Transaction, row: RolloutRow) -> list[int]:
     return ids
 
 
-def _recounted(context: Context, row: RolloutRow, neighbours: list[int]) -> Rollout:
+def _recounted(context: FleetContext, row: RolloutRow, neighbours: list[int]) -> Rollout:
     """The change is committed, so a failure to count must not look like a failure to make it."""
     with suppress(ServiceError):
         for rollout_id in (row.id, *neighbours) if is_quick_to_count(context) else ():

@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Text, bindparam, cast, func, or_, select, text
 
-from service.core.context import Transaction
-from service.fleet.catalog import Lookups, catalog_of
+from service.fleet.clocks import moment
+from service.fleet.context import FleetTransaction
 from service.fleet.rules.attempts import FAILED
 from service.fleet.rules.goals import Goals, why_blocked
 from service.fleet.rules.situation import ABSENT, Situation
 from service.fleet.rules.tally import Group, Tally
 from service.fleet.store import SITUATION_COLUMNS
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
-from service.fleet.uptime import moment
 
 STANDINGS = "waiting", "incompatible", "stranded"
 IS_LISTED = or_(PartitionRow.position != ABSENT, PartitionRow.pinned.is_not(None))
@@ -30,14 +29,14 @@ class _Alike(NamedTuple):
     """With commas between them."""
 
 
-def is_blocked(tx: Transaction) -> ColumnElement[bool]:
+def is_blocked(tx: FleetTransaction) -> ColumnElement[bool]:
     """Something keeps it from a version that is meant for it."""
     return _is_among([alike for alike in _groups(tx) if why_blocked(alike.goals.all())])
 
 
-def stands_in(tx: Transaction, rollout_id: int, standing: str) -> ColumnElement[bool]:
+def stands_in(tx: FleetTransaction, rollout_id: int, standing: str) -> ColumnElement[bool]:
     """It is yet to be offered the rollout's version, cannot run it, or cannot go back from it."""
-    rollout, found = catalog_of(tx).rollouts.get(rollout_id), []
+    rollout, found = tx.context.catalogs.current(tx).rollouts.get(rollout_id), []
     for alike in _groups(tx) if rollout else ():
         at, targeted, tally = alike.group.situation, alike.group.targeted_by, Tally()
         is_listed = at.position != ABSENT if at.firmware_id else rollout_id in targeted
@@ -59,8 +58,9 @@ def stands_in(tx: Transaction, rollout_id: int, standing: str) -> ColumnElement[
     return unoffered | DeviceRow.id.in_(offered.where(AttemptRow.is_unable))
 
 
-def _groups(tx: Transaction) -> Iterator[_Alike]:
-    lookups = Lookups(catalog := catalog_of(tx), tx, moment(tx).uptime)
+def _groups(tx: FleetTransaction) -> Iterator[_Alike]:
+    lookups = tx.context.catalogs.lookups(tx, moment(tx).uptime)
+    catalog = lookups.catalog
     matchers, width = list(set(catalog.matchers.values())), len(SITUATION_COLUMNS)
     keys = [*SITUATION_COLUMNS, *(m.condition(tx.context.database.is_sqlite) for m in matchers)]
     query = (

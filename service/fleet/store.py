@@ -9,14 +9,13 @@ from typing import Any, cast
 from sqlalchemy import Select, Table, bindparam, delete, insert, select, update
 
 from blobtool.release import Abilities
-from service.core.context import Transaction
 from service.core.tables import InstanceRow
-from service.fleet.catalog import Lookups, catalog_of
+from service.fleet.clocks import UPTIME
+from service.fleet.context import FleetTransaction
 from service.fleet.rules.attempts import Attempt, Moment
 from service.fleet.rules.partitions import Event, Offered, PartitionState, apply
 from service.fleet.rules.situation import ABSENT, Situation, write_mapping
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, ReadingRow
-from service.fleet.uptime import UPTIME
 
 DEVICES, PARTITIONS, ATTEMPTS = (
     cast(Table, row.__table__) for row in (DeviceRow, PartitionRow, AttemptRow)
@@ -66,17 +65,19 @@ _FORGET_READINGS = delete(ReadingRow).where(
 class LockedDevice:
     """`row` has the columns of `devices`, and `partitions` the state of each, by name."""
 
-    def __init__(self, tx: Transaction, row: dict[str, Any]) -> None:
+    def __init__(self, tx: FleetTransaction, row: dict[str, Any]) -> None:
         self.tx, self.row = tx, row
         self._connection = tx.session.connection()
         rows = self._connection.execute(_STATE, {"device": row["id"]}).all()
         self.now = Moment(tx.now, rows[0][1])
-        self.lookups = Lookups(catalog_of(tx, rows[0][0]), tx, self.now.uptime)
+        self.lookups = tx.context.catalogs.lookups(tx, self.now.uptime, rows[0][0])
         states = (_state_in(found) for found in rows if found[2] is not None)
         self.partitions = {state.situation.name: state for state in states}
 
     @classmethod
-    def find(cls, tx: Transaction, query: Select[Any], **values: object) -> "LockedDevice | None":
+    def find(
+        cls, tx: FleetTransaction, query: Select[Any], **values: object
+    ) -> "LockedDevice | None":
         row = tx.session.connection().execute(query, values).mappings().first()
         return None if row is None else cls(tx, dict(row))
 

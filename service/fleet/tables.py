@@ -1,4 +1,4 @@
-"""The fleet's tables. Times that say "uptime" are on the clock of uptime.py; others are Unix."""
+"""The fleet's tables. Times that say "uptime" are on the clock of clocks.py; others are Unix."""
 
 from typing import Any
 

@@ -8,6 +8,7 @@ from blobtool.api.registry import Version
 from blobtool.training import import_checkpoint
 from service.core.context import Context, Transaction
 from service.core.errors import NotFound, OverQuota, ServiceError
+from service.core.reach import Actor
 from service.fleet.store import LockedDevice
 from service.fleet.tables import AttemptRow
 from service.registry.intake import Added, Description, add_version, without_self_test
@@ -28,7 +29,7 @@ def base_for(tx: Transaction, device: LockedDevice, sha256: str) -> VersionRow:
 
 
 def upload_trained(
-    context: Context, actor: str, data: bytes, base: str, about: Description
+    context: Context, actor: Actor, data: bytes, base: str, about: Description
 ) -> Added:
     parent = load_blob(context, base)
     child = import_checkpoint(untested := without_self_test(parent), data)
@@ -58,6 +59,6 @@ def _within_quota(tx: Transaction, about: Description, size: int) -> None:
         )
 
 
-def _for_device(version: Version, about: Description, actor: str) -> Version:
+def _for_device(version: Version, about: Description, actor: Actor) -> Version:
     """The bytes may have been there already. What others said about them is not for a device."""
-    return version.model_copy(update=vars(about) | {"created_by": actor, "variant": None})
+    return version.model_copy(update=vars(about) | {"created_by": actor.name, "variant": None})

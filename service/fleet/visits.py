@@ -6,14 +6,13 @@ from sqlalchemy import bindparam, delete, func, select
 
 from blobtool.api.updates import Poll, Readings, Report, Status
 from blobtool.update import describe_status
-from service.core.context import Transaction
 from service.core.errors import Conflict, Forbidden, NotFound, OverQuota, ServiceError
 from service.fleet.abilities import firmware_id_of, firmware_text, is_same_firmware
+from service.fleet.context import FleetTransaction
 from service.fleet.labels import labels_from
 from service.fleet.limits import product_of
 from service.fleet.offers import answer_poll
 from service.fleet.pins import place_early_pins
-from service.fleet.presence import Presence
 from service.fleet.rules.partitions import Cancelled, Fetched, Reported, Runs, Seen
 from service.fleet.rules.situation import ABSENT, read_history
 from service.fleet.store import BY_ID, DEVICES, LockedDevice, locking
@@ -44,10 +43,10 @@ class Visit:
         refuse_if_revoked(device)
         device.tx.reach.require_product(product_of(device.row))
         self.device = device
-        device.tx.context.part(Presence).saw(device.row["id"], device.tx.now)
+        device.tx.context.presence.saw(device.row["id"], device.tx.now)
 
     @classmethod
-    def by(cls, tx: Transaction, principal: Principal, name: str | None = None) -> "Visit":
+    def by(cls, tx: FleetTransaction, principal: Principal, name: str | None = None) -> "Visit":
         """The caller's own device, or the named one behind the calling gateway."""
         if principal.role == "device" and name not in (None, principal.name):
             raise Forbidden("a device's token speaks only for that device. Leave out `device`.")

@@ -8,14 +8,14 @@ from sqlalchemy import bindparam, func, or_, select, update
 from blobtool.api.rollouts import MetricSummary
 from service.audit.events import record
 from service.core.context import Context, Transaction
-from service.fleet.catalog import Lookups, catalog_of
 from service.fleet.census import Census, evidence_in, examples, reasons, take_census
+from service.fleet.clocks import UPTIME, moment
+from service.fleet.context import FleetContext
 from service.fleet.packages import request_patches
 from service.fleet.rules import phases
 from service.fleet.rules.attempts import FAILED, Moment
 from service.fleet.rules.phases import Evidence, Position
 from service.fleet.tables import AttemptRow, DeviceRow, RolloutRow
-from service.fleet.uptime import UPTIME, moment
 
 SMALL_FLEET = 20_000
 _IDLE_SECONDS = 60
@@ -65,7 +65,7 @@ _CLAIM = (
 )
 
 
-def watch_rollouts(context: Context) -> None:
+def watch_rollouts(context: FleetContext) -> None:
     with context.reading() as tx:
         due = tx.session.scalars(_DUE, {"margin": 2 * context.settings.tick_seconds + 1}).all()
     for rollout_id in due:
@@ -83,12 +83,12 @@ def is_quick_to_count(context: Context) -> bool:
         return (tx.session.scalar(select(func.max(DeviceRow.id))) or 0) <= SMALL_FLEET
 
 
-def recount(context: Context, rollout_id: int) -> None:
+def recount(context: FleetContext, rollout_id: int) -> None:
     """Count without any lock, then decide, unless another decision was made in the meantime."""
     started = time.perf_counter()
     with context.reading() as tx:
         seen, now = tx.session.get(RolloutRow, rollout_id), moment(tx)
-        lookups = Lookups(catalog_of(tx), tx, now.uptime)
+        lookups = tx.context.catalogs.lookups(tx, now.uptime)
         if seen is None or (rollout := lookups.catalog.rollouts.get(rollout_id)) is None:
             return
         census = take_census(tx, lookups, rollout, now.uptime)

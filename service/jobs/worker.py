@@ -10,6 +10,7 @@ from blobtool.errors import BlobtoolError
 from service.core.context import Context
 from service.core.errors import Unavailable
 from service.core.logs import log
+from service.fleet.context import FleetContext
 from service.fleet.watch import watch_rollouts
 from service.jobs.dispatch import dispatch, end_lease, renew_lease
 from service.jobs.loops import Loop, attempt
@@ -39,7 +40,7 @@ def check_queue_rights(context: Context) -> None:
 
 
 class Worker:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: FleetContext) -> None:
         self._context, self._name = context, secrets.token_hex(8)
         self._queue: JobQueue | None = None
         settings = context.settings

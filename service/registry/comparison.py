@@ -1,6 +1,5 @@
 """What differs between two versions."""
 
-from collections.abc import Callable
 from functools import lru_cache
 
 from blobtool.api.registry import VersionComparison
@@ -9,6 +8,7 @@ from blobtool.explain import compare
 from blobtool.text import printable
 from service.core.context import Context
 from service.core.errors import Conflict
+from service.core.reach import Actor
 from service.registry.lookup import find_version, load_blob
 
 _OF_ONE_BUILD = "arena", "accelerator"
@@ -16,24 +16,24 @@ _NAMED = 5
 _REMEMBERED = 32
 
 
-def compare_versions(
-    context: Context, model: str, old: str, new: str, actor: str = "service"
-) -> VersionComparison:
-    with context.reading(actor) as tx:
-        old, new = (find_version(tx, model, ref).sha256 for ref in (old, new))
-    return context.part(_comparer)(old, new)
+class Comparer:
+    """A comparison makes a whole patch, so the last few are remembered."""
 
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._remembered = lru_cache(_REMEMBERED)(self._compare_hashes)
 
-def _comparer(context: Context) -> Callable[[str, str], VersionComparison]:
-    @lru_cache(_REMEMBERED)
-    def compare_hashes(old: str, new: str) -> VersionComparison:
-        with context.heavy:
-            before, after = load_blob(context, old), load_blob(context, new)
+    def compare(self, actor: Actor, model: str, old: str, new: str) -> VersionComparison:
+        with self._context.reading(actor) as tx:
+            old, new = (find_version(tx, model, ref).sha256 for ref in (old, new))
+        return self._remembered(old, new)
+
+    def _compare_hashes(self, old: str, new: str) -> VersionComparison:
+        with self._context.heavy:
+            before, after = load_blob(self._context, old), load_blob(self._context, new)
             found = compare(before, after)
         warnings = _warnings(before, after, found.frozen_changed)
         return VersionComparison(old=old, new=new, warnings=warnings, comparison=found.to_json())
-
-    return compare_hashes
 
 
 def warnings_about(parent: Blob, child: Blob) -> list[str]:

@@ -16,6 +16,7 @@ from service.audit.events import record
 from service.core.context import Context, Transaction
 from service.core.errors import Conflict, NotFound, PackFirst, ServiceError
 from service.core.paging import view
+from service.core.reach import Actor
 from service.core.store import blob_key
 from service.registry.comparison import require_same_shapes, warnings_about, warnings_about_sibling
 from service.registry.edits import EDITABLE, record_changes
@@ -57,7 +58,7 @@ class Added(NamedTuple):
 
 def upload_version(
     context: Context,
-    actor: str,
+    actor: Actor,
     data: bytes,
     about: Description,
     parent: str | None = None,
@@ -122,7 +123,7 @@ def _pushed_before(
 
 def add_version(
     context: Context,
-    actor: str,
+    actor: Actor,
     blob: Blob,
     parent: Blob | None,
     about: Description,
@@ -225,7 +226,7 @@ def _insert(tx: Transaction, row: VersionRow, sibling: VersionRow | None) -> Ver
     model = model or tx.add(ModelRow(name=row.model, last_number=0, created_at=tx.now))
     model.last_number += sibling is None
     row.number = sibling.number if sibling else model.last_number
-    row.created_at, row.created_by = tx.now, tx.actor
+    row.created_at, row.created_by = tx.now, tx.actor.name
     tx.add(row)
     tx.invalidate()
     detail = {key: getattr(row, key) for key in ("sha256", "number", "label", "origin", "warnings")}

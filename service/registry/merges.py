@@ -6,6 +6,7 @@ from blobtool.api.registry import Merge
 from blobtool.training import merge
 from service.core.context import Context, Transaction
 from service.core.errors import Conflict, ServiceError, TooLarge
+from service.core.reach import Actor
 from service.registry.intake import Added, Description, add_version, without_self_test
 from service.registry.lookup import find_usable, find_version, load_blob
 from service.registry.tables import VersionRow
@@ -13,7 +14,7 @@ from service.registry.tables import VersionRow
 _UPLOADS_IN_MEMORY = 4
 
 
-def merge_versions(context: Context, actor: str, model: str, wanted: Merge) -> Added:
+def merge_versions(context: Context, actor: Actor, model: str, wanted: Merge) -> Added:
     with context.reading(actor) as tx:
         base = find_version(tx, model, wanted.base)
         children = _named(tx, base, wanted.children) if wanted.children else _newest(tx, base)

@@ -38,11 +38,8 @@ class Principal:
     reach: Reach = field(default_factory=Reach)
 
     @property
-    def actor(self) -> str:
-        """As the audit log names it."""
-        actor = Actor(f"{self.role}:{self.name}")
-        actor.reach = self.reach
-        return actor
+    def actor(self) -> Actor:
+        return Actor(f"{self.role}:{self.name}", self.reach)
 
     def may(self, *least: str) -> bool:
         return self.role in roles_for(*least)

@@ -9,6 +9,7 @@ from sqlalchemy import Select, Text, cast, delete, func, or_, select
 from blobtool.api.registry import Garbage
 from service.audit.events import record
 from service.core.context import Context, Transaction
+from service.core.reach import Actor
 from service.core.store import StoredFile, blob_key, patch_key, update_key
 from service.fleet.rules.attempts import OPEN
 from service.fleet.rules.phases import UNFINISHED
@@ -28,7 +29,7 @@ _UNCLAIMED = re.compile(r"^updates/|\.part$")
 _HASH = re.compile("[0-9a-f]{64}")
 
 
-def collect_garbage(context: Context, actor: str, dry_run: bool = False) -> Garbage:
+def collect_garbage(context: Context, actor: Actor, dry_run: bool = False) -> Garbage:
     files = context.store.listing()
     with context.writing(actor) as tx:
         tx.lock()

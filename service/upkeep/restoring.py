@@ -14,6 +14,7 @@ from blobtool.api.devices import Held
 from blobtool.errors import BlobtoolError
 from blobtool.files import write_file
 from service.core.context import Context
+from service.core.reach import CONSOLE
 from service.core.schema import migrate, revision_of
 from service.core.store import FOLDERS
 from service.fleet.holds import hold_fleet
@@ -54,7 +55,7 @@ def _read_index(archive: ZipFile) -> Index:
 def _restore(context: Context, archive: ZipFile, index: Index) -> tuple[Index, Held]:
     key_file = context.settings.key_file
     key = archive.read(KEY) if KEY in archive.namelist() else None
-    with context.writing("console") as tx:
+    with context.writing(CONSOLE) as tx:
         connection = tx.session.connection()
         if revision_of(connection) or (key and key_file.exists() and key_file.read_bytes() != key):
             raise BlobtoolError(

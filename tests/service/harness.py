@@ -14,7 +14,6 @@ from blobtool.release import Abilities, PublicKey, Release, verify
 from blobtool.update import split_update
 from service.app import create_app
 from service.core.settings import Settings
-from service.fleet.presence import Presence
 from service.fleet.tables import UptimeRow
 from service.fleet.watch import watch_rollouts
 from service.jobs.dispatch import KINDS
@@ -109,7 +108,7 @@ class Service(Caller):
                 run(self.context, row.id, row.job)
 
     def tick(self, seconds=30):
-        self.context.part(Presence).flush()
+        self.context.presence.flush()
         self.now += seconds
         with self.context.writing() as tx:
             tx.session.execute(update(UptimeRow).values(seconds=UptimeRow.seconds + seconds))

@@ -27,7 +27,7 @@ from service.api.uploads import with_upload
 from service.core.errors import NotFound, ServiceError
 from service.core.logs import log
 from service.fleet import enrolment, trained
-from service.fleet.quick import NO_MODEL, QuickPolls
+from service.fleet.quick import NO_MODEL
 from service.fleet.visits import Visit
 from service.registry.intake import Description
 
@@ -77,7 +77,7 @@ async def enrol_in_binary(call: Call, request: Request) -> BinaryAnswer:
 async def poll_in_binary(call: Call, request: Request) -> BinaryAnswer:
     told = await _read(request, binary.read_poll)
     token = request.headers["authorization"].partition(" ")[2].strip()
-    polls = call.context.part(QuickPolls)
+    polls = call.app.quick_polls
     if told.is_idle and await polls.answer(token, {"active": told.active or NO_MODEL}):
         return BinaryAnswer(_idle_answer(call))
     return BinaryAnswer(await run_in_threadpool(_answer_poll, call, told))
@@ -154,4 +154,4 @@ def _take_metrics(call: Caller, metrics: list[binary.Metric], partitions: list[s
                 visit.take_readings(Readings(sha256=sha256, partition=partition, metrics=values))
     except (ServiceError, ValidationError) as error:
         why = in_words(error) if isinstance(error, ValidationError) else str(error)
-        log("readings refused", logging.WARNING, actor=call.principal.actor, reason=why)
+        log("readings refused", logging.WARNING, actor=call.principal.actor.name, reason=why)

@@ -3,8 +3,8 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from sqlalchemy import select
 
 from blobtool.api.common import ErrorBody
-from service.api.metrics import Metrics
-from service.api.routing import Call, allow, context_of, gives, new_router
+from service.api.routing import Call, allow, gives, new_router
+from service.api.state import state_of
 from service.core.errors import Unavailable
 from service.core.logs import log_failure
 from service.core.tables import InstanceRow
@@ -22,7 +22,7 @@ async def check_health() -> dict[str, str]:
 @open_router.get("/readyz", operation_id="check_readiness", responses={503: {"model": ErrorBody}})
 def check_readiness(request: Request) -> dict[str, str]:
     """The database and the file store answer, and so does a worker's queue in this process."""
-    context = context_of(request)
+    context = state_of(request).context
     try:
         with context.reading() as tx:
             tx.session.execute(select(InstanceRow.id))
@@ -43,4 +43,4 @@ def check_readiness(request: Request) -> dict[str, str]:
 )
 def get_metrics(call: Call) -> Response:
     call.principal.reach.require_all("read the whole service's metrics")
-    return Response(call.context.part(Metrics).render(), media_type=CONTENT_TYPE_LATEST)
+    return Response(call.app.metrics.render(), media_type=CONTENT_TYPE_LATEST)

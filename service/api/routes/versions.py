@@ -15,7 +15,7 @@ from service.core.errors import NotFound, ServiceError
 from service.core.paging import view
 from service.core.store import blob_key
 from service.fleet.versions import change_version
-from service.registry import comparison, intake
+from service.registry import intake
 from service.registry import versions as service
 from service.registry.lookup import find_by_hash, find_version, load_blob
 from service.registry.tables import MAIN
@@ -136,7 +136,7 @@ def get_manifest(call: Call, name: Name, ref: VersionRef) -> dict[str, Any]:
 
 @router.get("/v1/models/{name}/compare/{old}/{new}", openapi_extra=allow("viewer"))
 def compare_versions(call: Call, name: Name, old: VersionRef, new: VersionRef) -> VersionComparison:
-    return comparison.compare_versions(call.context, name, old, new, call.principal.actor)
+    return call.app.comparer.compare(call.principal.actor, name, old, new)
 
 
 @download_route(router, "/v1/blobs/{sha256}", allow("viewer"))

@@ -21,6 +21,7 @@ def command(
 
     Example: blob-service restore fleet.zip --data restored
     """
+    from service.core.reach import CONSOLE
     from service.core.settings import load_settings
     from service.core.tables import InstanceRow
     from service.startup import NEEDS_COMMAND, connect, write_admin_token
@@ -28,7 +29,7 @@ def command(
 
     with closing(connect(load_settings(data=data))) as context:
         index, held = restore_backup(context, backup)
-        with context.writing("console") as tx:
+        with context.writing(CONSOLE) as tx:
             write_admin_token(tx)
             instance = tx.session.get(InstanceRow, 1)
             if instance and instance.signs_by_command and not context.settings.signing_command:

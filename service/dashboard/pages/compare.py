@@ -6,7 +6,6 @@ from blobtool.explain.link import UART, Link
 from service.dashboard.page_request import PageRequest
 from service.dashboard.versions import usable_builds
 from service.fleet.queries import devices_running
-from service.registry.comparison import compare_versions
 from service.registry.lookup import find_version
 
 
@@ -18,8 +17,8 @@ def show(request: PageRequest) -> Response:
         old = find_version(tx, name, request.query("old") or new.parent or new.sha256)
         choices = list(dict.fromkeys([*usable_builds(tx, name), new, old]))
         running = devices_running(tx, [old.sha256]).get(old.sha256, 0)
-    pair = request.context, name, old.sha256, new.sha256, request.principal.actor
-    found = None if old is new else compare_versions(*pair)
+    pair = request.principal.actor, name, old.sha256, new.sha256
+    found = None if old is new else request.app.comparer.compare(*pair)
     return request.render(
         "compare",
         old=old,

@@ -3,7 +3,6 @@
 from starlette.responses import Response
 
 from blobtool.api.devices import Device, DeviceChange, Pin
-from service.core.context import Transaction
 from service.core.paging import Paging
 from service.dashboard.forms import FormReader, Mistakes, blaming
 from service.dashboard.health import health_of
@@ -11,8 +10,8 @@ from service.dashboard.listing import listing_of
 from service.dashboard.page_request import PageRequest
 from service.dashboard.versions import names_of, usable_versions
 from service.fleet import devices as service
-from service.fleet.attempt_views import attempts_page
-from service.fleet.queries import get_device, history_of
+from service.fleet.context import FleetTransaction
+from service.fleet.queries import attempts_page, get_device, history_of
 from service.fleet.tables import AttemptRow
 
 _SEARCHED_FOR_ERRORS = Paging(100)
@@ -57,7 +56,7 @@ def change(request: PageRequest) -> Response:
     return request.redirect("devices", name, done=action)
 
 
-def _pin(tx: Transaction, device: Device, form: FormReader, partition: str | None) -> None:
+def _pin(tx: FleetTransaction, device: Device, form: FormReader, partition: str | None) -> None:
     """A pin that would put one model in the place of another is undone, unless that is meant."""
     asked = form.version() | {"partition": partition, "force": form.is_ticked("force")}
     pin = form.finish(Pin, asked, lambda at: "partition" if "partition" in at else "version")

@@ -13,6 +13,7 @@ from service.dashboard.health import health_of
 from service.dashboard.listing import listing_of
 from service.dashboard.page_request import PageRequest
 from service.dashboard.pages.rollouts import find_rollout
+from service.fleet.context import FleetTransaction
 from service.fleet.holds import resume_fleet
 from service.fleet.queries import DeviceFilter, devices_page, fleet_summary, matching
 from service.fleet.rollouts import list_rollouts
@@ -50,7 +51,7 @@ def resume(request: PageRequest) -> Response:
     return request.redirect("fleet", done="resume")
 
 
-def _wanted(tx: Transaction, request: PageRequest) -> ColumnElement[bool]:
+def _wanted(tx: FleetTransaction, request: PageRequest) -> ColumnElement[bool]:
     tag, active, health, pinned = map(request.query, ("tag", "active", "health", "pinned"))
     if health not in ("", *get_args(Health)):
         raise ServiceError("the list has no such filter. Choose one on the fleet's page.")
@@ -65,7 +66,7 @@ def _count(tx: Transaction, condition: ColumnElement[bool]) -> int:
     return tx.session.scalars(select(func.count(DeviceRow.id)).where(condition)).one()
 
 
-def _overview(tx: Transaction) -> dict[str, object]:
+def _overview(tx: FleetTransaction) -> dict[str, object]:
     few = Paging(_ROLLOUTS_SHOWN)
     rollouts = [item for state in _BY_URGENCY for item in list_rollouts(tx, few, state).items]
     return {

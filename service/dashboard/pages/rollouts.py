@@ -18,11 +18,11 @@ from service.dashboard.pictures.phases import stages_of
 from service.dashboard.pictures.trend import charts_of
 from service.dashboard.versions import usable_builds, usable_versions
 from service.fleet import rollouts as service
-from service.fleet.attempt_views import attempts_page, shown_state
+from service.fleet.clocks import moment
 from service.fleet.limits import rollouts_in_reach
+from service.fleet.queries import attempts_page, shown_state
 from service.fleet.rules.attempts import FAILED, OPEN
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
-from service.fleet.uptime import moment
 
 _ACTIONS = "approve", "resume", "pause", "retry", "roll-back", "abort"
 _CAUSES_SHOWN = 5

@@ -6,7 +6,7 @@ import pytest
 
 from blobtool.release import PrivateKey, Release, needs_of, release_of, sign
 from service.core.settings import Settings
-from service.fleet.uptime import Uptime, moment
+from service.fleet.clocks import Uptime, moment
 from service.startup import connect
 from service.upkeep.restoring import restore_backup
 from service.upkeep.saving import save_backup

@@ -5,8 +5,8 @@ from functools import cache
 from unittest.mock import patch
 
 from service.fleet import visits
+from service.fleet.clocks import Uptime
 from service.fleet.rules import attempts, goals, phases, statuses
-from service.fleet.uptime import Uptime
 from service.jobs import patches
 from service.upkeep import restoring
 

@@ -17,14 +17,15 @@ from blobtool.delta import read_header
 from blobtool.release import Release
 from blobtool.update import split_update
 from service.core.errors import Conflict, NotFound, ServiceError
+from service.core.reach import Actor, Reach
 from service.core.settings import Settings
 from service.fleet import devices, holds, rollouts
+from service.fleet.clocks import Uptime
 from service.fleet.packages import download_for
 from service.fleet.queries import get_device
 from service.fleet.quick import QuickPolls
 from service.fleet.rules.attempts import FAILED
 from service.fleet.tables import AttemptRow
-from service.fleet.uptime import Uptime
 from service.fleet.visits import Visit
 from service.fleet.watch import watch_rollouts
 from service.jobs.dispatch import KINDS
@@ -38,7 +39,7 @@ from tests.service.simulation import boards
 from tests.service.simulation.boards import VERSIONS, Board, number_of, version
 from tests.service.simulation.ledger import ENDED, OFFERING, Entry, Ledger, Story, require
 
-ACTOR = "operator:simulation"
+ACTOR = Actor("operator:simulation", Reach())
 TICK = 200
 MOST_DEVICES = 40
 MOST_ROLLOUTS = 10
@@ -104,16 +105,20 @@ class World:
             error.add_note("\n".join(self.log[-60:]))
             raise
         finally:
-            self.context.close()
+            self._close()
 
     # The service
 
     def _open(self) -> None:
         self.context = open_service(Settings(data=self.data, tick_seconds=TICK))
         self.context.clock = lambda: self.wall
-        self.quick, self.key_id = self.context.part(QuickPolls), self.context.key.public.id
+        self.quick, self.key_id = QuickPolls(self.context), self.context.key.public.id
         self.clock = Uptime(self.context, lambda: self.monotonic)
         self.clock.tick()
+
+    def _close(self) -> None:
+        self.quick.close()
+        self.context.close()
 
     def _sql(self, query, *values):
         with closing(self.context.database.engine.raw_connection()) as connection:
@@ -171,7 +176,7 @@ class World:
         if self.saved is None:
             return
         self.log.append("restore")
-        self.context.close()
+        self._close()
         shutil.rmtree(self.data)
         with closing(connect(Settings(data=self.data))) as context:
             restore_backup(context, self.folder / "backup.zip")
@@ -236,13 +241,13 @@ class World:
         actions = ["resume", "approve"] * 4 + ["retry", "pause", "roll-back", "roll-back", "abort"]
         action = action or self.chance.choice(actions)
         to = self.chance.choice([None, None, "1", "2"]) if action == "roll-back" else None
-        events = self._sql("SELECT count(*) FROM events WHERE actor = ?", ACTOR)
+        events = self._sql("SELECT count(*) FROM events WHERE actor = ?", ACTOR.name)
         try:
             rollouts.act_on_rollout(self.context, ACTOR, story.id, action, to)
         except ServiceError:
             return self._observe()
         self.log.append(f"{action} {story.id} {to or ''}")
-        audited = self._sql("SELECT count(*) FROM events WHERE actor = ?", ACTOR) > events
+        audited = self._sql("SELECT count(*) FROM events WHERE actor = ?", ACTOR.name) > events
         require(21, audited, f"{action} is not in the audit log")
         if action == "roll-back":
             story.back_to = to and version(int(to)).sha256

@@ -3,7 +3,6 @@ import itertools
 import pytest
 
 from blobtool.update import describe_status
-from service.fleet.presence import Presence
 from tests.service.harness import Caller, Device, blob, refused, sha
 
 
@@ -233,7 +232,7 @@ def test_idle_polls_open_no_transaction_and_are_still_noted(service, monkeypatch
         patch.setattr(service.context, "writing", None)
         assert device.api.get("/v1/d/poll", active=sha(1))["poll_after"] == 60
         assert gateway.get("/v1/d/poll", device="g")["update"] is None
-    service.context.part(Presence).flush()
+    service.context.presence.flush()
     assert service.get("/v1/fleet")["silent"] == 0
     service.now += 90_000
     refused(gateway.send("GET", "/v1/d/poll", device="g"), 401, "expired")
