@@ -7,7 +7,7 @@ from pathlib import Path
 
 import blobtool
 import service
-from blobtool.resources import firmware_folder
+from blobtool.sources import firmware_folder
 
 
 def files(folder: Path) -> set[Path]:

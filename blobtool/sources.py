@@ -7,7 +7,6 @@ from pathlib import Path
 from blobtool.errors import BlobtoolError
 from blobtool.files import read_file, write_files
 from blobtool.release import PublicKey
-from blobtool.resources import firmware_folder
 
 _MAX_KEYS = 2
 _BYTES_PER_LINE = 13
@@ -127,3 +126,10 @@ def _array(data: bytes) -> str:
     starts = range(0, len(numbers), _BYTES_PER_LINE)
     rows = ",\n     ".join(", ".join(numbers[at : at + _BYTES_PER_LINE]) for at in starts)
     return f"{{{rows}}}"
+
+
+def firmware_folder() -> Path:
+    """The receiver's C sources: inside the package in a wheel, at the top of a checkout."""
+    package = Path(__file__).parent
+    shipped = package / "_firmware"
+    return shipped if shipped.is_dir() else package.parent / "firmware"

@@ -1,4 +1,4 @@
-"""Durations, shares, pairs and time windows as people type them in options."""
+"""Durations, shares, pairs, time windows and lists of operators, as people type them in options."""
 
 import math
 import re
@@ -6,11 +6,15 @@ from collections.abc import Iterable
 
 import typer
 
+from blobtool.errors import BlobtoolError
+
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNIT = r"s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?"
 _SPAN = re.compile(rf"(\d{{1,9}}(?:\.\d{{1,9}})?)({_UNIT})(?![a-z])")
 _DAYS = "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"
 _TIMES = re.compile(r"(\d\d?):(\d\d) ?[-–] ?(\d\d?):(\d\d)")
+_RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
+_LAST = re.compile(r"last[ -]?(\d{0,9})")
 
 
 def seconds(text: str) -> float:
@@ -89,3 +93,26 @@ def _day(text: str) -> int:
         if len(text) >= 2 and day.startswith(text):
             return index
     raise typer.BadParameter(f"'{text}' is not a day. Write days like mon-fri or sat,sun.")
+
+
+def parse_operators(text: str, count: int) -> list[int]:
+    """The sorted indices that `all`, `none`, `last2` or `1-5,7` means among `count` operators."""
+    plain = re.sub(r"\s*(?:[-–—]|\.\.)\s*", "-", " ".join(text.lower().split())).strip("[] ")
+    if plain in ("all", "none"):
+        return list(range(count if plain == "all" else 0))
+    if last := _LAST.fullmatch(plain):
+        wanted = int(last[1] or 1)
+        if wanted > count:
+            raise BlobtoolError(f"the model has only {count} operators. Choose fewer, or `all`.")
+        return list(range(count - wanted, count))
+    words = re.findall(r"[^,; ]+", plain) or [""]
+    return sorted({index for word in set(words) for index in _indices(word, text, count)})
+
+
+def _indices(word: str, text: str, count: int) -> range:
+    found = _RANGE.fullmatch(word)
+    if found is None or (first := int(found[1])) > (last := int(found[2] or first)):
+        raise BlobtoolError(f"'{text}' is no list of operators. Write it like 1-5,7 or last2.")
+    if last >= count:
+        raise BlobtoolError(f"there is no operator {last}. Count from 0 to {count - 1}.")
+    return range(first, last + 1)

@@ -72,7 +72,7 @@ class Probe:
 
     def for_model(self, model: bytes, warn: Warn = _ignore) -> "Probe":
         """The same input and tolerances, with the output that this model gives."""
-        from blobtool.runtimes.signature import signature_of
+        from blobtool.runtimes.ports import signature_of
 
         signature = signature_of(model)
         was = [(sample.dtype, sample.array().size) for sample in self.inputs]
@@ -104,8 +104,7 @@ def make_probe(
 
     A probe that even a dead model would pass is refused.
     """
-    from blobtool.runtimes.ports import fit_samples
-    from blobtool.runtimes.signature import signature_of
+    from blobtool.runtimes.ports import fit_samples, signature_of
 
     if tolerance is not None and not 0 <= tolerance < 1e30:
         raise BlobtoolError(f"{tolerance} is no tolerance. Give a number that is 0 or more.")

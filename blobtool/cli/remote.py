@@ -99,7 +99,7 @@ def remote(action: Callable[..., Answer]) -> Callable[..., None]:
 def _run(action: Callable[..., Answer], client: "Client", own: dict[str, object]) -> Answer:
     from pydantic import ValidationError
 
-    from blobtool.api.words import in_words
+    from blobtool.api.common import in_words
 
     try:
         return action(client, **own)

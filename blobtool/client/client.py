@@ -10,8 +10,7 @@ from blobtool.api.devices import Fleet, Held, ModelChange
 from blobtool.api.registry import Garbage, ModelInfo
 from blobtool.client.access import Tokens, Webhooks
 from blobtool.client.connection import Connection, route
-from blobtool.client.device_api import DeviceApi
-from blobtool.client.devices import Devices
+from blobtool.client.devices import DeviceApi, Devices
 from blobtool.client.registry import EncryptionKeys, Releases, Versions
 from blobtool.client.rollouts import Rollouts
 

@@ -15,7 +15,6 @@ from socksio import SOCKSError
 
 from blobtool.api.common import ErrorBody, Page
 from blobtool.client.credentials import clean_token, is_local, parse_server, tls_context
-from blobtool.client.errors import ServiceError, Unavailable
 from blobtool.errors import BlobtoolError
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -27,6 +26,23 @@ _NOT_DONE = 429, 503
 _LONGEST_WAIT = 3600.0
 _PAGE = 1000
 _NOT_IN_A_NAME = re.compile(r"[/\x00-\x1f\ud800-\udfff]")
+
+
+class ServiceError(BlobtoolError):
+    """The service has refused the request. `code` is a stable word, such as `not_found`."""
+
+    def __init__(self, message: str, status: int, code: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+
+class Unavailable(BlobtoolError):
+    """No verdict came: the network, a proxy or the service is down or busy. Try again later."""
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 def route(*parts: object) -> str:

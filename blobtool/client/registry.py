@@ -16,8 +16,7 @@ from blobtool.api.registry import (
     VersionChange,
     VersionComparison,
 )
-from blobtool.client.connection import Connection, retry_after, route
-from blobtool.client.errors import ServiceError, Unavailable
+from blobtool.client.connection import Connection, ServiceError, Unavailable, retry_after, route
 from blobtool.errors import BlobtoolError
 
 

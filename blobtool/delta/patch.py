@@ -1,9 +1,12 @@
-"""Making and applying whole patches."""
+"""Making and applying whole patches, and loading the blobs on their two sides."""
 
 import hashlib
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from blobtool.blob import Blob
+from blobtool.blob import Blob, PackOptions, as_blob, is_blob, load_blob
+from blobtool.blob.inputs import read_input
+from blobtool.blob.loading import naming
 from blobtool.delta import _codec
 from blobtool.delta.ethos_u.commands import programs
 from blobtool.delta.header import (
@@ -94,3 +97,18 @@ def _whole_header(patch: bytes) -> PatchHeader:
             "Copy it again, or make it again."
         )
     return header
+
+
+def load_pair(old_path: Path, new_path: Path, raw: bool = False) -> tuple[Blob, Blob]:
+    """A model is packed with the options of the blob on the other side."""
+    after = read_input(new_path)
+    with naming(new_path):
+        new = Blob.parse(after) if is_blob(after) else None
+    old = load_blob(old_path, new.options if new else PackOptions(raw=raw))
+    with naming(new_path):
+        return old, new or as_blob(after, old)
+
+
+def load_base(path: Path, header: PatchHeader) -> Blob:
+    """A model is packed as the patch's base was."""
+    return load_blob(path, PackOptions.from_bytes(header.base_options))

@@ -15,7 +15,7 @@ from blobtool.model import (
     structural,
     trainable,
 )
-from blobtool.selection import parse_operators
+from blobtool.values import parse_operators
 
 
 class Divided(NamedTuple):

@@ -1,7 +1,13 @@
 """Decides whether a model may go to a device, for the bench, a file and the service alike."""
 
-from blobtool.gate.decision import Decision, Plan, decide, decide_without_device, judge
-from blobtool.gate.partitions import choose_partition
+from blobtool.gate.decision import (
+    Decision,
+    Plan,
+    choose_partition,
+    decide,
+    decide_without_device,
+    judge,
+)
 from blobtool.gate.receiver import (
     check_encryption,
     check_needs,

@@ -8,13 +8,14 @@ error of the first kind is final, since the device would refuse. `force` overrid
 Nothing here reads a file, a clock or a database, so the same inputs give the same decision.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from blobtool.blob import Blob
 from blobtool.check import Finding, IncompatibleError, check_firmware, check_model
 from blobtool.delta import PatchHeader, Profile
 from blobtool.gate import receiver
+from blobtool.gate.receiver import refusal
 from blobtool.gate.succession import Outline, check_succession
 from blobtool.release import Abilities, Partition, Release, release_of
 
@@ -155,3 +156,28 @@ def judge(
         else:
             blocking.append(finding)
     return Decision(tuple(blocking), tuple(overridden), tuple(warnings), None if blocking else plan)
+
+
+def choose_partition(
+    partitions: Sequence[str],
+    model: str | None,
+    running_in: Collection[str] = (),
+    asked: str | None = None,
+) -> str | Finding:
+    """The partition that was asked for, or else the only one that the evidence points to.
+
+    The evidence is the partitions that run some version of the model, `running_in`, and a partition
+    that has the model's name. A device with one partition needs none.
+    """
+    advice = "Choose one with --partition"
+    if asked is not None:
+        if asked in partitions:
+            return asked
+        message = f"the device has no partition {asked}, only {', '.join(partitions)}"
+        return refusal("partition", message, advice, found=asked)
+    likely = [name for name in partitions if name in running_in or name == model]
+    candidates = likely or partitions
+    if len(candidates) == 1:
+        return candidates[0]
+    message = f"{model or 'the model'} could go into the partition {' or '.join(candidates)}"
+    return refusal("ambiguous-partition", message, advice)

@@ -11,8 +11,7 @@ from blobtool.check import Finding
 from blobtool.delta import PatchHeader
 from blobtool.delta.header import PatchError, check_profile
 from blobtool.release import Abilities, Needs, Partition, Release
-from blobtool.release.needs import HASH_DIGITS
-from blobtool.release.operators import name_id, operator_id
+from blobtool.release.needs import HASH_DIGITS, name_id, operator_id
 
 ANY = "*"
 """What firmware states to accept every value of a need."""

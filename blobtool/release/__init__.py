@@ -4,8 +4,7 @@ from blobtool.release.abilities import Abilities, Failure, Formats, Partition
 from blobtool.release.errors import KeyFileError, NewerReleaseError, ReleaseError, SignatureError
 from blobtool.release.from_blob import needs_of, release_of
 from blobtool.release.keys import PrivateKey, PublicKey, load_private_key, load_public_key
-from blobtool.release.needs import Needs
-from blobtool.release.operators import split_operators
+from blobtool.release.needs import Needs, split_operators
 from blobtool.release.release import MAX_RELEASE_SIZE, Release, is_release, release_size
 from blobtool.release.signing import attach_signature, message_to_sign, sign, verify
 

@@ -6,16 +6,20 @@ signature and the blob's full hash are what stop forgery.
 Firmware that lists no operators is taken to have them all. But a model that is built for an
 accelerator, an interface or a compiled-in graph gives wrong answers without it, so the firmware has
 to say that it has one.
+
+Operators travel as 16-bit ids of their names, so that custom ones need no registry. No two built-in
+names share an id. A missing custom operator is overlooked with a chance of 1 in 65,536 for each
+operator that the firmware lists. The model then fails to load during its trial.
 """
 
 import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from blobtool.release.errors import ReleaseError
-from blobtool.release.operators import operator_id, operator_name
 
 HASH_DIGITS = 16
 _MUST_UNDERSTAND = 0x80
@@ -23,6 +27,9 @@ _TEXTS = {1: "format", 2: "accelerator", 3: "interface"}
 _HASHES = {4: "io", 5: "graph", 6: "quantization"}
 _OPERATORS = 7
 _ARENA = 8
+_BARE_ID = re.compile(r"#[0-9a-f]{4}")
+_SEPARATORS = re.compile(r"[\x00- ,]")
+_COMMON_CUSTOM = ("ethos-u", "TFLite_Detection_PostProcess", "CIRCULAR_BUFFER")
 
 
 class UnknownNeed(NamedTuple):
@@ -135,3 +142,37 @@ def _decode(number: int, value: bytes) -> dict[str, Any]:
     if number == _ARENA and len(value) == 4:
         return {"arena": int.from_bytes(value, "little")}
     raise damaged(f"need {number} has the wrong size")
+
+
+def name_id(name: str) -> int:
+    """FNV-1a, folded. Characters that part names in a firmware's list count as underscores."""
+    fnv = 2166136261
+    for byte in _SEPARATORS.sub("_", name).encode(errors="replace"):
+        fnv = (fnv ^ byte) * 16777619 & 0xFFFFFFFF
+    return (fnv ^ fnv >> 16) & 0xFFFF
+
+
+def operator_id(name: str) -> int:
+    """The inverse of `operator_name`."""
+    return int(name[1:], 16) if _BARE_ID.fullmatch(name) else name_id(name)
+
+
+def operator_name(identifier: int) -> str:
+    """The name behind an id, or the id itself, such as `#1a2b`, for an unknown custom operator."""
+    return _names_by_id().get(identifier, f"#{identifier:04x}")
+
+
+def split_operators(text: str) -> tuple[str, ...] | None:
+    """Read `blob_runtime.operators` as a device reports it. None stands for every operator."""
+    return None if text in ("", "*") else tuple(filter(None, _SEPARATORS.split(text)))
+
+
+def known_names() -> set[str]:
+    from circle_schema.v0_10.circle.BuiltinOperator import BuiltinOperator
+
+    return {name for name in vars(BuiltinOperator) if name[0] != "_"} | set(_COMMON_CUSTOM)
+
+
+@cache
+def _names_by_id() -> dict[int, str]:
+    return {name_id(name): name for name in sorted(known_names())}

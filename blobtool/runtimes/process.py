@@ -15,8 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from blobtool.errors import BlobtoolError
-from blobtool.runtimes.ports import Array
-from blobtool.runtimes.signature import Signature
+from blobtool.runtimes.ports import Array, Signature
 
 MODULES = {
     "litert": "ai_edge_litert",

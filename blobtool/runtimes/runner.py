@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from blobtool.errors import BlobtoolError
-from blobtool.runtimes.ports import Array, Samples, fit_samples, noise
+from blobtool.runtimes.ports import Array, Samples, Signature, fit_samples, noise, signature_of
 from blobtool.runtimes.process import MODULES, RuntimeFailed, RuntimeMissing, Worker, installed
-from blobtool.runtimes.signature import Signature, signature_of
 
 if TYPE_CHECKING:
     from blobtool.datasets import Data
@@ -62,7 +61,7 @@ class Runner:
         self, data: "ModelSource", samples: "Data", threshold: float | None = None
     ) -> Array:
         """See `predict`."""
-        from blobtool.evaluation.prediction import answers  # That package builds on this one.
+        from blobtool.evaluation.tasks import answers  # That package builds on this one.
 
         return answers(self, data, samples, threshold)
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from blobtool.errors import BlobtoolError
 from blobtool.model import Model, Tensor
-from blobtool.selection import parse_operators
 from blobtool.training.frame import Trained
 from blobtool.training.indexed import MICRO_WEIGHTS, micro_tensors, write_micro
 from blobtool.training.layers import as_ranges, layers, weights_of
 from blobtool.training.settings import settings_of
 from blobtool.training.weights import labels
+from blobtool.values import parse_operators
 
 RANKS = ("all", "bias", "upper", "lower")
 """In the order of onert-micro's OpTrainableRankType."""

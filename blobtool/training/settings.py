@@ -10,7 +10,6 @@ import numpy as np
 from blobtool.errors import BlobtoolError
 from blobtool.model import DamagedModel, Model, Table, read_model, with_metadata
 from blobtool.model.roles import TRAINING_METADATA
-from blobtool.training.circle import as_circle
 from blobtool.training.layers import weights_of
 from blobtool.training.weights import with_own_buffers
 
@@ -23,6 +22,8 @@ _IDENTIFIER = b"CTR0"
 _VERSION = 1
 _FIELDS = 11
 _MOST = 2**31 - 1
+_LAST_SHARED_TYPE = 18
+_LAST_SHARED_DETAILS = 1
 
 
 @dataclass(frozen=True)
@@ -172,3 +173,33 @@ def onert_warnings(model: Model, settings: Settings) -> list[str]:
             "from_logits is set, but the model ends in a softmax. onert goes by the model."
         )
     return found
+
+
+def as_circle(model: Model) -> bytes:
+    """A .tflite as a circle. The formats agree byte for byte, but for a few recent additions."""
+    if model.format == "circle":
+        return model.data
+    root, data = Table.root(model.data), bytearray(model.data)
+    if root.count(8) or root.count(9):
+        raise _no_circle("external buffers")
+    for graph in root.tables(2):
+        # tflite's index of debug metadata is where circle has its data format.
+        if position := graph.field(5):
+            data[position : position + 4] = bytes(4)
+        for tensor in graph.tables(0):
+            grid = tensor.table(4)
+            if tensor.scalar(10, "I"):
+                raise _no_circle("external buffers")
+            if tensor.scalar(1, "b") > _LAST_SHARED_TYPE:
+                raise _no_circle("a tensor type")
+            if grid and grid.scalar(4, "B") > _LAST_SHARED_DETAILS:
+                raise _no_circle("a kind of quantization")
+    data[4:8] = b"CIR0"
+    return bytes(data)
+
+
+def _no_circle(what: str) -> BlobtoolError:
+    return BlobtoolError(
+        f"this .tflite uses {what} that circle stores in another way. Give the float model, "
+        "with its weights inside."
+    )

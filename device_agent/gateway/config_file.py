@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from blobtool.api.words import in_words
+from blobtool.api.common import in_words
 from blobtool.errors import BlobtoolError
 from blobtool.files import read_file
 from blobtool.text import decode_text, parse_size

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from pydantic import ValidationError
 
+from blobtool.api.common import in_words
 from blobtool.api.updates import Offer, Poll, Registration
-from blobtool.api.words import in_words
 from blobtool.client import ServiceError, Unavailable
 from blobtool.errors import BlobtoolError
 from blobtool.text import printable

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from blobtool.delta import read_header
-from blobtool.resources import firmware_folder
+from blobtool.sources import firmware_folder
 from tests.support import C_FLAGS
 
 AREA = 4 << 20

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from blobtool.blob import Blob
-from blobtool.delta.loading import load_pair
+from blobtool.delta.patch import load_pair
 
 DEFAULT_PAIRS = Path(__file__).resolve().parents[3] / "shared" / "corpus" / "pairs"
 

@@ -11,7 +11,7 @@ import pytest
 from blobtool.blob import pack
 from blobtool.delta import PatchError, Profile, apply, diff, read_header, useful_codec
 from blobtool.delta.ethos_u.streams import read_stream
-from blobtool.delta.loading import load_pair
+from blobtool.delta.patch import load_pair
 from blobtool.model import Span
 from tests.delta.cases import cases
 from tests.delta.npu_cases import compress, fine_tuned, npu_cases, program, sides, tflite

@@ -7,7 +7,7 @@ import pytest
 
 from blobtool.blob import pack
 from blobtool.delta import Profile, diff, read_header
-from blobtool.delta.loading import load_pair
+from blobtool.delta.patch import load_pair
 from blobtool.explain import compare
 from tests.delta.npu_cases import fine_tuned, npu_cases, program, sides, tflite
 from tests.support import corpus, run

@@ -6,7 +6,7 @@ import pytest
 
 from blobtool.blob import pack
 from blobtool.delta import read_header
-from blobtool.delta.loading import load_pair
+from blobtool.delta.patch import load_pair
 from blobtool.update import Status
 from tests.delta.npu_cases import fine_tuned, program, sides, tflite
 from tests.receiver.rig import Device, library

@@ -14,8 +14,7 @@ from blobtool.release import (
     sign,
     verify,
 )
-from blobtool.release.needs import UnknownNeed
-from blobtool.release.operators import known_names, name_id
+from blobtool.release.needs import UnknownNeed, known_names, name_id
 
 DEVICE = Abilities(
     product="doorbell",

@@ -38,8 +38,8 @@ Epochs = Annotated[int | None, Option(min=1, help="Default: 10.")]
 
 def overridden(settings: "Settings", model: "Model", options: Mapping[str, Any]) -> "Settings":
     """`options` are the command's, by the names of the settings, with None where not given."""
-    from blobtool.selection import parse_operators
     from blobtool.training.parameters import parse_word
+    from blobtool.values import parse_operators
 
     given = {name: value for name, value in options.items() if value is not None}
     if "train" in given:

@@ -34,7 +34,7 @@ def command(
     """
     from blobtool.blob.loading import naming
     from blobtool.delta import apply, read_header
-    from blobtool.delta.loading import load_base
+    from blobtool.delta.patch import load_base
 
     if len(files) > 2:
         raise typer.BadParameter("give the base and one patch.")

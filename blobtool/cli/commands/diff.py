@@ -43,7 +43,7 @@ def command(
     """
     from blobtool.blob import PackOptions, load_blob
     from blobtool.delta import Profile
-    from blobtool.delta.loading import load_pair
+    from blobtool.delta.patch import load_pair
     from blobtool.explain import Link, compare
     from blobtool.explain.plot import draw, plot_format
     from blobtool.explain.text import report_lines, some

@@ -60,7 +60,7 @@ def command(
     from rich.console import Console
 
     from blobtool.delta import Profile
-    from blobtool.delta.loading import load_pair
+    from blobtool.delta.patch import load_pair
     from blobtool.evaluation.tasks import check_choices
     from blobtool.fit import Budget, fit
     from blobtool.fit.budget import parse_share

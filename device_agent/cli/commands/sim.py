@@ -207,8 +207,7 @@ def _reading(text: str) -> float:
 def _fleet(name: str, token: str, attributes: list[str] | None) -> "FleetSpec":
     from pydantic import TypeAdapter, ValidationError
 
-    from blobtool.api.common import Attributes, DeviceName
-    from blobtool.api.words import in_words
+    from blobtool.api.common import Attributes, DeviceName, in_words
     from blobtool.client.credentials import clean_token
     from device_agent.sim import FleetSpec
 

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from blobtool.api import binary
+from blobtool.api.common import in_words
 from blobtool.api.updates import Poll, Readings, Report
-from blobtool.api.words import in_words
 from blobtool.update import Status as Code
 from service.api.routing import (
     BINARY,

@@ -1,7 +1,7 @@
 import pytest
 
 from blobtool.errors import BlobtoolError
-from blobtool.selection import parse_operators
+from blobtool.values import parse_operators
 
 
 @pytest.mark.parametrize(
