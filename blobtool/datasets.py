@@ -18,7 +18,7 @@ from blobtool.files import read_file
 from blobtool.runtimes.ports import Array
 
 _MOST_BYTES = 2**31 - 1
-_HOW = "Save it with numpy.savez(FILE, x=samples, y=labels)."
+_HOW_TO_SAVE = "Save it with numpy.savez(FILE, x=samples, y=labels)."
 _DAMAGE = zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, OSError, TokenError
 
 
@@ -75,7 +75,7 @@ def _by_name(arrays: Mapping[str, Array], source: str) -> Dataset:
     names = ["x"] if "x" in arrays else list(numbered)
     if not names:
         found = ", ".join(list(arrays)[:5]) or "nothing"
-        raise BlobtoolError(f"{source} has no array called x, only {found}. {_HOW}")
+        raise BlobtoolError(f"{source} has no array called x, only {found}. {_HOW_TO_SAVE}")
     unused = tuple(name for name in arrays if name not in (*names, "y"))
     return Dataset([arrays[name] for name in names], arrays.get("y"), unused)
 
@@ -91,4 +91,4 @@ def _read_arrays(path: Path) -> dict[str, Array]:
                 for name in archive.namelist()
             }
     except (*_DAMAGE, MemoryError) as error:
-        raise BlobtoolError(f"{path} is not an .npz of numbers. {_HOW}") from error
+        raise BlobtoolError(f"{path} is not an .npz of numbers. {_HOW_TO_SAVE}") from error

@@ -21,7 +21,7 @@ _METRIC = struct.Struct("<32sfB")
 _MOST_FIELDS = 256
 
 
-class _Tag(IntEnum):
+class _FieldTag(IntEnum):
     SECRET = 1
     NAME = 2
     ACTIVE = 3
@@ -44,7 +44,7 @@ class MalformedRequest(BlobtoolError):
         super().__init__(f"the request {problem}. See the fleet protocol's page for its format.")
 
 
-class Progress(NamedTuple):
+class DownloadProgress(NamedTuple):
     attempt: int
     offset: int
     code: int
@@ -63,7 +63,7 @@ class PollRequest:
     status: Status | None
     active: str | None
     """Without a status, the first partition's confirmed model."""
-    progress: Progress | None
+    progress: DownloadProgress | None
     metrics: list[Metric]
 
     @property
@@ -82,31 +82,31 @@ class TrainedWeights(NamedTuple):
 
 def read_enrolment(body: bytes) -> Enrolment:
     fields = dict(_fields(body))
-    if len(secret := fields.get(_Tag.SECRET, b"")) != 16 or _Tag.NAME not in fields:
+    if len(secret := fields.get(_FieldTag.SECRET, b"")) != 16 or _FieldTag.NAME not in fields:
         raise MalformedRequest("needs a name and a secret of 16 bytes")
-    return Enrolment(name=_text(fields[_Tag.NAME]), secret=secret.hex())
+    return Enrolment(name=_text(fields[_FieldTag.NAME]), secret=secret.hex())
 
 
 def read_poll(body: bytes) -> PollRequest:
     listed = _fields(body)
     fields, status, progress = dict(listed), None, None
-    if _Tag.REPORT in fields:
-        report = parse_report(fields[_Tag.REPORT])
-        lines = _text(fields.get(_Tag.ATTRIBUTES, b"")).splitlines()
+    if _FieldTag.REPORT in fields:
+        report = parse_report(fields[_FieldTag.REPORT])
+        lines = _text(fields.get(_FieldTag.ATTRIBUTES, b"")).splitlines()
         pairs = (line.partition("=") for line in lines if line.strip())
         attributes = {key.strip(): value.strip() for key, _, value in pairs}
         status = Status(abilities=report.abilities, attributes=attributes, board=report.device_id)
-    elif _Tag.ACTIVE not in fields or len(fields[_Tag.ACTIVE]) not in (0, 32):
+    elif _FieldTag.ACTIVE not in fields or len(fields[_FieldTag.ACTIVE]) not in (0, 32):
         raise MalformedRequest("needs a report, or the active model's hash")
-    if _Tag.PROGRESS in fields:
-        progress = Progress(*_unpack(struct.Struct("<3I"), fields[_Tag.PROGRESS]))
-    metrics = [_metric(value) for tag, value in listed if tag == _Tag.METRIC]
-    return PollRequest(status, fields.get(_Tag.ACTIVE, b"").hex() or None, progress, metrics)
+    if _FieldTag.PROGRESS in fields:
+        progress = DownloadProgress(*_unpack(struct.Struct("<3I"), fields[_FieldTag.PROGRESS]))
+    metrics = [_metric(value) for tag, value in listed if tag == _FieldTag.METRIC]
+    return PollRequest(status, fields.get(_FieldTag.ACTIVE, b"").hex() or None, progress, metrics)
 
 
 def read_trained(body: bytes) -> TrainedWeights:
     end = 4 + int.from_bytes(body[2:4], "little") + _CRC_SIZE
-    head = dict(_fields(body[:end])).get(_Tag.TRAINED, b"")
+    head = dict(_fields(body[:end])).get(_FieldTag.TRAINED, b"")
     size, steps, samples, crc, base = _unpack(_TRAINED, head)
     data = body[end:]
     is_whole = (len(data), zlib.crc32(data)) == (size, crc)

@@ -11,7 +11,7 @@ from blobtool.blob.header import GRAPH_HASH, DamagedBlob, Flags, Form, Header, f
 from blobtool.blob.keys import Value, measured_arena, read_value
 from blobtool.blob.options import PackOptions
 from blobtool.blob.probe import read_probe
-from blobtool.blob.records import Found, Type, read_records
+from blobtool.blob.records import RecordType, StoredRecord, read_records
 from blobtool.blob.table import Entry, read_table
 from blobtool.blob.trailer import IN_PLACE_OPTIONS
 from blobtool.errors import BlobtoolError
@@ -87,15 +87,15 @@ class Blob:
         marked = frozenset(entry.place for entry in entries if entry.is_trainable)
         self.trainable = marked if header.flags & Flags.DECLARES_TRAINABLE else None
 
-    def _read_settings(self, records: list[Found]) -> None:
+    def _read_settings(self, records: list[StoredRecord]) -> None:
         named = [(r.type, r.name, bytes(r.value.of(self.data))) for r in records]
-        self.attachments = {name: value for kind, name, value in named if kind is Type.FILE}
+        self.attachments = {name: value for kind, name, value in named if kind is RecordType.FILE}
         self.keys = {
             name: read_value(kind, value)
             for kind, name, value in named
-            if kind < Type.OPTIONS and kind is not Type.FILE
+            if kind < RecordType.OPTIONS and kind is not RecordType.FILE
         }
-        options = b"".join(value for kind, _, value in named if kind is Type.OPTIONS)
+        options = b"".join(value for kind, _, value in named if kind is RecordType.OPTIONS)
         is_model_in_place = options == IN_PLACE_OPTIONS
         self.options = PackOptions.from_bytes(b"" if is_model_in_place else options)
         stated = self.options.raw or is_model_in_place, self.options.weights_only
@@ -117,9 +117,9 @@ class Blob:
         self.table, self.quantized = (graph.constants, graph.quantized) if graph else ((), ())
         self.operator_of = {p: node.name for p, node in graph.users.items()} if graph else {}
 
-    def _describe_from_records(self, records: list[Found], entries: list[Entry]) -> None:
+    def _describe_from_records(self, records: list[StoredRecord], entries: list[Entry]) -> None:
         self.format = IDENTIFIERS.get(self.data[:4], "")
-        found = [read_description(self.data, r) for r in records if r.type is Type.TENSOR]
+        found = [read_description(self.data, r) for r in records if r.type is RecordType.TENSOR]
         known = {tensor.place: tensor for tensor, _ in found}
         if not self.format:
             raise DamagedBlob("its header contradicts itself")

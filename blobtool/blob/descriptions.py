@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from blobtool.blob.header import DamagedBlob
-from blobtool.blob.records import Found, Record, Type
+from blobtool.blob.records import Record, RecordType, StoredRecord
 from blobtool.model import Quantization, Span, Tensor, dtype_code
 from blobtool.model.flatbuffer import ABSENT
 from blobtool.model.names import dtype_name
@@ -31,10 +31,10 @@ def describe(tensor: Tensor, operator: str, data: bytes) -> Record:
     shape = struct.pack(f"<{len(tensor.shape)}i", *tensor.shape)
     name, operator = (tensor.name, operator) if tensor.data.size else ("", "")
     words = f"{tensor.layout}\0{operator}".encode()
-    return Record(Type.TENSOR, name, head + shape + scales + zero_points + words)
+    return Record(RecordType.TENSOR, name, head + shape + scales + zero_points + words)
 
 
-def read_description(data: bytes, record: Found) -> Description:
+def read_description(data: bytes, record: StoredRecord) -> Description:
     """The tensor's `data` is left empty: the table has it."""
     if record.value.size < _HEAD.size:
         raise DamagedBlob("a tensor's record is incomplete")

@@ -96,14 +96,14 @@ def find_header(data: bytes) -> Header | None:
         magic, version, *fields = _LAYOUT.unpack_from(data, len(data) - SIZE)
         trailer = Header(*fields)
         if magic == MAGIC and trailer.form == Form.RAW and trailer.blob_size == len(data):
-            return _known(trailer, version)
+            return _require_known(trailer, version)
     is_weights_only = data[4:8] == WEIGHTS_ONLY_IDENTIFIER
     if data[START : START + 4] != MAGIC or not (is_weights_only or model_format(data)):
         return None
     if len(data) < END:
         raise DamagedBlob("it ends inside its header")
     _, version, *fields = _LAYOUT.unpack_from(data, START)
-    header = _known(Header(*fields), version)
+    header = _require_known(Header(*fields), version)
     if header.form == Form.RAW or is_weights_only != (header.form == Form.WEIGHTS_ONLY):
         raise DamagedBlob("its header and its first bytes disagree on its form")
     if header.table - header.padding < (WOF_OFFSET + 8 if is_weights_only else END):
@@ -113,7 +113,7 @@ def find_header(data: bytes) -> Header | None:
     return header
 
 
-def _known(header: Header, version: int) -> Header:
+def _require_known(header: Header, version: int) -> Header:
     if version != VERSION:
         raise NewerBlob(f"format version {version}")
     if header.form > max(Form):

@@ -22,7 +22,7 @@ def join_weights(blob: Blob, graph: bytes) -> bytes:
         raise _other_graph("its structure differs")
     plans = plan_layouts(model, dict(blob.options.layouts), frozenset(stored))
     values = {p: plans[p].undo(data) if p in plans else data for p, data in stored.items()}
-    return _with_scales(_filled(model, values), blob)
+    return _with_scales(_with_weights(model, values), blob)
 
 
 def join_wof(wof: bytes, graph: bytes) -> bytes:
@@ -49,13 +49,13 @@ def join_wof(wof: bytes, graph: bytes) -> bytes:
                 "graph. Check both files."
             )
         values[tensor.place] = Span(position, size).of(wof)
-    joined = _filled(model, values)
+    joined = _with_weights(model, values)
     if lacking := lacking_data(read_model(joined)):
         raise _other_graph(f"neither file has the data of tensor {lacking[0].index}")
     return joined
 
 
-def _filled(model: Model, values: Mapping[Place, Bytes]) -> bytes:
+def _with_weights(model: Model, values: Mapping[Place, Bytes]) -> bytes:
     buffers: dict[int, Bytes] = {}
     for place, value in values.items():
         index = model.tensor(*place).buffer

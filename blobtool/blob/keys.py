@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from blobtool.blob.header import DamagedBlob
-from blobtool.blob.records import Record, Type
+from blobtool.blob.records import Record, RecordType
 from blobtool.errors import BlobtoolError
 
 if TYPE_CHECKING:
@@ -23,14 +23,23 @@ MAX_DEPTH = 32
 # ESPHome's manifest for a wake word has {"micro": {"tensor_arena_size": 26080, ...}, ...}.
 _ARENA, _ESPHOME_SETTINGS, _ESPHOME_ARENA = "arena", "micro", "tensor_arena_size"
 
-_LISTS: dict[Any, Type] = {str: Type.TEXT_LIST, int: Type.INT_LIST, float: Type.FLOAT_LIST}
-_SINGLES: dict[Any, Type] = {str: Type.TEXT, int: Type.INT, float: Type.FLOAT, bool: Type.BOOL}
+_LISTS: dict[Any, RecordType] = {
+    str: RecordType.TEXT_LIST,
+    int: RecordType.INT_LIST,
+    float: RecordType.FLOAT_LIST,
+}
+_SINGLES: dict[Any, RecordType] = {
+    str: RecordType.TEXT,
+    int: RecordType.INT,
+    float: RecordType.FLOAT,
+    bool: RecordType.BOOL,
+}
 _NUMBERS = {
-    Type.INT: "q",
-    Type.BOOL: "q",
-    Type.INT_LIST: "q",
-    Type.FLOAT: "d",
-    Type.FLOAT_LIST: "d",
+    RecordType.INT: "q",
+    RecordType.BOOL: "q",
+    RecordType.INT_LIST: "q",
+    RecordType.FLOAT: "d",
+    RecordType.FLOAT_LIST: "d",
 }
 
 
@@ -55,7 +64,7 @@ def key_records(keys: Mapping[str, Value], attachments: Mapping[str, bytes]) -> 
     if len(keys) + len(attachments) > MAX_KEYS:
         raise BlobtoolError(f"a blob holds up to {MAX_KEYS} keys and files. Put some in one list.")
     records = [_record(name, value) for name, value in keys.items()]
-    records += [Record(Type.FILE, name, data) for name, data in attachments.items()]
+    records += [Record(RecordType.FILE, name, data) for name, data in attachments.items()]
     for record in records:
         if not record.name.isprintable() or not 0 < len(record.name.encode()) <= MAX_NAME_SIZE:
             raise BlobtoolError(
@@ -72,11 +81,11 @@ def _record(name: str, value: Value) -> Record:
         items: list[Any] = value if isinstance(value, list) else [value]
         if kind in _NUMBERS:
             return Record(kind, name, struct.pack(f"<{len(items)}{_NUMBERS[kind]}", *items))
-        if kind is Type.JSON:
+        if kind is RecordType.JSON:
             return Record(kind, name, text)
         if any("\0" in item for item in items):
             raise ValueError
-        ending = "\0" if kind is Type.TEXT_LIST else ""
+        ending = "\0" if kind is RecordType.TEXT_LIST else ""
         return Record(kind, name, "".join(item + ending for item in items).encode())
     except (ValueError, TypeError, OverflowError, struct.error):
         raise BlobtoolError(
@@ -100,16 +109,16 @@ def _as_json(value: Value) -> bytes:
     ).encode()
 
 
-def _type_of(value: Value) -> Type:
+def _type_of(value: Value) -> RecordType:
     if not isinstance(value, list):
-        return _SINGLES.get(type(value), Type.JSON)
+        return _SINGLES.get(type(value), RecordType.JSON)
     types = {type(item) for item in value} or {str}
     if types == {int, float}:
-        return Type.FLOAT_LIST
-    return _LISTS.get(types.pop(), Type.JSON) if len(types) == 1 else Type.JSON
+        return RecordType.FLOAT_LIST
+    return _LISTS.get(types.pop(), RecordType.JSON) if len(types) == 1 else RecordType.JSON
 
 
-def read_value(kind: Type, data: bytes) -> Value:
+def read_value(kind: RecordType, data: bytes) -> Value:
     try:
         value = _decoded(kind, data)
         _as_json(value)
@@ -118,15 +127,15 @@ def read_value(kind: Type, data: bytes) -> Value:
     return value
 
 
-def _decoded(kind: Type, data: bytes) -> Value:
-    if kind in (Type.INT_LIST, Type.FLOAT_LIST):
+def _decoded(kind: RecordType, data: bytes) -> Value:
+    if kind in (RecordType.INT_LIST, RecordType.FLOAT_LIST):
         return list(struct.unpack(f"<{len(data) // 8}{_NUMBERS[kind]}", data))
     if kind in _NUMBERS:
         (number,) = struct.unpack("<" + _NUMBERS[kind], data)
-        return bool(number) if kind is Type.BOOL else number
-    if kind is Type.TEXT_LIST:
+        return bool(number) if kind is RecordType.BOOL else number
+    if kind is RecordType.TEXT_LIST:
         return data.decode().split("\0")[:-1]
-    value: Value = json.loads(data.decode()) if kind is Type.JSON else data.decode()
+    value: Value = json.loads(data.decode()) if kind is RecordType.JSON else data.decode()
     return value
 
 

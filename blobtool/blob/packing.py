@@ -12,7 +12,7 @@ from blobtool.blob.join import join_weights
 from blobtool.blob.keys import Value, inheritable, key_records
 from blobtool.blob.options import PackOptions
 from blobtool.blob.probe import Probe
-from blobtool.blob.records import Record, Type, write_records
+from blobtool.blob.records import Record, RecordType, write_records
 from blobtool.blob.split import without_weights, write_weights_only
 from blobtool.blob.trailer import write_in_place, write_raw
 from blobtool.blob.whole import has_copies, original_pieces, write_whole
@@ -99,7 +99,7 @@ def _records(
     attachments: Mapping[str, bytes],
     probe: Probe | None,
 ) -> bytes:
-    chosen = [Record(Type.OPTIONS, "", options.to_bytes())] if options.to_bytes() else []
+    chosen = [Record(RecordType.OPTIONS, "", options.to_bytes())] if options.to_bytes() else []
     return write_records(
         [*chosen, *key_records(keys, attachments), *(probe.records() if probe else ())]
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from blobtool.blob.header import DamagedBlob
-from blobtool.blob.records import Found, Record, Type
+from blobtool.blob.records import Record, RecordType, StoredRecord
 from blobtool.errors import BlobtoolError
 from blobtool.model import dtype_bits, dtype_code, model_format
 from blobtool.model.names import dtype_name
@@ -72,7 +72,7 @@ class Probe:
 
     def for_model(self, model: bytes, warn: Warn = _ignore) -> "Probe":
         """The same input and tolerances, with the output that this model gives."""
-        from blobtool.runtimes.ports import signature_of
+        from blobtool.runtimes.signature import signature_of
 
         signature = signature_of(model)
         was = [(sample.dtype, sample.array().size) for sample in self.inputs]
@@ -84,7 +84,7 @@ class Probe:
                 "not fit it. If the firmware expects that, pack it with a --probe of its own."
             )
         tolerances = {sample.dtype: sample.tolerance for sample in self.outputs}
-        outputs = _expected(model, self.inputs, tolerances, warn)
+        outputs = _expected_outputs(model, self.inputs, tolerances, warn)
         if weakness := _proves_nothing(outputs, signature.outputs) or _proves_little(
             outputs, signature.outputs
         ):
@@ -92,7 +92,10 @@ class Probe:
         return Probe(self.inputs, outputs)
 
     def records(self) -> Iterable[Record]:
-        for kind, samples in (Type.PROBE_INPUT, self.inputs), (Type.PROBE_OUTPUT, self.outputs):
+        for kind, samples in (
+            (RecordType.PROBE_INPUT, self.inputs),
+            (RecordType.PROBE_OUTPUT, self.outputs),
+        ):
             for dtype, data, tolerance in samples:
                 yield Record(kind, "", _HEAD.pack(dtype_code(dtype), tolerance) + data)
 
@@ -104,7 +107,8 @@ def make_probe(
 
     A probe that even a dead model would pass is refused.
     """
-    from blobtool.runtimes.ports import fit_samples, signature_of
+    from blobtool.runtimes.ports import fit_samples
+    from blobtool.runtimes.signature import signature_of
 
     if tolerance is not None and not 0 <= tolerance < 1e30:
         raise BlobtoolError(f"{tolerance} is no tolerance. Give a number that is 0 or more.")
@@ -119,7 +123,7 @@ def make_probe(
     fitted = fit_samples(ports, [array[None] for array in arrays])
     inputs = tuple(Sample(array.dtype.name, array.tobytes()) for array in fitted)
     chosen = {} if tolerance is None else dict.fromkeys(_DEFAULT_TOLERANCES, tolerance)
-    outputs = _expected(model, inputs, chosen, warn)
+    outputs = _expected_outputs(model, inputs, chosen, warn)
     if cause := _proves_nothing(outputs, signature.outputs):
         raise BlobtoolError(cause)
     if weakness := _proves_little(outputs, signature.outputs):
@@ -171,7 +175,7 @@ def _is_mostly_clipped(port: "Port", array: "Array") -> bool:
     return bool(lost.mean() > 0.5)
 
 
-def _expected(
+def _expected_outputs(
     model: bytes, inputs: Sequence[Sample], tolerances: dict[str, float], warn: Warn
 ) -> tuple[Sample, ...]:
     import numpy as np
@@ -206,11 +210,11 @@ def _run(model: bytes, arrays: list["Array"], runtime: str | None, warn: Warn) -
     return outputs
 
 
-def read_probe(data: bytes, records: Sequence[Found]) -> Probe | None:
-    def samples(kind: Type) -> tuple[Sample, ...]:
+def read_probe(data: bytes, records: Sequence[StoredRecord]) -> Probe | None:
+    def samples(kind: RecordType) -> tuple[Sample, ...]:
         return tuple(_sample(bytes(r.value.of(data))) for r in records if r.type is kind)
 
-    probe = Probe(samples(Type.PROBE_INPUT), samples(Type.PROBE_OUTPUT))
+    probe = Probe(samples(RecordType.PROBE_INPUT), samples(RecordType.PROBE_OUTPUT))
     return probe if probe.outputs else None
 
 

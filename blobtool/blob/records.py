@@ -14,7 +14,7 @@ _MAX_NAME = (1 << 24) - 1
 _FIRST_OPTIONAL = 128
 
 
-class Type(IntEnum):
+class RecordType(IntEnum):
     TEXT = 1
     INT = 2
     FLOAT = 3
@@ -31,13 +31,13 @@ class Type(IntEnum):
 
 
 class Record(NamedTuple):
-    type: Type
+    type: RecordType
     name: str
     value: Bytes
 
 
-class Found(NamedTuple):
-    type: Type
+class StoredRecord(NamedTuple):
+    type: RecordType
     name: str
     value: Span
 
@@ -49,32 +49,32 @@ def write_records(records: Iterable[Record]) -> bytes:
         require_size(len(record.value))
         parts.append(_HEAD.pack(record.type | len(name) << 8, len(record.value)))
         for part in name, record.value:
-            parts += [part, bytes(_room(len(part)) - len(part))]
+            parts += [part, bytes(_padded_size(len(part)) - len(part))]
     return b"".join(parts)
 
 
-def read_records(data: bytes, section: Span) -> Iterator[Found]:
+def read_records(data: bytes, section: Span) -> Iterator[StoredRecord]:
     position = section.offset
     while position < section.end:
         if position + _HEAD.size > section.end:
             raise DamagedBlob("its last record is incomplete")
         word, size = _HEAD.unpack_from(data, position)
         name = Span(position + _HEAD.size, word >> 8)
-        value = Span(name.offset + _room(name.size), size)
-        position = value.offset + _room(size)
+        value = Span(name.offset + _padded_size(name.size), size)
+        position = value.offset + _padded_size(size)
         if position > section.end or data[name.end] or data[value.end]:
             raise DamagedBlob("a record reaches past its end")
         if (code := word & 0xFF) < _FIRST_OPTIONAL:
-            yield Found(_type(code), str(name.of(data), "utf-8", "replace"), value)
+            yield StoredRecord(_type(code), str(name.of(data), "utf-8", "replace"), value)
 
 
-def _type(code: int) -> Type:
+def _type(code: int) -> RecordType:
     try:
-        return Type(code)
+        return RecordType(code)
     except ValueError:
         raise NewerBlob(f"a record of type {code}") from None
 
 
-def _room(size: int) -> int:
+def _padded_size(size: int) -> int:
     """At least one zero follows a name or value, so that C can use it as a string."""
     return round_up(size + 1, _ALIGN)

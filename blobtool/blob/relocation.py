@@ -19,7 +19,7 @@ from blobtool.blob import header
 from blobtool.blob.header import DamagedBlob
 from blobtool.model import Model, Span
 from blobtool.model.flatbuffer import Bytes
-from blobtool.model.links import ABSOLUTE, FORWARD, VTABLE, Link, Ranges, Survey, survey
+from blobtool.model.links import ABSOLUTE, FORWARD, VTABLE, Link, OffsetSurvey, Ranges, survey
 from blobtool.model.parts import Buffer
 
 KEPT, OUTSIDE = 1, 2
@@ -27,7 +27,7 @@ KEPT, OUTSIDE = 1, 2
 _FLAGS = KEPT | OUTSIDE
 
 
-class _Site(NamedTuple):
+class _BufferSite(NamedTuple):
     """Where a buffer's data was, or will be again."""
 
     data: Span
@@ -43,7 +43,7 @@ class _Site(NamedTuple):
         return Span(self.data.offset + self.is_outside, (self.data.size - self.is_outside) & ~15)
 
 
-class _Shift:
+class _PositionMap:
     """Maps positions, given how far the bytes from each of several positions on move."""
 
     def __init__(self, steps: Iterable[tuple[int, int]]) -> None:
@@ -80,15 +80,15 @@ class CutGraph:
     """Has room for the header."""
     stub_offsets: list[int]
     pointers: list[int]
-    """For each buffer, the offset in `graph` that has yet to be pointed at its new place."""
+    """For each buffer, the offset in `graph` that has yet to be pointed at its new position."""
 
 
 def cut_out(
-    model: Model, found: Survey, moved: Sequence[Buffer], end: int, sized: bool
+    model: Model, found: OffsetSurvey, moved: Sequence[Buffer], end: int, sized: bool
 ) -> CutGraph:
     """Take `moved` out of the first `end` bytes. If `sized`, stubs keep their vector's length."""
     sites = _safe_sites(model, found, moved)
-    shift = _Shift([(header.START, header.SIZE), *((s.cut.end, -s.cut.size) for s in sites)])
+    shift = _PositionMap([(header.START, header.SIZE), *((s.cut.end, -s.cut.size) for s in sites)])
     source = memoryview(model.data)
     graph, position = bytearray(source[: header.START]) + bytes(header.SIZE), header.START
     for site in sorted(sites):
@@ -103,7 +103,7 @@ def cut_out(
     for buffer in moved:
         pointer = buffer.element if buffer.is_outside else buffer.table.field(0)
         stub = buffer.table.position if buffer.is_outside else buffer.data.offset - 4
-        is_kept = _Site(buffer.data, buffer.is_outside) not in sites
+        is_kept = _BufferSite(buffer.data, buffer.is_outside) not in sites
         stub_offsets.append(
             shift(stub) - shift(pointer) | KEPT * is_kept | OUTSIDE * buffer.is_outside
         )
@@ -111,17 +111,17 @@ def cut_out(
     return CutGraph(graph, stub_offsets, pointers)
 
 
-def _safe_sites(model: Model, found: Survey, moved: Sequence[Buffer]) -> set[_Site]:
+def _safe_sites(model: Model, found: OffsetSurvey, moved: Sequence[Buffer]) -> set[_BufferSite]:
     """The sites that nothing else uses, and that no offset of unknown meaning may reach across."""
     leaving = {buffer.element for buffer in moved}
     staying = [
-        _Site(buffer.data, buffer.is_outside).whole
+        _BufferSite(buffer.data, buffer.is_outside).whole
         for buffer in model.buffers
         if buffer.data.offset and buffer.element not in leaving
     ]
     last = max((buffer.data.end for buffer in moved), default=0)
     taken = Ranges(run for run in (*found.occupied, *found.doubtful, *staying) if run[0] < last)
-    sites = sorted({_Site(b.data, b.is_outside) for b in moved}, key=lambda site: site.whole)
+    sites = sorted({_BufferSite(b.data, b.is_outside) for b in moved}, key=lambda site: site.whole)
     safe, reach = set(), 0
     for site, following in zip(sites, [*sites[1:], None], strict=False):
         is_alone = reach <= site.whole.offset and not (
@@ -142,7 +142,7 @@ def _put(graph: bytearray, position: int, value: Bytes) -> None:
 class _Destination(NamedTuple):
     """Where a buffer's data goes back to, and the links that must lead there again."""
 
-    site: _Site
+    site: _BufferSite
     is_kept: bool
     links: list[Link]
 
@@ -159,7 +159,7 @@ def put_back(
         for index, stub_offset in stub_offsets.items()
     }
     cut = {goal.site: values[index] for index, goal in destinations.items() if not goal.is_kept}
-    shift = _Shift([(header.END, -header.SIZE), *((s.cut.offset, s.cut.size) for s in cut)])
+    shift = _PositionMap([(header.END, -header.SIZE), *((s.cut.offset, s.cut.size) for s in cut)])
     graph = bytearray(memoryview(model.data)[:end])
     links = [link for link in shift.affected(survey(model).links) if max(link[:2]) < end]
     links += [link for goal in destinations.values() for link in goal.links]
@@ -198,11 +198,13 @@ def _destination(buffer: Buffer, stub_offset: int, size: int) -> _Destination:
     if not size:
         raise DamagedBlob("a buffer has lost its data")
     return _Destination(
-        _Site(Span(offset, size), bool(stub_offset & OUTSIDE)), bool(stub_offset & KEPT), links
+        _BufferSite(Span(offset, size), bool(stub_offset & OUTSIDE)),
+        bool(stub_offset & KEPT),
+        links,
     )
 
 
-def _interleaved(graph: memoryview, cut: Mapping[_Site, Bytes]) -> list[Bytes]:
+def _interleaved(graph: memoryview, cut: Mapping[_BufferSite, Bytes]) -> list[Bytes]:
     pieces: list[Bytes] = [graph[: header.START]]
     position = header.END
     for site in sorted(cut):

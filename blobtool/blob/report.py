@@ -59,9 +59,9 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, object]]:
 
 
 def _tensor_row(number: int, tensor: TensorInfo) -> list[_Cell]:
-    place: list[_Cell] = [number, tensor.offset, tensor.size, tensor.operator or ""]
+    position: list[_Cell] = [number, tensor.offset, tensor.size, tensor.operator or ""]
     layout = "" if tensor.layout == "row-major" else tensor.layout
-    return [*place, *_described(tensor), layout, "* " * bool(tensor.trainable) + _name(tensor)]
+    return [*position, *_described(tensor), layout, "* " * bool(tensor.trainable) + _name(tensor)]
 
 
 def _described(port: PortInfo) -> list[_Cell]:

@@ -12,7 +12,7 @@ from blobtool.blob.descriptions import describe
 from blobtool.blob.header import WEIGHTS_ONLY_IDENTIFIER, WOF_OFFSET, Flags, Form, Header
 from blobtool.blob.options import PackOptions
 from blobtool.blob.records import write_records
-from blobtool.blob.table import ENTRY, Item, lay_out, write_table
+from blobtool.blob.table import ENTRY, WeightBytes, lay_out, write_table
 from blobtool.blob.whole import write_graph
 from blobtool.errors import BlobtoolError
 from blobtool.layouts import Reordering, plan_layouts
@@ -32,11 +32,11 @@ def write_weights_only(model: Model, options: PackOptions, records: bytes) -> by
     plans = plan_layouts(model, dict(options.layouts), frozenset(t.place for t in tensors))
     keys = [(tensor.data, plans.get(tensor.place)) for tensor in tensors]
     trained = {key for key, t in zip(keys, tensors, strict=True) if t.place in (declared or ())}
-    items: dict[Hashable, Item] = {}
+    items: dict[Hashable, WeightBytes] = {}
     for tensor, (span, plan) in zip(tensors, keys, strict=True):
         if (span, plan) not in items:
             data = plan.apply(span.of(model.data)) if plan else span.of(model.data)
-            items[span, plan] = Item(data, tensor.dtype, (span, plan) in trained)
+            items[span, plan] = WeightBytes(data, tensor.dtype, (span, plan) in trained)
 
     positions = [0] * _wof_count(model, plans)
     wof_end = WOF_OFFSET + wof.table_size(len(positions))

@@ -23,7 +23,7 @@ _TRAINABLE = 1
 _LENGTH_SIZE = 4
 
 
-class Item(NamedTuple):
+class WeightBytes(NamedTuple):
     """One run of bytes in the region, which several tensors may share."""
 
     data: Bytes
@@ -40,7 +40,7 @@ class Region:
     """All bytes from the end of the table's content to the end of the region."""
 
 
-def lay_out(items: Mapping[Hashable, Item], table_end: int, options: PackOptions) -> Region:
+def lay_out(items: Mapping[Hashable, WeightBytes], table_end: int, options: PackOptions) -> Region:
     """Each item is aligned and follows its length, which makes it a flatbuffer vector."""
     start = round_up(table_end + _LENGTH_SIZE, max(options.align, 16))
     apart = [key for key, item in items.items() if options.sector and item.is_trainable]

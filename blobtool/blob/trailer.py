@@ -10,12 +10,12 @@ A raw blob has a trailer even without keys, to tell it from a file that was give
 from collections.abc import Callable
 
 from blobtool.blob.header import SIZE, DamagedBlob, Form, Header
-from blobtool.blob.records import Record, Type, write_records
+from blobtool.blob.records import Record, RecordType, write_records
 from blobtool.formats import Format
 
 IN_PLACE_OPTIONS = b"\x05\x01"
 """The options record of a model that keeps its bytes in place without being raw."""
-_FIRST_RECORD = write_records([Record(Type.OPTIONS, "", IN_PLACE_OPTIONS)])
+_FIRST_RECORD = write_records([Record(RecordType.OPTIONS, "", IN_PLACE_OPTIONS)])
 
 
 def write_raw(payload: bytes, records: bytes) -> bytes:

@@ -17,11 +17,11 @@ from blobtool.blob import header as layout
 from blobtool.blob.header import DamagedBlob, Flags, Form, Header
 from blobtool.blob.options import PackOptions
 from blobtool.blob.relocation import KEPT, CutGraph, cut_out, put_back, stub_size
-from blobtool.blob.table import ENTRY, Item, lay_out, write_table
+from blobtool.blob.table import ENTRY, WeightBytes, lay_out, write_table
 from blobtool.model import DamagedModel, Model, Span, Tensor, constants, read_model, trainable
 from blobtool.model.archive import END_RECORD, LOCAL_HEADER, Archive, find_archive, moved_archive
 from blobtool.model.flatbuffer import Bytes, round_up
-from blobtool.model.links import Survey, survey
+from blobtool.model.links import OffsetSurvey, survey
 from blobtool.model.parts import Buffer, Place
 
 # Data that was kept behind the flatbuffer needs a new Buffer table, which has only the data field.
@@ -32,12 +32,16 @@ _EMPTY = Span(0, 0)
 
 def write_whole(model: Model, options: PackOptions, records: bytes) -> tuple[Model, Header]:
     """The blob, read back as the model that it is."""
-    return _checked(model, _assemble(model, Form.WHOLE, constants(model), (), options, records))
+    return _verified_round_trip(
+        model, _assemble(model, Form.WHOLE, constants(model), (), options, records)
+    )
 
 
 def write_graph(model: Model, emptied: Collection[int]) -> bytes:
     """The model with these buffers present but empty, as onert-micro wants it beside a .wof."""
-    return _checked(model, _assemble(model, Form.GRAPH, [], emptied, PackOptions(), b""))[0].data
+    return _verified_round_trip(
+        model, _assemble(model, Form.GRAPH, [], emptied, PackOptions(), b"")
+    )[0].data
 
 
 def _assemble(
@@ -82,7 +86,7 @@ def _assemble(
     return b"".join([*front, *region.pieces, records, tail])
 
 
-def _archive(model: Model, found: Survey) -> Archive:
+def _archive(model: Model, found: OffsetSurvey) -> Archive:
     """The zip behind the model. Without one, an empty archive at the end of the file."""
     used = max([found.end, *(buffer.data.end for buffer in model.buffers)])
     archive = find_archive(model.data)
@@ -96,11 +100,11 @@ def _archive(model: Model, found: Survey) -> Archive:
 
 def _items(
     model: Model, tensors: Sequence[Tensor], spans: Collection[Span], trained: Collection[Place]
-) -> dict[Hashable, Item]:
+) -> dict[Hashable, WeightBytes]:
     trained_spans = {tensor.data for tensor in tensors if tensor.place in trained}
-    items: dict[Hashable, Item] = {}
+    items: dict[Hashable, WeightBytes] = {}
     for span, dtype in [*((t.data, t.dtype) for t in tensors), *((s, "uint8") for s in spans)]:
-        items.setdefault(span, Item(span.of(model.data), dtype, span in trained_spans))
+        items.setdefault(span, WeightBytes(span.of(model.data), dtype, span in trained_spans))
     return items
 
 
@@ -117,19 +121,19 @@ def _repoint(cut: CutGraph, moved: Sequence[Buffer], vectors: Sequence[int], sta
     return bytes(tables)
 
 
-def _checked(model: Model, packed: bytes) -> tuple[Model, Header]:
+def _verified_round_trip(model: Model, packed: bytes) -> tuple[Model, Header]:
     """Prove that the original comes back. Only tables that overlap each other can prevent it."""
     with suppress(DamagedModel, DamagedBlob):
         header = layout.find_header(packed)
         assert header is not None
         result = read_model(packed)
         values = {index: buffer.data.of(model.data) for index, buffer in enumerate(model.buffers)}
-        if _joins_to(original_pieces(result, header, values), model.data):
+        if _concatenation_equals(original_pieces(result, header, values), model.data):
             return result, header
     raise DamagedModel("its tables overlap")
 
 
-def _joins_to(pieces: Sequence[Bytes], data: bytes) -> bool:
+def _concatenation_equals(pieces: Sequence[Bytes], data: bytes) -> bool:
     position = 0
     for piece in pieces:
         if not data.startswith(piece, position):

@@ -32,13 +32,13 @@ class Fault(NamedTuple):
     severity: Severity = "error"
 
 
-class Grid(NamedTuple):
+class ScaleAndZero(NamedTuple):
     """A tensor's first scale and zero point. Both are 0 if it is not quantized."""
 
     scale: float
     zero_point: int
 
-    def matches(self, other: "Grid") -> bool:
+    def matches(self, other: "ScaleAndZero") -> bool:
         is_close = math.isclose(self.scale, other.scale, rel_tol=1e-3)
         return is_close and self.zero_point == other.zero_point
 
@@ -54,7 +54,7 @@ class Call:
         self._tables = tables
 
     def option(self, slot: int, kind: str = "i") -> int:
-        """A field of the operator's options, by its place in the schema."""
+        """A field of the operator's options, by its position in the schema."""
         options = self.operator.options
         return int(options.scalar(slot, kind)) if options else 0
 
@@ -71,11 +71,11 @@ class Call:
     def is_computed(self, tensor: Tensor) -> bool:
         return tensor.dense_size > 0 and not tensor.data.size
 
-    def grid(self, tensor: Tensor) -> Grid:
+    def grid(self, tensor: Tensor) -> ScaleAndZero:
         quantization, data = tensor.quantization, self.model.data
         if quantization is None or not quantization.scale.size or "float" in tensor.dtype:
-            return Grid(0, 0)
-        return Grid(quantization.scales(data)[0], quantization.zero_points(data)[0])
+            return ScaleAndZero(0, 0)
+        return ScaleAndZero(quantization.scales(data)[0], quantization.zero_points(data)[0])
 
     def has_zero_points(self, tensor: Tensor) -> bool:
         return bool(tensor.quantization and any(tensor.quantization.zero_points(self.model.data)))

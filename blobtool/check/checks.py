@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from blobtool.blob import Blob
 from blobtool.check import memory, storage
-from blobtool.check.findings import Arena, Finding, Report
+from blobtool.check.findings import Arena, CheckReport, Finding
 from blobtool.check.interface import check_interface, check_split
 from blobtool.check.labels import check_label_order, check_labels
 from blobtool.check.operators import check_operators
 from blobtool.check.profile import built_in, runtime_named
 from blobtool.check.quirks import check_quirks
 from blobtool.check.shapes import check_input_shapes
-from blobtool.check.target import Target, loose
+from blobtool.check.target import CheckTarget, loose
 from blobtool.check.weights import check_weights
 from blobtool.model import Model, accelerator
 
@@ -25,12 +25,12 @@ _MOST_TRIED_ARENA = 256 << 20
 
 def check(
     blob: Blob,
-    target: Target | None = None,
+    target: CheckTarget | None = None,
     old: Blob | None = None,
     model: Model | None = None,
     *,
     measure: bool = False,
-) -> Report:
+) -> CheckReport:
     """Check a blob against a target, an earlier version, or both.
 
     A weights-only blob has no operators of its own. `model` is then the graph that it goes with.
@@ -42,7 +42,7 @@ def check(
         findings += _against_target(blob, model, target)
         arena = memory.arena_of(blob, model, target.runtime)
         if measure and model and _can_be_tried(model, target, findings):
-            arena, refusals = _tried(model, arena)
+            arena, refusals = _measure_in_runtime(model, arena)
             findings += refusals
         findings += memory.check_arena(arena, target.arena)
     if old is not None:
@@ -83,7 +83,7 @@ def check_change(old: Blob, new: Blob) -> list[Finding]:
 
 def check_device(
     blob: Blob, abilities: "Abilities", partition: str | None = None, old: Blob | None = None
-) -> Report:
+) -> CheckReport:
     """Errors are what the device would refuse or crash on. Changes from `old` only warn."""
     from blobtool.gate import decide
 
@@ -94,12 +94,12 @@ def check_device(
     return _report(abilities.product, findings)
 
 
-def _report(target: str | None, findings: list[Finding], arena: Arena | None = None) -> Report:
+def _report(target: str | None, findings: list[Finding], arena: Arena | None = None) -> CheckReport:
     errors_first = sorted(findings, key=lambda found: found.severity != "error")
-    return Report(target, tuple(errors_first), arena)
+    return CheckReport(target, tuple(errors_first), arena)
 
 
-def _against_target(blob: Blob, model: Model | None, target: Target) -> Iterator[Finding]:
+def _against_target(blob: Blob, model: Model | None, target: CheckTarget) -> Iterator[Finding]:
     if model is not None:
         yield from _against_kernels(model, target)
         if target.runtime == "tflite-micro":
@@ -125,7 +125,7 @@ def _unreadable(format: str, target: str) -> Finding:
     return Finding("error", "format", message, advice, found=format)
 
 
-def _against_listed_operators(required: tuple[str, ...], target: Target) -> Iterator[Finding]:
+def _against_listed_operators(required: tuple[str, ...], target: CheckTarget) -> Iterator[Finding]:
     """For ONNX and ExecuTorch, of whose kernels only the names are known."""
     listed = set(map(loose, target.kernels or ()))
     for name in required if target.kernels is not None else ():
@@ -135,13 +135,13 @@ def _against_listed_operators(required: tuple[str, ...], target: Target) -> Iter
             yield Finding("error", "operator", message, advice, name)
 
 
-def _against_kernels(model: Model, target: Target) -> list[Finding]:
+def _against_kernels(model: Model, target: CheckTarget) -> list[Finding]:
     findings = list(check_operators(model, target))
     refused = {place for found in findings if found.severity == "error" for place in found.places}
     return [*findings, *check_quirks(model, target, refused)]
 
 
-def _against_runtime(model: Model, runtime: Target, claims_all: bool) -> Iterator[Finding]:
+def _against_runtime(model: Model, runtime: CheckTarget, claims_all: bool) -> Iterator[Finding]:
     """A device lists operators without types. Those come from the runtime that it names."""
     lacking = set(check_operators(model, runtime))
     for finding in _against_kernels(model, runtime):
@@ -151,7 +151,7 @@ def _against_runtime(model: Model, runtime: Target, claims_all: bool) -> Iterato
             yield finding
 
 
-def _can_be_tried(model: Model, target: Target, findings: list[Finding]) -> bool:
+def _can_be_tried(model: Model, target: CheckTarget, findings: list[Finding]) -> bool:
     """Whether the stock runtime stands for the target, and would have anything new to say."""
     stock = (built_in("tflite-micro").kernels or {}).keys() - target.own_kernels - {"ethos-u"}
     return (
@@ -161,7 +161,7 @@ def _can_be_tried(model: Model, target: Target, findings: list[Finding]) -> bool
     )
 
 
-def _tried(model: Model, arena: Arena) -> tuple[Arena, list[Finding]]:
+def _measure_in_runtime(model: Model, arena: Arena) -> tuple[Arena, list[Finding]]:
     from blobtool.runtimes import RuntimeFailed, installed
     from blobtool.runtimes.arena import measure_arena
 

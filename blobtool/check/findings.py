@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from blobtool.errors import BlobtoolError
+from blobtool.model.parts import Place
 
 Severity = Literal["error", "warning"]
-Places = tuple[tuple[int, int], ...]
+Places = tuple[Place, ...]
 
 _SHOWN = 5
 
@@ -62,7 +63,7 @@ class Arena:
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckReport:
     target: str | None
     findings: tuple[Finding, ...]
     arena: Arena | None = None

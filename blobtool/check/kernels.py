@@ -33,7 +33,7 @@ _SIGNATURE = re.compile(
 
 
 @dataclass(frozen=True)
-class Signature:
+class KernelTypes:
     """Written as `int8`, `float32 x int8` (weights), `int8 -> uint8` or `int8 per-tensor`."""
 
     input: str
@@ -44,7 +44,7 @@ class Signature:
     """Of the weights. A kernel that does not say takes both kinds."""
 
     @classmethod
-    def parse(cls, text: str) -> "Signature":
+    def parse(cls, text: str) -> "KernelTypes":
         found = _SIGNATURE.fullmatch(" ".join(text.lower().split()))
         if found is None:
             raise ValueError(
@@ -54,11 +54,11 @@ class Signature:
         weights, output = (None if kind == found[1] else kind for kind in found.group(2, 3))
         return cls(found[1], weights, output, found[4])
 
-    def takes_types_of(self, wanted: "Signature") -> bool:
+    def takes_types_of(self, wanted: "KernelTypes") -> bool:
         types = (self.input, self.weights, self.output)
         return self.input == "any" or types == (wanted.input, wanted.weights, wanted.output)
 
-    def takes(self, wanted: "Signature") -> bool:
+    def takes(self, wanted: "KernelTypes") -> bool:
         return self.takes_types_of(wanted) and self.scales in (None, wanted.scales or "per-tensor")
 
     def __str__(self) -> str:
@@ -67,27 +67,27 @@ class Signature:
         return f"{self.input}{weights}{output} {self.scales or ''}".rstrip()
 
 
-ANY = (Signature("any"),)
+ANY = (KernelTypes("any"),)
 
 
 def data_position(operator: str) -> int:
     return _DATA_INPUT.get(operator, 0)
 
 
-def signature_of(operator: Operator, graph: Subgraph) -> Signature:
-    def tensor(indices: tuple[int, ...], place: int | None) -> Tensor | None:
-        if place is None or place >= len(indices) or indices[place] < 0:
+def signature_of(operator: Operator, graph: Subgraph) -> KernelTypes:
+    def tensor(indices: tuple[int, ...], position: int | None) -> Tensor | None:
+        if position is None or position >= len(indices) or indices[position] < 0:
             return None
-        return graph.tensors[indices[place]]
+        return graph.tensors[indices[position]]
 
     name = operator.name
     source = tensor(operator.inputs, data_position(name))
     if source is None:
-        return Signature("no input")
+        return KernelTypes("no input")
     weights = tensor(operator.inputs, _WEIGHTS_INPUT.get(name))
     result = tensor(operator.outputs, 0 if name in _CONVERSIONS else None)
     others = [t.dtype if t and t.dtype != source.dtype else None for t in (weights, result)]
-    return Signature(source.dtype, others[0], others[1], _scales_of(weights))
+    return KernelTypes(source.dtype, others[0], others[1], _scales_of(weights))
 
 
 def _scales_of(weights: Tensor | None) -> str | None:

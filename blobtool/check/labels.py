@@ -14,8 +14,8 @@ from blobtool.text import decode_text
 _NAME = re.compile(r"label|class|categor", re.IGNORECASE)
 _SURE_NAME = re.compile(r"labels|label.?(map|names)|classes|class.?names|categories", re.IGNORECASE)
 _PASSES_ON = re.compile(r"quantize|reshape|squeeze|cast", re.IGNORECASE)
-_CLOSE = 2
-_LARGEST = 4 << 20
+_NEAR_MISS = 2
+_MAX_FILE_SIZE = 4 << 20
 _MOST_FILES = 8
 
 
@@ -39,7 +39,7 @@ def check_labels(blob: Blob, old: Blob | None = None) -> Iterator[Finding]:
     name = next(name for name, labels in lists.items() if len(labels) == counts[0])
     is_evident = (
         _ends_in_probabilities(blob)
-        or (len(classes) == 1 and abs(classes[0] - counts[0]) <= _CLOSE)
+        or (len(classes) == 1 and abs(classes[0] - counts[0]) <= _NEAR_MISS)
         or (old is not None and _any_match(map(len, labels_of(old)), _classes(old)))
     )
     message = f"the model has {classes[0]} classes, and {name} has {counts[0]} labels"
@@ -98,7 +98,7 @@ def _zipped(blob: Blob) -> Iterator[tuple[str, bytes]]:
         with zipfile.ZipFile(io.BytesIO(blob.data)) as archive:
             for name in list(filter(_NAME.search, archive.namelist()))[:_MOST_FILES]:
                 with archive.open(name) as member:
-                    yield name, member.read(_LARGEST)
+                    yield name, member.read(_MAX_FILE_SIZE)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
         return  # Most models have no archive, and one that cannot be read names no classes.
 

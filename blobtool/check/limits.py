@@ -54,7 +54,7 @@ def has_unlike_grids(call: Call) -> bool:
 
 
 @dataclass(frozen=True)
-class Limits:
+class KernelLimits:
     runtime: str
     """Its name in messages."""
     index_types: Mapping[str, Collection[str]]

@@ -36,7 +36,7 @@ def check_arena(arena: Arena, size: int | None) -> Iterator[Finding]:
     if needed > size:
         message = f"the model needs an arena of at least {needed:,} bytes, {has}"
         yield Finding("error", "arena", message, _ENLARGE, found=needed, expected=size)
-    elif not _is_believable(arena) and (doubt := _doubt(arena, size)):
+    elif not _is_believable(arena) and (doubt := _tight_fit(arena, size)):
         message = f"the model needs an arena of {doubt[0]}, {has}"
         yield Finding("warning", "arena", message, _MEASURE, found=doubt[1], expected=size)
 
@@ -48,7 +48,7 @@ def _is_believable(arena: Arena) -> bool:
     )
 
 
-def _doubt(arena: Arena, size: int) -> tuple[str, int] | None:
+def _tight_fit(arena: Arena, size: int) -> tuple[str, int] | None:
     if arena.estimate is None:
         words = f"{arena.least:,} bytes before the runtime's records"
         return (words, arena.least) if arena.least > _TIGHT * size else None

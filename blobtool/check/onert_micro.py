@@ -7,9 +7,15 @@ The rules come from running tests/check/kernel_cases.py on a build of its `mcu` 
 from collections.abc import Iterator
 
 from blobtool.check.calls import BROADCASTING, REDUCTIONS, Call, Fault, Rule
-from blobtool.check.limits import REQUANTIZE, UNLIKE_GRIDS, Limits, data_inputs, has_unlike_grids
+from blobtool.check.limits import (
+    REQUANTIZE,
+    UNLIKE_GRIDS,
+    KernelLimits,
+    data_inputs,
+    has_unlike_grids,
+)
 
-_LIMITS = Limits(
+_LIMITS = KernelLimits(
     "onert-micro",
     index_types=dict.fromkeys(("EXPAND_DIMS", "FILL"), ("int64",))
     | dict.fromkeys(("MEAN", "SUM", "REDUCE_PROD"), ("int16", "int64")),
@@ -41,20 +47,22 @@ def _int8(call: Call) -> Iterator[Fault]:
     is_shifted = any(call.grid(tensor).zero_point for tensor in data_inputs(call))
     is_rescaled = has_unlike_grids(call)
     if name == "LOGISTIC" and is_rescaled:
-        yield _wrong("it takes the input's scale for the output's")
+        yield _miscomputes("it takes the input's scale for the output's")
     elif name == "RELU6" or (name in ("RELU", "LEAKY_RELU") and (is_shifted or is_rescaled)):
-        yield _wrong("it ignores the scales and zero points", "Fuse it into the layer before it")
+        yield _miscomputes(
+            "it ignores the scales and zero points", "Fuse it into the layer before it"
+        )
     elif name == "MUL" and is_shifted:
-        yield _wrong("it adds the zero points that it should subtract")
+        yield _miscomputes("it adds the zero points that it should subtract")
     elif name == "ZEROS_LIKE" and call.grid(call.output).zero_point:
-        yield _wrong("it ignores the zero point")
+        yield _miscomputes("it ignores the zero point")
     elif name.endswith("POOL_2D") and is_rescaled:
-        yield _wrong("it ignores the output's scale and zero point")
+        yield _miscomputes("it ignores the output's scale and zero point")
     elif name in ("CONCATENATION", "GATHER") and is_rescaled:
         yield Fault("quantization", f"{UNLIKE_GRIDS}, which onert-micro refuses", REQUANTIZE)
 
 
-def _wrong(cause: str, advice: str = _IN_FLOAT) -> Fault:
+def _miscomputes(cause: str, advice: str = _IN_FLOAT) -> Fault:
     return Fault("miscomputes", f"onert-micro computes it wrongly in int8: {cause}", advice)
 
 

@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from blobtool.check.findings import Finding, Places, title_of
-from blobtool.check.kernels import Signature, signature_of
+from blobtool.check.kernels import KernelTypes, signature_of
 from blobtool.check.profile import built_in
 from blobtool.check.sources import resolver_method
-from blobtool.check.target import BUILT_IN, SCHEMA_OPERATORS, Target
+from blobtool.check.target import BUILT_IN, SCHEMA_OPERATORS, CheckTarget
 from blobtool.model import Model, Operator
 
 _FLEX = "Flex"
 
 
-def check_operators(model: Model, target: Target) -> Iterator[Finding]:
+def check_operators(model: Model, target: CheckTarget) -> Iterator[Finding]:
     """One finding for all the operators that fail in the same way."""
     if target.kernels is None:
         return
-    groups: dict[tuple[str, Signature | None], list[tuple[int, int]]] = defaultdict(list)
+    groups: dict[tuple[str, KernelTypes | None], list[tuple[int, int]]] = defaultdict(list)
     for graph in model.subgraphs:
         for operator in graph.operators:
             wanted = signature_of(operator, graph) if target.kernels.get(operator.name) else None
@@ -41,12 +41,12 @@ def check_operators(model: Model, target: Target) -> Iterator[Finding]:
     yield from _versions(model, target)
 
 
-def _may_be_registered(name: str, target: Target) -> bool:
+def _may_be_registered(name: str, target: CheckTarget) -> bool:
     is_custom = name not in SCHEMA_OPERATORS and not name.startswith(_FLEX)
     return is_custom and name not in (target.kernels or {})
 
 
-def _conditions(model: Model, target: Target) -> Iterator[Finding]:
+def _conditions(model: Model, target: CheckTarget) -> Iterator[Finding]:
     """One warning for each `#if` that the model depends on."""
     groups: dict[str, list[Operator]] = defaultdict(list)
     for operator in model.operators():
@@ -60,7 +60,7 @@ def _conditions(model: Model, target: Target) -> Iterator[Finding]:
         yield Finding("warning", "conditional", message, advice, names[0], places)
 
 
-def _versions(model: Model, target: Target) -> Iterator[Finding]:
+def _versions(model: Model, target: CheckTarget) -> Iterator[Finding]:
     groups: dict[tuple[str, int], list[tuple[int, int]]] = defaultdict(list)
     for operator in model.operators():
         if operator.version not in target.versions.get(operator.name, (operator.version,)):
@@ -73,7 +73,7 @@ def _versions(model: Model, target: Target) -> Iterator[Finding]:
         yield Finding("error", "version", message, advice, name, places, None, version, max(taken))
 
 
-def _how_to_add(name: str, target: Target) -> str:
+def _how_to_add(name: str, target: CheckTarget) -> str:
     if target.runtime and (built_in(target.runtime).kernels or {}).get(name):
         if target.runtime == "tflite-micro":
             return f"Add `resolver.{resolver_method(name)}()` to the firmware"
@@ -91,11 +91,11 @@ def _how_to_add(name: str, target: Target) -> str:
         return "Use the model as it was before Vela compiled it"
     if name not in SCHEMA_OPERATORS:
         return "Add this custom operator to the firmware, and to the profile under [kernels]"
-    return f"Replace it in the model{_elsewhere(name, None)}"
+    return f"Replace it in the model{_other_runtimes_hint(name, None)}"
 
 
 def _wrong_types(
-    name: str, places: Places, wanted: Signature, kernels: tuple[Signature, ...], target: str
+    name: str, places: Places, wanted: KernelTypes, kernels: tuple[KernelTypes, ...], target: str
 ) -> Finding:
     title = title_of(name, places)
     if any(kernel.takes_types_of(wanted) for kernel in kernels):
@@ -107,7 +107,7 @@ def _wrong_types(
                 " (TensorFlow: _experimental_disable_per_channel_quantization_for_dense_layers)"
             )
         return Finding("error", "per-channel", message, advice, name, places)
-    types = Signature(wanted.input, wanted.weights, wanted.output)
+    types = KernelTypes(wanted.input, wanted.weights, wanted.output)
     near = [kernel for kernel in kernels if kernel.output and kernel.input == wanted.input]
     message = f"{title}: it is {types}; {target} has only {', '.join(map(str, near or kernels))}"
     return Finding(
@@ -115,7 +115,7 @@ def _wrong_types(
     )
 
 
-def _how_to_convert(name: str, wanted: Signature) -> str:
+def _how_to_convert(name: str, wanted: KernelTypes) -> str:
     if name == "QUANTIZE" and {wanted.input, wanted.output} == {"int8", "uint8"}:
         return "Convert the model again with int8 inputs and outputs, which drops this operator"
     if wanted.input == "int64" or wanted.output == "int64":
@@ -124,10 +124,10 @@ def _how_to_convert(name: str, wanted: Signature) -> str:
         return "Convert the model again without float16 quantization"
     if wanted.input == "float32" and wanted.weights:
         return "Convert the model again, all in float32 or all in int8"
-    return f"Convert the model to one of those types{_elsewhere(name, wanted)}"
+    return f"Convert the model to one of those types{_other_runtimes_hint(name, wanted)}"
 
 
-def _elsewhere(name: str, wanted: Signature | None) -> str:
+def _other_runtimes_hint(name: str, wanted: KernelTypes | None) -> str:
     def has(runtime: str) -> bool:
         kernels = (built_in(runtime).kernels or {}).get(name, ())
         return any(wanted is None or kernel.takes(wanted) for kernel in kernels)

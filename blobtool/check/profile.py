@@ -10,15 +10,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from blobtool.check.kernels import ANY, Signature
+from blobtool.check.kernels import ANY, KernelTypes
 from blobtool.check.sources import read_source, runtime_of_source
 from blobtool.check.target import (
     BUILT_IN,
     MOST_VERSIONS,
     SCHEMA_OPERATORS,
+    CheckTarget,
     Kernels,
     ProfileError,
-    Target,
     loose,
 )
 from blobtool.files import read_file
@@ -44,14 +44,14 @@ def runtime_named(name: str) -> str | None:
 
 
 @cache
-def built_in(name: str) -> Target:
+def built_in(name: str) -> CheckTarget:
     text = (files("blobtool.check") / "targets" / f"{name}.toml").read_text("utf-8")
     return replace(
         _from_table(tomllib.loads(text), Path(name)), runtime=name, own_kernels=frozenset()
     )
 
 
-def load_target(target: str | Path) -> Target:
+def load_target(target: str | Path) -> CheckTarget:
     """A built-in target's name, or a file, whose kind is decided by its content."""
     if isinstance(target, str) and (runtime := runtime_named(target)):
         return built_in(runtime)
@@ -88,7 +88,7 @@ def _parse_toml(text: str) -> dict[str, Any]:
     return tomllib.loads(text)
 
 
-def _from_source(text: str, path: Path) -> Target:
+def _from_source(text: str, path: Path) -> CheckTarget:
     if (runtime := runtime_of_source(text)) is None:
         raise ProfileError(
             f"{path} has no `resolver.AddConv2D()` calls and no REGISTER_KERNEL lines. "
@@ -97,7 +97,7 @@ def _from_source(text: str, path: Path) -> Target:
     return read_source(text, path.name, built_in(runtime))
 
 
-def _from_table(written: dict[str, Any], path: Path) -> Target:
+def _from_table(written: dict[str, Any], path: Path) -> CheckTarget:
     table = _with_known_keys(written)
     base = _base(table, path)
     sizes: dict[str, Any] = {key: _size(key, table[key]) for key in _SIZES if key in table}
@@ -140,28 +140,28 @@ def _with_known_keys(written: dict[str, Any]) -> dict[str, Any]:
     return table
 
 
-def _base(table: dict[str, Any], path: Path) -> Target:
+def _base(table: dict[str, Any], path: Path) -> CheckTarget:
     name = _text(table, "runtime")
     runtime = runtime_named(name) if name else None
     if name and not runtime:
         raise ValueError(f"there is no runtime {name}. {_suggestion(name, BUILT_IN)}")
     if not (source := _text(table, "operators_from")):
-        return built_in(runtime) if runtime else Target("")
+        return built_in(runtime) if runtime else CheckTarget("")
     base = _from_source(_read(path.parent / source), path.parent / source)
     if runtime not in (None, base.runtime):
         raise ValueError(f"{source} is for {base.runtime}, not {runtime}. Correct `runtime`.")
     return base
 
 
-def _stock_kernels(base: Target) -> Kernels:
+def _stock_kernels(base: CheckTarget) -> Kernels:
     return (built_in(base.runtime).kernels if base.runtime else None) or {}
 
 
-def _known_operators(base: Target) -> dict[str, str]:
+def _known_operators(base: CheckTarget) -> dict[str, str]:
     return {loose(name): name for name in SCHEMA_OPERATORS | set(_stock_kernels(base))}
 
 
-def _kernels(table: dict[str, Any], base: Target, known: dict[str, str]) -> Kernels | None:
+def _kernels(table: dict[str, Any], base: CheckTarget, known: dict[str, str]) -> Kernels | None:
     stock = _stock_kernels(base)
     kernels = None if base.kernels is None else dict(base.kernels)
     if "operators" in table:
@@ -174,7 +174,7 @@ def _kernels(table: dict[str, Any], base: Target, known: dict[str, str]) -> Kern
     for name, types in own.items():
         if name in _KEYS:
             raise ValueError(f"`{name}` is below [kernels], so it is in that table. Move it up.")
-        signatures = tuple(map(Signature.parse, _names(name, types)))
+        signatures = tuple(map(KernelTypes.parse, _names(name, types)))
         kernels = kernels or {}
         kernels[known.get(loose(name)) or name] = signatures
     return kernels

@@ -8,7 +8,7 @@ from blobtool.check.calls import Call, Fault, Rule, calls_of
 from blobtool.check.findings import Finding, title_of
 from blobtool.check.kernels import ANY
 from blobtool.check.profile import built_in
-from blobtool.check.target import Target
+from blobtool.check.target import CheckTarget
 from blobtool.model import Model, Table
 
 _SPARSE_CROSSENTROPY = 0
@@ -20,7 +20,7 @@ _UNARY = {
 
 
 def check_quirks(
-    model: Model, target: Target, refused: Container[tuple[int, int]]
+    model: Model, target: CheckTarget, refused: Container[tuple[int, int]]
 ) -> Iterator[Finding]:
     """One finding for the operators that share a fault. Those that are `refused` have one."""
     if target.runtime is None:
@@ -43,7 +43,7 @@ def check_quirks(
         yield from _loss(model)
 
 
-def _kernel_faults(call: Call, target: Target, runtime: str) -> Iterator[Fault]:
+def _kernel_faults(call: Call, target: CheckTarget, runtime: str) -> Iterator[Fault]:
     rules: dict[str, tuple[Rule, ...]] = {
         "tflite-micro": tflite_micro.RULES,
         "onert-micro": onert_micro.RULES,

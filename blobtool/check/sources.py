@@ -12,8 +12,8 @@ from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from blobtool.check.kernels import ANY, Signature
-from blobtool.check.target import SCHEMA_OPERATORS, ProfileError, Target, loose
+from blobtool.check.kernels import ANY, KernelTypes
+from blobtool.check.target import SCHEMA_OPERATORS, CheckTarget, ProfileError, loose
 
 _LITERAL_OR_COMMENT = re.compile(
     r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)'|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL
@@ -35,9 +35,9 @@ _ALL = re.compile(r"\bAllOpsResolver\b")
 _MAX_NESTING = 100
 
 
-class Registration(NamedTuple):
+class RegisteredKernel(NamedTuple):
     operator: str
-    signatures: tuple[Signature, ...]
+    signatures: tuple[KernelTypes, ...]
     versions: range | None = None
     is_named: bool = True
     """If not, `operator` is the expression that gives the name."""
@@ -54,12 +54,12 @@ def runtime_of_source(text: str) -> str | None:
     return "tflite-micro" if _CALL.search(text) or _ALL.search(text) else None
 
 
-def read_source(text: str, name: str, runtime: Target) -> Target:
+def read_source(text: str, name: str, runtime: CheckTarget) -> CheckTarget:
     """`runtime`, narrowed to the operators that the text registers."""
     blocks = _live_blocks(text, name)
     code = "\n".join(blocks.values())
     constants = _constants(code)
-    found: list[tuple[Registration, Conditions]] = []
+    found: list[tuple[RegisteredKernel, Conditions]] = []
     for conditions, block in blocks.items():
         if runtime.name == "onert-micro":
             found += ((entry, conditions) for entry in _kernel_list(block, runtime))
@@ -72,7 +72,7 @@ def read_source(text: str, name: str, runtime: Target) -> Target:
         )
     doubts = _doubts(found)
     _check_capacity(code, len({entry.operator for entry, _ in found} - doubts.keys()), name)
-    kernels: dict[str, tuple[Signature, ...]] = {}
+    kernels: dict[str, tuple[KernelTypes, ...]] = {}
     versions: dict[str, frozenset[int]] = {}
     for operator, signatures, stated, _ in (entry for entry, _ in found if entry.is_named):
         kernels[operator] = tuple(dict.fromkeys(kernels.get(operator, ()) + signatures))
@@ -89,20 +89,24 @@ def read_source(text: str, name: str, runtime: Target) -> Target:
     )
 
 
-def _doubts(found: list[tuple[Registration, Conditions]]) -> dict[str, str]:
+def _doubts(found: list[tuple[RegisteredKernel, Conditions]]) -> dict[str, str]:
     """The operators that a build may lack, each with the condition that decides it.
 
     A condition around all of them does not count: without it, this file would not be in use.
     """
     shared = sum(1 for _ in takewhile(_all_alike, zip(*(c for _, c in found), strict=False)))
-    places: dict[str, dict[Conditions, None]] = {}
+    conditions_of: dict[str, dict[Conditions, None]] = {}
     for entry, conditions in found:
-        places.setdefault(entry.operator, {})[conditions[shared:]] = None
+        conditions_of.setdefault(entry.operator, {})[conditions[shared:]] = None
 
     def is_certain(where: dict[Conditions, None]) -> bool:
         return any(not c or (len(c) == 1 and (f"#else of {c[0]}",) in where) for c in where)
 
-    return {name: next(iter(where))[-1] for name, where in places.items() if not is_certain(where)}
+    return {
+        name: next(iter(where))[-1]
+        for name, where in conditions_of.items()
+        if not is_certain(where)
+    }
 
 
 def _all_alike(conditions: tuple[str, ...]) -> bool:
@@ -145,32 +149,32 @@ def resolver_method(operator: str) -> str:
     return "Add" + special.get(operator, plain.removeprefix("Signal"))
 
 
-def _kernel_list(code: str, runtime: Target) -> Iterator[Registration]:
+def _kernel_list(code: str, runtime: CheckTarget) -> Iterator[RegisteredKernel]:
     code = re.sub(r"(?m)^[ \t]*#.*", "", code)
     for operator, custom in _KERNEL.findall(code):
         name = custom if operator == "CUSTOM" else operator
-        yield Registration(name, (runtime.kernels or {}).get(name, ANY))
+        yield RegisteredKernel(name, (runtime.kernels or {}).get(name, ANY))
 
 
 def _resolver_calls(
-    code: str, runtime: Target, constants: dict[str, str]
-) -> Iterator[Registration]:
+    code: str, runtime: CheckTarget, constants: dict[str, str]
+) -> Iterator[RegisteredKernel]:
     stock = runtime.kernels or {}
     if _ALL.search(code):
-        yield from (Registration(*kernel) for kernel in stock.items())
+        yield from (RegisteredKernel(*kernel) for kernel in stock.items())
     for method, arguments in _CALL.findall(code):
         if method == "Custom":
             expression = _resolved(arguments.partition(",")[0], constants)
             if literal := re.match(r'"([^"]*)"', arguments) or re.match(r'"(.*)"$', expression):
-                yield Registration(literal[1], ANY, _stated_versions(arguments))
+                yield RegisteredKernel(literal[1], ANY, _stated_versions(arguments))
             else:
-                yield Registration(" ".join(expression.split()), ANY, is_named=False)
+                yield RegisteredKernel(" ".join(expression.split()), ANY, is_named=False)
         elif method == "Builtin":
             if constant := re.search(r"BuiltinOperator_(\w+)", arguments):
                 signatures = stock.get(constant[1], ANY)
-                yield Registration(constant[1], signatures, _stated_versions(arguments))
+                yield RegisteredKernel(constant[1], signatures, _stated_versions(arguments))
         elif name := _operators_by_method(frozenset(stock)).get(loose(f"Add{method}")):
-            yield Registration(name, _narrowed(stock.get(name, ANY), arguments))
+            yield RegisteredKernel(name, _narrowed(stock.get(name, ANY), arguments))
 
 
 def _stated_versions(arguments: str) -> range | None:
@@ -184,7 +188,7 @@ def _operators_by_method(stock: frozenset[str]) -> dict[str, str]:
     return {loose(resolver_method(name)): name for name in SCHEMA_OPERATORS | stock}
 
 
-def _narrowed(signatures: tuple[Signature, ...], argument: str) -> tuple[Signature, ...]:
+def _narrowed(signatures: tuple[KernelTypes, ...], argument: str) -> tuple[KernelTypes, ...]:
     """`AddConv2D(Register_CONV_2D_INT8())` links the kernel for one type."""
     if not (typed := _TYPED.search(argument)):
         return signatures
@@ -208,11 +212,11 @@ def _live_blocks(text: str, name: str) -> dict[Conditions, str]:
     guard = re.match(r"\s*(#\s*ifndef\s+(\w+)[ \t]*\n)\s*#\s*define\s+\2\b", text)
     if guard:
         text = text.replace(guard[1], "#if 1\n", 1)
-    branches: list[_Branch] = []
+    branches: list[_IfBranch] = []
     blocks: dict[Conditions, list[str]] = {}
     for line in text.split("\n"):
         if directive := _DIRECTIVE.match(line):
-            _follow(branches, directive[1], directive[2].strip())
+            _follow_directive(branches, directive[1], directive[2].strip())
             if len(branches) > _MAX_NESTING:
                 raise ProfileError(f"{name} nests #if over {_MAX_NESTING} deep. Is it source code?")
         elif not any(branch.value is False for branch in branches):
@@ -227,7 +231,7 @@ def _blank_comment(found: re.Match[str]) -> str:
     return found[0].replace("(", " ")  # A call that is quoted in a message is no call.
 
 
-class _Branch:
+class _IfBranch:
     """The present arm of an `#if`. A value of None depends on the build."""
 
     def __init__(self) -> None:
@@ -244,9 +248,9 @@ class _Branch:
             self._taken = value
 
 
-def _follow(branches: list[_Branch], word: str, condition: str) -> None:
+def _follow_directive(branches: list[_IfBranch], word: str, condition: str) -> None:
     if word.startswith("if"):
-        branches.append(_Branch())
+        branches.append(_IfBranch())
     if not branches:
         return
     if word == "endif":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from blobtool.blob import Blob
 from blobtool.check.findings import Finding
-from blobtool.check.target import Target
+from blobtool.check.target import CheckTarget
 from blobtool.model import Model, accelerator, dtype_bits
 
 _ETHOS_ALIGNMENT = 16
@@ -17,7 +17,7 @@ def check_slot(blob: Blob, slot_size: int | None) -> Iterator[Finding]:
         yield Finding("error", "slot", message, advice, found=len(blob.data), expected=slot_size)
 
 
-def check_alignment(blob: Blob, model: Model | None, target: Target) -> Iterator[Finding]:
+def check_alignment(blob: Blob, model: Model | None, target: CheckTarget) -> Iterator[Finding]:
     least = max(target.alignment or 1, _ETHOS_ALIGNMENT if model and accelerator(model) else 1)
     wanted = [(t, max(least, min(dtype_bits(t.dtype) // 8, 8))) for t in blob.tensors]
     if astray := [(t, unit) for t, unit in wanted if t.data.offset % unit]:
@@ -27,7 +27,7 @@ def check_alignment(blob: Blob, model: Model | None, target: Target) -> Iterator
         yield Finding("error", "alignment", message, f"Pack the model with `--align {unit}`")
 
 
-def check_accelerator(compiled: str | None, target: Target) -> Iterator[Finding]:
+def check_accelerator(compiled: str | None, target: CheckTarget) -> Iterator[Finding]:
     present = target.accelerator
     recompile = f"Run Vela on the original model with `--accelerator-config {present}`"
     if compiled is None:
@@ -53,7 +53,7 @@ def check_accelerator_change(before: str | None, after: str | None) -> Iterator[
         yield Finding("error", "accelerator", message, advice, found=after, expected=before)
 
 
-def check_format(model: Model, target: Target) -> Iterator[Finding]:
+def check_format(model: Model, target: CheckTarget) -> Iterator[Finding]:
     if target.formats and model.format not in target.formats:
         message = f"the model is {model.format}, and {target.name} is made for {target.formats[0]}"
         advice = "It reads what the two share, unless the firmware tests the identifier or version"

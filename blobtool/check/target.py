@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from blobtool.check.kernels import Signature
+from blobtool.check.kernels import KernelTypes
 from blobtool.errors import BlobtoolError
 from blobtool.model import OPERATOR_NAMES
 
@@ -11,7 +11,7 @@ BUILT_IN = ("onert", "onert-micro", "tflite-micro")
 SCHEMA_OPERATORS = frozenset(OPERATOR_NAMES.values())
 MOST_VERSIONS = 999
 
-Kernels = Mapping[str, tuple[Signature, ...]]
+Kernels = Mapping[str, tuple[KernelTypes, ...]]
 
 
 class ProfileError(BlobtoolError):
@@ -19,7 +19,7 @@ class ProfileError(BlobtoolError):
 
 
 @dataclass(frozen=True)
-class Target:
+class CheckTarget:
     """What is None or empty is not checked."""
 
     name: str

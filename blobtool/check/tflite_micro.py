@@ -6,18 +6,18 @@ tries them on the real runtime.
 
 from collections.abc import Iterator
 
-from blobtool.check.calls import CONVOLUTIONS, Call, Fault, Grid, Rule, elements
+from blobtool.check.calls import CONVOLUTIONS, Call, Fault, Rule, ScaleAndZero, elements
 from blobtool.check.findings import Severity
 from blobtool.check.limits import (
     CHANGE_TYPE,
     REQUANTIZE,
     UNLIKE_GRIDS,
-    Limits,
+    KernelLimits,
     data_inputs,
     has_unlike_grids,
 )
 
-_LIMITS = Limits(
+_LIMITS = KernelLimits(
     "TFLite Micro",
     index_types={
         **dict.fromkeys(
@@ -50,15 +50,15 @@ _LIMITS = Limits(
 _LSTM_VARIANTS = {9: "peepholes", 16: "a projection", 20: "layer normalization"}
 
 _FIXED_OUTPUTS = {
-    ("SOFTMAX", "int8", "int8"): Grid(1 / 256, -128),
-    ("SOFTMAX", "int8", "int16"): Grid(1 / 65536, -32768),
-    ("SOFTMAX", "int16", "int16"): Grid(1 / 32768, 0),
-    ("LOGISTIC", "int8", "int8"): Grid(1 / 256, -128),
-    ("LOGISTIC", "int16", "int16"): Grid(1 / 32768, 0),
-    ("TANH", "int8", "int8"): Grid(1 / 128, 0),
-    ("TANH", "int16", "int16"): Grid(1 / 32768, 0),
-    ("LOG_SOFTMAX", "int8", "int8"): Grid(1 / 16, 127),
-    ("L2_NORMALIZATION", "int8", "int8"): Grid(1 / 128, 0),
+    ("SOFTMAX", "int8", "int8"): ScaleAndZero(1 / 256, -128),
+    ("SOFTMAX", "int8", "int16"): ScaleAndZero(1 / 65536, -32768),
+    ("SOFTMAX", "int16", "int16"): ScaleAndZero(1 / 32768, 0),
+    ("LOGISTIC", "int8", "int8"): ScaleAndZero(1 / 256, -128),
+    ("LOGISTIC", "int16", "int16"): ScaleAndZero(1 / 32768, 0),
+    ("TANH", "int8", "int8"): ScaleAndZero(1 / 128, 0),
+    ("TANH", "int16", "int16"): ScaleAndZero(1 / 32768, 0),
+    ("LOG_SOFTMAX", "int8", "int8"): ScaleAndZero(1 / 16, 127),
+    ("L2_NORMALIZATION", "int8", "int8"): ScaleAndZero(1 / 128, 0),
 }
 _NEED_ONE_GRID = {"REDUCE_MAX", "REDUCE_MIN", "CONCATENATION"}
 _NEED_INT16_CENTRED = {

@@ -62,7 +62,7 @@ def _is_broken(tensor: Tensor, data: bytes, reader: str | None) -> bool:
     if np.isnan(values).any():
         return True
     name = loose((reader or "").rpartition("::")[2].partition(".")[0])  # As in aten::add.out
-    is_mask = name == "add" and not np.isposinf(values).any()  # It hides a place from a softmax.
+    is_mask = name == "add" and not np.isposinf(values).any()  # It hides a value from a softmax.
     return not is_mask and name not in _TAKE_INFINITY
 
 

@@ -21,7 +21,7 @@ Shape = TypeVar("Shape", bound=BaseModel)
 Body = BaseModel | bytes | None
 
 _TIMEOUT = httpx.Timeout(120.0, connect=10.0)
-_NOT_DONE = 429, 503
+_SAFE_TO_REPEAT = 429, 503
 """The service has changed nothing, so any request may be sent again."""
 _LONGEST_WAIT = 3600.0
 _PAGE = 1000
@@ -113,8 +113,8 @@ class Connection:
                 )
                 response = self._http.send(request)
             wait = retry_after(response)
-            if response.status_code not in _NOT_DONE or time.monotonic() + wait >= deadline:
-                return self._checked(response)
+            if response.status_code not in _SAFE_TO_REPEAT or time.monotonic() + wait >= deadline:
+                return self._require_success(response)
             time.sleep(max(wait, 0.1))
 
     def stream(self, path: str, start: int = 0) -> Iterator[bytes]:
@@ -123,7 +123,7 @@ class Connection:
         with self._failures(), self._http.stream("GET", path, headers=headers) as response:
             if not response.is_success:
                 response.read()
-            skip = 0 if self._checked(response).status_code == 206 else start
+            skip = 0 if self._require_success(response).status_code == 206 else start
             for chunk in response.iter_bytes():
                 yield chunk[skip:]
                 skip = max(0, skip - len(chunk))
@@ -137,19 +137,21 @@ class Connection:
                 "Check the address, or upgrade blobtool."
             ) from error
 
-    def _checked(self, response: httpx.Response) -> httpx.Response:
+    def _require_success(self, response: httpx.Response) -> httpx.Response:
         if response.is_success:
             return response
         status = response.status_code
         try:
             problem = ErrorBody.model_validate_json(response.content).error
         except ValidationError:
-            raise Unavailable(self._from_stranger(response), retry_after(response)) from None
-        if status >= 500 or status in _NOT_DONE:
+            raise Unavailable(
+                self._describe_foreign_answer(response), retry_after(response)
+            ) from None
+        if status >= 500 or status in _SAFE_TO_REPEAT:
             raise Unavailable(problem.message, retry_after(response))
         raise ServiceError(problem.message, status, problem.code)
 
-    def _from_stranger(self, response: httpx.Response) -> str:
+    def _describe_foreign_answer(self, response: httpx.Response) -> str:
         if response.has_redirect_location:  # Following it could hand the token to another host.
             target = response.headers["location"].partition("/v1/")[0][:200]
             return f"{self.server} redirects to {target}. Give the service's own address."

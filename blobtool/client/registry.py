@@ -46,7 +46,7 @@ class Versions:
         A model gets its parent's keys, files and self-test, unless `inherit` is false. Renewing a
         self-test runs the model, so that is done here and not in the service.
         """
-        place = {"label": label, "parent": parent, "variant": variant}
+        lineage = {"label": label, "parent": parent, "variant": variant}
         about = {
             "metric": [f"{name}={value}" for name, value in (metrics or {}).items()],
             "inherit": inherit,
@@ -57,13 +57,13 @@ class Versions:
         }
         ask, path = self._connection.ask, route("models", model, "versions")
         try:
-            return ask(Version, "POST", path, data, **place, **about)
+            return ask(Version, "POST", path, data, **lineage, **about)
         except ServiceError as refusal:
             if refusal.code != "pack_first":
                 raise
-        like = ask(Version, "GET", route("models", model, "parent"), None, **place).sha256
-        place["parent"] = like
-        return ask(Version, "POST", path, _packed(data, self.blob(like)), **place, **about)
+        like = ask(Version, "GET", route("models", model, "parent"), None, **lineage).sha256
+        lineage["parent"] = like
+        return ask(Version, "POST", path, _packed(data, self.blob(like)), **lineage, **about)
 
     def list(
         self, model: str, *, parent: str | None = None, origin: str | None = None

@@ -20,11 +20,11 @@ from blobtool.blob import Blob
 from blobtool.delta.choice import encode_task
 from blobtool.delta.encoder import Encoder, Stretch
 from blobtool.delta.ethos_u.encoding import encode_part
-from blobtool.delta.ethos_u.pairing import LayerPair, Part, npu_parts, pair_layers
+from blobtool.delta.ethos_u.pairing import LayerPair, NpuPart, npu_parts, pair_layers
 from blobtool.delta.header import Profile
 from blobtool.delta.matching import match_tensors
 from blobtool.delta.opaque import opaque_tasks
-from blobtool.delta.tasks import Task, tensor_tasks
+from blobtool.delta.tasks import CodingTask, tensor_tasks
 from blobtool.delta.transposes import with_transposes
 from blobtool.model import Span
 
@@ -71,7 +71,9 @@ def _encode(
     if new.in_place and not new.tensors:
         tasks = opaque_tasks(encoder, Span(0, len(new.data)), 0, -1, _stride(len(base)))
     else:
-        tasks = _opened(encoder, with_transposes(encoder, new, tensor_tasks(old, new, matches)))
+        tasks = _with_opaque_split(
+            encoder, with_transposes(encoder, new, tensor_tasks(old, new, matches))
+        )
     bits = _encode_in_order(
         encoder, tasks, parts if profile.codec == 2 else [], _single_scales(new)
     )
@@ -80,7 +82,7 @@ def _encode(
     return Body(encoder.finish(), profile, matches, bits, list(zip(layers, spent, strict=True)))
 
 
-def _opened(encoder: Encoder, tasks: list[Task]) -> list[Task]:
+def _with_opaque_split(encoder: Encoder, tasks: list[CodingTask]) -> list[CodingTask]:
     """A long row of bytes without a scale is some other tool's format, whose parts may move."""
     opened = []
     for task in tasks:
@@ -95,7 +97,7 @@ def _opened(encoder: Encoder, tasks: list[Task]) -> list[Task]:
 
 
 def _encode_in_order(
-    encoder: Encoder, tasks: list[Task], parts: list[Part], single_scales: dict[float, int]
+    encoder: Encoder, tasks: list[CodingTask], parts: list[NpuPart], single_scales: dict[float, int]
 ) -> dict[int, float]:
     """The parts of an NPU's program take the place of the tasks that they overlap."""
     bits: dict[int, float] = defaultdict(float)

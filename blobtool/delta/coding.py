@@ -30,7 +30,7 @@ class Template(IntEnum):
     WEIGHTS, BIASES, SCALES, PRODUCTS = range(4)
 
 
-class From(IntEnum):
+class Origin(IntEnum):
     SOURCE, NOTHING, RESULT = range(3)
 
 
@@ -38,13 +38,13 @@ class Ratio(IntEnum):
     NONE, GIVEN, TIMES, OVER, SCALES = range(5)
 
 
-class Same(IntEnum):
+class SameFlags(IntEnum):
     """Bits, which are combined as plain numbers because that is faster."""
 
     OTHER, ZERO, PEAK, ROW = 1, 2, 4, 8
 
 
-class Settings(NamedTuple):
+class TensorFields(NamedTuple):
     """The operation's fields, in the order of docs/formats/patch.md."""
 
     width: int
@@ -75,15 +75,15 @@ class Settings(NamedTuple):
     rank: int = 0
     taps: int = 0
 
-    def but(self, changes: Mapping[str, int]) -> "Settings":
+    def but(self, changes: Mapping[str, int]) -> "TensorFields":
         """Several times as fast as `_replace`, and the planner does little else."""
         fields = list(self)
         for name, value in changes.items():
             fields[_POSITIONS[name]] = value
-        return tuple.__new__(Settings, fields)
+        return tuple.__new__(TensorFields, fields)
 
 
-_POSITIONS = {name: position for position, name in enumerate(Settings._fields)}
+_POSITIONS = {name: position for position, name in enumerate(TensorFields._fields)}
 OFTEN_CHANGED, REMEMBERED = _POSITIONS["type"], _POSITIONS["columns"]
 
 
@@ -139,7 +139,7 @@ _NO_PREDICTORS = Predictors()
 @dataclass(slots=True)
 class Coding:
     template: Template
-    settings: Settings
+    settings: TensorFields
     source: int | None = None
     """The base offset of the first element, if the base predicts the tensor."""
     predictors: Predictors = _NO_PREDICTORS

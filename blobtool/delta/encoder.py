@@ -20,8 +20,8 @@ from blobtool.delta.coding import (
     OFTEN_CHANGED,
     REMEMBERED,
     Coding,
-    Settings,
     Template,
+    TensorFields,
     Words,
 )
 from blobtool.delta.header import Profile
@@ -59,11 +59,11 @@ class Encoder:
         self._session = _codec.start(
             base, result, self.window, profile.codec, stretches, self.bits_at_marks.data
         )
-        self._recall()
+        self._read_state()
 
-    def template(self, which: Template) -> Settings:
+    def template(self, which: Template) -> TensorFields:
         """The settings that cost nothing to repeat."""
-        return Settings(*self._templates[which])
+        return TensorFields(*self._templates[which])
 
     def can_read(self, offset: int, until: int) -> bool:
         """Whether a base or result offset is still there while the byte `until` is made."""
@@ -101,10 +101,10 @@ class Encoder:
 
     def _put(self, script: bytes, steps: bytes | memoryview, end: int) -> float:
         bits = _codec.encode(self._session, script, steps, end)
-        self._recall()
+        self._read_state()
         return bits
 
-    def _recall(self) -> None:
+    def _read_state(self) -> None:
         self.made, self._sources, templates = _codec.memory(self._session)
         self._templates = list(_TEMPLATE.iter_unpack(templates))
 

@@ -14,7 +14,7 @@ from blobtool.model import Span, Tensor
 Reals = NDArray[np.float64]
 
 
-class Kind(NamedTuple):
+class ElementType(NamedTuple):
     """An element type of the patch format."""
 
     code: int
@@ -24,16 +24,16 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "int8": Kind(0, 8, "i1"),
-    "uint8": Kind(1, 8, "u1"),
-    "int4": Kind(2, 4, "u1"),
-    "uint4": Kind(3, 4, "u1"),
-    "int16": Kind(4, 16, "<i2"),
-    "int32": Kind(5, 32, "<i4"),
-    "int64": Kind(6, 64, "<i8"),
-    "float32": Kind(7, 32, "<i4", 8),
-    "float16": Kind(8, 16, "<i2", 5),
-    "bfloat16": Kind(9, 16, "<i2", 8),
+    "int8": ElementType(0, 8, "i1"),
+    "uint8": ElementType(1, 8, "u1"),
+    "int4": ElementType(2, 4, "u1"),
+    "uint4": ElementType(3, 4, "u1"),
+    "int16": ElementType(4, 16, "<i2"),
+    "int32": ElementType(5, 32, "<i4"),
+    "int64": ElementType(6, 64, "<i8"),
+    "float32": ElementType(7, 32, "<i4", 8),
+    "float16": ElementType(8, 16, "<i2", 5),
+    "bfloat16": ElementType(9, 16, "<i2", 8),
 }
 _STAND_INS = {"uint16": "int16", "uint32": "int32", "complex64": "float32"}
 
@@ -53,7 +53,7 @@ ONE_CHANNEL = Channels()
 class Grid:
     data: bytes
     offset: int
-    kind: Kind
+    kind: ElementType
     rows: int
     width: int
     scales: Span | None = None

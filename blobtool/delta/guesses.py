@@ -13,18 +13,18 @@ from blobtool.delta.coding import (
     PLAIN_NUMBERS,
     SCRATCH,
     Coding,
-    From,
+    Origin,
     Ratio,
     Template,
 )
 from blobtool.delta.encoder import Encoder
 from blobtool.delta.grids import KINDS, Grid, Reals, median
 from blobtool.delta.steps import find_step
-from blobtool.delta.tasks import Task, room_behind
+from blobtool.delta.tasks import CodingTask, room_behind
 
 _FLOAT_LEVEL = 4
 """A float tensor's unit is chosen so that a usual change is this many octaves above it."""
-_CLOSE = 4e-7
+_RATIO_TOLERANCE = 4e-7
 
 
 @dataclass(slots=True)
@@ -37,7 +37,9 @@ class Guess:
 
 
 class Guesser:
-    def __init__(self, encoder: Encoder, task: Task, single_scales: Mapping[float, int]) -> None:
+    def __init__(
+        self, encoder: Encoder, task: CodingTask, single_scales: Mapping[float, int]
+    ) -> None:
         """`single_scales` gives the result offsets of the scales that cover a whole tensor."""
         self._encoder, self._task, self._single_scales = encoder, task, single_scales
         self._new, self._old = task.new, task.old
@@ -49,7 +51,7 @@ class Guesser:
         for relative in self._task.relatives:
             if self._encoder.can_read(relative.offset, new.offset):
                 for coding in self._as_multiple(relative):
-                    coding = coding.but(origin=From.RESULT, address=relative.offset)
+                    coding = coding.but(origin=Origin.RESULT, address=relative.offset)
                     coding.source = None
                     yield Guess(coding, self._values)
         for relative in self._task.old_relatives:
@@ -57,7 +59,7 @@ class Guesser:
                 yield from (Guess(coding, self._values) for coding in self._as_multiple(relative))
         is_near = False
         if old and room_behind(self._task, self._encoder.window) >= 0:
-            before = _fitted(old.reals(), new.width)
+            before = _cut_or_padded(old.reals(), new.width)
             is_near = not self._task.is_opaque and _is_near(before, self._values)
             if new.kind.exponent_bits:
                 yield from self._from_old_floats(old, before)
@@ -75,7 +77,7 @@ class Guesser:
             "width": new.width,
             "rows": new.rows,
             "type": new.kind.code,
-            "origin": From.SOURCE if old else From.NOTHING,
+            "origin": Origin.SOURCE if old else Origin.NOTHING,
             "ratio": Ratio.NONE,
             "same": settings.same & 7 if old else 0,
             "base_width": old.width - new.width if old else 0,
@@ -124,9 +126,9 @@ class Guesser:
         is_readable = is_written and self._encoder.can_read(lowest, new.end)
         if is_readable:
             shift = new.scales.offset - old.scales.offset
-            place = {"ratio": Ratio.SCALES, "scale": old.scales.offset, "scale_shift": shift}
-            yield place | _channel_settings(new), ratios
-        moved = ratios[np.abs(ratios - 1) > _CLOSE]
+            ratio_fields = {"ratio": Ratio.SCALES, "scale": old.scales.offset, "scale_shift": shift}
+            yield ratio_fields | _channel_settings(new), ratios
+        moved = ratios[np.abs(ratios - 1) > _RATIO_TOLERANCE]
         if moved.size and (not is_readable or new.rows == 1):
             middle = median(moved)
             yield _given_ratio(middle), np.array([middle])
@@ -169,7 +171,9 @@ class Guesser:
         patterns = self._new.stored().astype(np.float64)
         coding = self._coding(Template.SCALES, old, type=KINDS["int32"].code)
         if old:
-            return _with_level(coding, patterns - _fitted(old.stored() * 1.0, patterns.size), None)
+            return _with_level(
+                coding, patterns - _cut_or_padded(old.stored() * 1.0, patterns.size), None
+            )
         middle = int(median(patterns)) >> 21
         return _with_level(coding.but(centre=middle), patterns - (middle << 21), None)
 
@@ -202,7 +206,7 @@ def _is_near(before: Reals, after: Reals) -> bool:
     return 4 * int(np.count_nonzero(4 * moves < gaps)) > 3 * gaps.size
 
 
-def _fitted(values: Reals, width: int) -> Reals:
+def _cut_or_padded(values: Reals, width: int) -> Reals:
     """Cut to a width, or filled up with zeros."""
     if values.shape[1] >= width:
         return values[:, :width]
@@ -244,7 +248,7 @@ def _common_ratio(values: Reals, others: Reals, share: float) -> float | None:
     if not ratios.size:
         return 1.0 if is_usable.any() else None
     ratios.sort()
-    ends = ratios.searchsorted(ratios + np.abs(ratios) * _CLOSE)
+    ends = ratios.searchsorted(ratios + np.abs(ratios) * _RATIO_TOLERANCE)
     first = int((ends - np.arange(ratios.size)).argmax())
     if ends[first] - first < max(share * ratios.size, 3):
         return None

@@ -12,11 +12,11 @@ from blobtool.model import Tensor
 
 _SAMPLE = 256
 _NEIGHBOURS = 32
-"""Tensors of one shape that are compared on each side of the one in the same place."""
+"""Tensors of one shape that are compared on each side of the one in the same position."""
 _ALIKE, _SAME = 0.5, 2.0
 
 
-class _Side:
+class _TensorIndex:
     def __init__(self, blob: Blob) -> None:
         self.tensors: Sequence[Tensor] = blob.tensors
         self.data, self._grids = blob.data, dict[int, Grid]()
@@ -31,7 +31,7 @@ class _Side:
 
 def match_tensors(old: Blob, new: Blob) -> dict[int, int]:
     """Positions in `old.tensors`, by position in `new.tensors`. A new tensor may have none."""
-    olds, news = _Side(old), _Side(new)
+    olds, news = _TensorIndex(old), _TensorIndex(new)
     matches: dict[int, int] = {}
     likeness: dict[int, float] = {}
     for key, group in news.by_shape.items():
@@ -62,9 +62,9 @@ def _around(items: list[int], middle: int, reach: int) -> list[int]:
 
 
 def _match_group(
-    olds: _Side, candidates: list[int], news: _Side, group: list[int]
+    olds: _TensorIndex, candidates: list[int], news: _TensorIndex, group: list[int]
 ) -> list[tuple[int, int, float]]:
-    """Among tensors of one shape, the place decides unless the content speaks clearly."""
+    """Among tensors of one shape, the position decides unless the content speaks clearly."""
 
     @functools.cache
     def described(position: int) -> tuple[Reals, int]:
@@ -73,18 +73,18 @@ def _match_group(
 
     found = []
     for rank, index in enumerate(group):
-        place = min(rank, len(candidates) - 1)
+        position = min(rank, len(candidates) - 1)
         stored = news.tensors[index].data.of(news.data)
-        if olds.data.startswith(stored, olds.tensors[candidates[place]].data.offset):
-            found.append((index, candidates[place], _SAME))
+        if olds.data.startswith(stored, olds.tensors[candidates[position]].data.offset):
+            found.append((index, candidates[position], _SAME))
             continue
-        first = max(place - _NEIGHBOURS, 0)
+        first = max(position - _NEIGHBOURS, 0)
         others = range(first, min(first + 2 * _NEIGHBOURS + 1, len(candidates)))
         grid = news.grid(index)
         sample, content = _sample(grid), hash(grid.content())
         scores = [_SAME if h == content else float(s @ sample) for s, h in map(described, others)]
         favoured = list(scores)
-        favoured[place - first] += 0.02 if max(scores) > 0.9 else 0.4
+        favoured[position - first] += 0.02 if max(scores) > 0.9 else 0.4
         best = favoured.index(max(favoured))
         found.append((index, candidates[first + best], scores[best]))
     return found
@@ -92,20 +92,20 @@ def _match_group(
 
 def _sample(grid: Grid) -> Reals:
     """Of one length for all, since tensors of one shape may be cut into different grids."""
-    values = _corner(grid, grid.rows, grid.width, 16 * _SAMPLE)
+    values = _top_left_values(grid, grid.rows, grid.width, 16 * _SAMPLE)
     spread, sample = values[:: -(-len(values) // _SAMPLE) or 1], np.zeros(_SAMPLE)
-    sample[: len(spread)] = _unit(spread)
+    sample[: len(spread)] = _unit_vector(spread)
     return sample
 
 
-def _corner(grid: Grid, rows: int, width: int, most: int) -> Reals:
+def _top_left_values(grid: Grid, rows: int, width: int, most: int) -> Reals:
     width = min(width, most)
     if grid.rows == 1:
         grid = Grid(grid.data, grid.offset, grid.kind, 1, min(grid.width, width + width % 2))
     return grid.band(0, min(rows, max(most // grid.width, 1))).reals()[:, :width].ravel()
 
 
-def _unit(values: Reals) -> Reals:
+def _unit_vector(values: Reals) -> Reals:
     """Scaled to length one, after taming outliers such as saturated biases."""
     values = np.sign(values) * np.sqrt(np.abs(values))
     return values / (np.sqrt(values @ values) or 1)
@@ -114,5 +114,5 @@ def _unit(values: Reals) -> Reals:
 def _overlap_likeness(old: Grid, new: Grid) -> float:
     rows = min(old.rows, new.rows, max(4 * _SAMPLE // max(old.width, new.width, 1), 1))
     width = min(old.width, new.width, 4 * _SAMPLE)
-    before, after = (_corner(grid, rows, width, 4 * _SAMPLE) for grid in (old, new))
-    return float(_unit(before) @ _unit(after))
+    before, after = (_top_left_values(grid, rows, width, 4 * _SAMPLE) for grid in (old, new))
+    return float(_unit_vector(before) @ _unit_vector(after))

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from blobtool.delta.coding import Template
 from blobtool.delta.encoder import Encoder
 from blobtool.delta.grids import flat_grid
-from blobtool.delta.tasks import Task, split
+from blobtool.delta.tasks import CodingTask, split
 from blobtool.model import Span
 
 _LEAST_BLOCK, _MOST_BLOCKS, _RUN_BLOCKS = 256, 8192, 32
 _ANCHOR = 24
-"""Equal bytes that make a place in the base worth considering."""
+"""Equal bytes that make a position in the base worth considering."""
 _BITS = np.log2(1 + np.abs(np.arange(256).astype(np.int8).astype(np.float32)))
 """A rough cost for each difference of two bytes."""
 
@@ -34,12 +34,14 @@ class _Block(NamedTuple):
     """The bytes before the block's first whole float."""
 
 
-def opaque_tasks(encoder: Encoder, span: Span, shift: int, owner: int, stride: int) -> list[Task]:
-    """`shift` leads to the likeliest place in the base, which is indexed at every `stride`."""
+def opaque_tasks(
+    encoder: Encoder, span: Span, shift: int, owner: int, stride: int
+) -> list[CodingTask]:
+    """`shift` leads to the likeliest position in the base, which is indexed at every `stride`."""
     size = max(_LEAST_BLOCK, span.size // _MOST_BLOCKS // 4 * 4)
     starts = range(span.offset + -span.offset % 4, span.offset + span.size - size + 1, size)
     blocks = zip(starts, _blocks(encoder, starts, shift, stride), strict=True)
-    tasks: list[Task] = []
+    tasks: list[CodingTask] = []
     for block, members in itertools.groupby(blocks, key=lambda item: item[1]):
         offsets = [start for start, _ in members]
         for first in range(0, len(offsets) if block.dtype else 0, _RUN_BLOCKS):
@@ -51,12 +53,12 @@ def opaque_tasks(encoder: Encoder, span: Span, shift: int, owner: int, stride: i
     return tasks
 
 
-def _task(encoder: Encoder, run: Span, block: _Block, owner: int) -> Task:
+def _task(encoder: Encoder, run: Span, block: _Block, owner: int) -> CodingTask:
     assert block.dtype
     new, old = flat_grid(encoder.result, run, block.dtype), None
     if block.shift is not None:
         old = flat_grid(encoder.base, Span(run.offset + block.shift, run.size), block.dtype)
-    return Task(new, old, Template.WEIGHTS, owner)
+    return CodingTask(new, old, Template.WEIGHTS, owner)
 
 
 def _blocks(encoder: Encoder, starts: range, shift: int, stride: int) -> Iterator[_Block]:

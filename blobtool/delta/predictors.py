@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobtool.delta import regression
-from blobtool.delta.coding import CHUNK, RANK_MAX, ROWS_BACK, SCRATCH, Coding, Same
+from blobtool.delta.coding import CHUNK, RANK_MAX, ROWS_BACK, SCRATCH, Coding, SameFlags
 from blobtool.delta.grids import Grid
 from blobtool.delta.guesses import Guess
 
-_FEWEST = 128
+_FEWEST_CHANGES = 128
 """Changed elements below which no predictor repays its own values."""
-_LARGEST = 2.0**16
+_LARGEST_CHANGE = 2.0**16
 """The decoder's sums wrap beyond this, so larger changes are not worth fitting."""
 
 
 def with_same_rows(coding: Coding, same_rows: NDArray[np.bool_]) -> Coding:
-    coding = coding.but(same=coding.settings.same | Same.ROW)
+    coding = coding.but(same=coding.settings.same | SameFlags.ROW)
     return replace(coding, predictors=replace(coding.predictors, same_rows=same_rows))
 
 
@@ -26,11 +26,11 @@ def with_predictors(guess: Guess, grid: Grid, behind: int) -> Coding | None:
     coding = guess.coding
     same_rows = coding.predictors.same_rows
     live = np.arange(grid.rows) if same_rows is None else np.flatnonzero(~same_rows)
-    if live.size * grid.width < _FEWEST or grid.width < 8:
+    if live.size * grid.width < _FEWEST_CHANGES or grid.width < 8:
         return None
     reach = behind - CHUNK
-    seen = np.clip(guess.change, -_LARGEST, _LARGEST).astype(np.float32)
-    if np.count_nonzero(np.abs(seen) > 0.5) < _FEWEST:
+    seen = np.clip(guess.change, -_LARGEST_CHANGE, _LARGEST_CHANGE).astype(np.float32)
+    if np.count_nonzero(np.abs(seen) > 0.5) < _FEWEST_CHANGES:
         return None
     rest: regression.Matrix = seen.copy()
     settings, found = coding.settings, coding.predictors
@@ -38,7 +38,7 @@ def with_predictors(guess: Guess, grid: Grid, behind: int) -> Coding | None:
         scaled = np.clip(guess.scaled[live], -(2.0**23), 2.0**23).astype(np.float32)
         if gains := regression.fit_gains(seen[live], scaled):
             settings = settings._replace(gain=gains[0])
-            found = replace(found, gains=_spread(gains[1], live, grid.rows))
+            found = replace(found, gains=_for_all_rows(gains[1], live, grid.rows))
             rest[live] = gains[2]
     lags = regression.fit_lags(rest[live], max(reach, CHUNK))
     rest, found = regression.without_lags(rest, seen, lags), replace(found, lags=lags)
@@ -64,7 +64,9 @@ def with_predictors(guess: Guess, grid: Grid, behind: int) -> Coding | None:
     return replace(coding, settings=settings, predictors=found)
 
 
-def _spread(values: NDArray[np.int64], live: NDArray[np.int64], rows: int) -> NDArray[np.int64]:
+def _for_all_rows(
+    values: NDArray[np.int64], live: NDArray[np.int64], rows: int
+) -> NDArray[np.int64]:
     spread = np.zeros(rows, np.int64)
     spread[live] = values
     return spread

@@ -17,7 +17,7 @@ from blobtool.delta.grids import median
 
 Matrix = NDArray[np.floating[Any]]
 
-_FLOOR = 0.03
+_ROUNDING_VARIANCE = 0.03
 """Variance that no prediction can remove from whole numbers."""
 _WIDEST_STEP = math.sqrt(12)
 """A value's best quantization step, in standard errors of its estimate."""
@@ -26,7 +26,9 @@ _LEAST_SAVING = 0.008
 
 
 def _row_variances(change: Matrix) -> Matrix:
-    return np.asarray(np.einsum("ij,ij->i", change, change) / change.shape[1] + _FLOOR, np.float32)
+    return np.asarray(
+        np.einsum("ij,ij->i", change, change) / change.shape[1] + _ROUNDING_VARIANCE, np.float32
+    )
 
 
 def _column_weights(change: Matrix) -> Matrix:
@@ -127,7 +129,9 @@ def fit_basis(change: Matrix, most: int) -> Basis | None:
     spreads, weights = np.sqrt(_row_variances(change)), _column_weights(change)
     even = change / spreads[:, None] * weights
     strengths, directions = _principal_directions(even, most)
-    left = float(np.square(even).sum()) + _FLOOR * even.shape[1] * float((1 / spreads**2).sum())
+    left = float(np.square(even).sum()) + _ROUNDING_VARIANCE * even.shape[1] * float(
+        (1 / spreads**2).sum()
+    )
     rows, width = change.shape
     vectors, scales = [], []
     for strength, direction in zip(strengths, directions, strict=True):
@@ -188,7 +192,14 @@ def fit_taps(change: Matrix, seen: Matrix, reach: int) -> tuple[int, Integers] |
         parts = others @ others.T, change[block] @ others.T, energies[block], prices[block]
         gram, products, energy, price = (part.data for part in parts)
         saving += _codec.choose_taps(
-            gram, products, energy, price, width, reach, _FLOOR * width, found[block].data
+            gram,
+            products,
+            energy,
+            price,
+            width,
+            reach,
+            _ROUNDING_VARIANCE * width,
+            found[block].data,
         )
     if saving + least * np.count_nonzero(found[:, :, 0]) <= 16 + rows / 2 + least * rows:
         return None

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from blobtool.delta import _codec
-from blobtool.delta.grids import Grid, Kind, Reals, median
+from blobtool.delta.grids import ElementType, Grid, Reals, median
 
 MOST_STEPS = 1 << 20
 _MANTISSAS = (7, 6, 5, 4)
@@ -39,7 +39,9 @@ def steps_from(size: float) -> Iterator[Step]:
         yield from (step for step in steps if step.size <= size)
 
 
-def add_steps(stored: NDArray[Any], counts: NDArray[Any], step: Step, kind: Kind) -> NDArray[Any]:
+def add_steps(
+    stored: NDArray[Any], counts: NDArray[Any], step: Step, kind: ElementType
+) -> NDArray[Any]:
     """Bit patterns moved by `counts` steps, exactly as a device computes them."""
     values = stored.astype(np.int32, order="C")
     units = np.ascontiguousarray(counts.astype(np.int32) * np.int32(step.mantissa))
@@ -69,7 +71,9 @@ def find_step(old: Grid | None, new: Grid, change: Reals) -> tuple[Step, NDArray
     return None
 
 
-def _plausible(steps: list[Step], change: Reals, after: NDArray[Any], kind: Kind) -> list[Step]:
+def _plausible(
+    steps: list[Step], change: Reals, after: NDArray[Any], kind: ElementType
+) -> list[Step]:
     """Those of which each change is a multiple, but for the rounding of the new value.
 
     A step far finer than that rounding would save nothing.
@@ -83,7 +87,7 @@ def _plausible(steps: list[Step], change: Reals, after: NDArray[Any], kind: Kind
 
 
 def _counts(
-    before: NDArray[Any], after: NDArray[Any], change: Reals, step: Step, kind: Kind
+    before: NDArray[Any], after: NDArray[Any], change: Reals, step: Step, kind: ElementType
 ) -> NDArray[np.int32] | None:
     counts = np.rint(change / step.size).astype(np.int32)
     wrong = np.flatnonzero(add_steps(before, counts, step, kind) != after)

@@ -8,14 +8,14 @@ from blobtool.delta.coding import Coding, Template
 from blobtool.delta.grids import KINDS, Grid, flat_grid, tensor_grid
 from blobtool.model import Tensor
 
-_FEWEST = 4
+_FEWEST_ELEMENTS = 4
 """Fewer elements than this do not repay an operation's settings."""
-_BAND = 1 << 19
+_MOST_ELEMENTS = 1 << 19
 """Elements in one operation, which bounds the planner's memory."""
 
 
 @dataclass(slots=True)
-class Task:
+class CodingTask:
     new: Grid
     old: Grid | None
     template: Template
@@ -38,9 +38,9 @@ class Task:
         return self.old is not None and self.old.has_content_of(self.new)
 
 
-def tensor_tasks(old: Blob | None, new: Blob, matches: dict[int, int]) -> list[Task]:
+def tensor_tasks(old: Blob | None, new: Blob, matches: dict[int, int]) -> list[CodingTask]:
     """In order of offset, without overlaps."""
-    tasks: list[Task] = []
+    tasks: list[CodingTask] = []
     olds = {index: old.tensors[match] for index, match in matches.items()} if old else {}
     base = old.data if old else b""
     positions = {tensor.place: index for index, tensor in enumerate(new.tensors)}
@@ -53,15 +53,15 @@ def tensor_tasks(old: Blob | None, new: Blob, matches: dict[int, int]) -> list[T
         before = tensor_grid(base, olds[index]) if index in olds else None
         vectors.append(_vectors(new.data, tensor, base, olds.get(index)))
         if new.in_place and _looks_like_scales(grid):
-            vectors[-1].append(Task(grid, before, Template.SCALES))
+            vectors[-1].append(CodingTask(grid, before, Template.SCALES))
         else:
             template = Template.WEIGHTS if grid.rows > 1 else Template.BIASES
-            tasks += split(Task(grid, before, template, index))
+            tasks += split(CodingTask(grid, before, template, index))
     for rank, index in enumerate(in_graph_order):
         near = [task for others in vectors[max(rank - 2, 0) : rank + 3] for task in others]
         for task in vectors[rank]:
             tasks += split(_with_relatives(task, index, near))
-    return list(_apart(sorted(tasks, key=lambda task: task.new.offset)))
+    return list(_without_overlaps(sorted(tasks, key=lambda task: task.new.offset)))
 
 
 def _looks_like_scales(grid: Grid) -> bool:
@@ -69,17 +69,17 @@ def _looks_like_scales(grid: Grid) -> bool:
     return grid.kind == KINDS["float32"] and grid.rows == 1 and bool((grid.stored() > 0).all())
 
 
-def _with_relatives(task: Task, owner: int, near: list[Task]) -> Task:
+def _with_relatives(task: CodingTask, owner: int, near: list[CodingTask]) -> CodingTask:
     near = [other for other in near if other.new.width == task.new.width]
     earlier = [other.new for other in near if other.new.end <= task.new.offset]
     later = [other for other in near if other.new.offset > task.new.offset]
     unchanged = [other.old for other in later if other.old and other.is_unchanged]
-    return Task(task.new, task.old, task.template, owner, earlier, unchanged)
+    return CodingTask(task.new, task.old, task.template, owner, earlier, unchanged)
 
 
-def _vectors(data: bytes, tensor: Tensor, base: bytes, old: Tensor | None) -> list[Task]:
+def _vectors(data: bytes, tensor: Tensor, base: bytes, old: Tensor | None) -> list[CodingTask]:
     pairs = zip(_vector_grids(data, tensor), _vector_grids(base, old), strict=True)
-    return [Task(grid, before, Template.SCALES) for grid, before in pairs if grid]
+    return [CodingTask(grid, before, Template.SCALES) for grid, before in pairs if grid]
 
 
 def _vector_grids(data: bytes, tensor: Tensor | None) -> list[Grid | None]:
@@ -89,15 +89,15 @@ def _vector_grids(data: bytes, tensor: Tensor | None) -> list[Grid | None]:
     return [flat_grid(data, span, "float32") if span.size else None for span in spans]
 
 
-def _apart(tasks: list[Task]) -> Iterator[Task]:
+def _without_overlaps(tasks: list[CodingTask]) -> Iterator[CodingTask]:
     end = 0
     for task in tasks:
-        if task.new.offset >= end and task.new.count >= _FEWEST:
+        if task.new.offset >= end and task.new.count >= _FEWEST_ELEMENTS:
             end = task.new.end
             yield task
 
 
-def room_behind(task: Task, window: int) -> int:
+def room_behind(task: CodingTask, window: int) -> int:
     """How many elements before the present one can still be read, in the old tensor and the new."""
     new, old = task.new, task.old or task.new
     if not window:
@@ -107,19 +107,19 @@ def room_behind(task: Task, window: int) -> int:
     return (window - gap) * 8 // new.kind.bits * new.width // max(old.width, new.width)
 
 
-def split(task: Task) -> Iterator[Task]:
+def split(task: CodingTask) -> Iterator[CodingTask]:
     """Cut into bands of rows, so that the old tensor has all of a band's rows or none."""
     new, old = task.new, task.old
     if old and (old.kind != new.kind or not old.count):
         old = None
-    if new.width > _BAND or (old and old.width > 2 * _BAND):
+    if new.width > _MOST_ELEMENTS or (old and old.width > 2 * _MOST_ELEMENTS):
         yield from _split_long_row(task, old)
         return
-    if old and old.rows == new.rows and max(old.count, new.count) <= _BAND:
+    if old and old.rows == new.rows and max(old.count, new.count) <= _MOST_ELEMENTS:
         yield task
         return
     shared = min(new.rows, old.rows) if old else 0
-    most = _BAND // max(new.width, old.width if old else 0, 1) or 1
+    most = _MOST_ELEMENTS // max(new.width, old.width if old else 0, 1) or 1
     for start, end in (0, shared), (shared, new.rows):
         for first in range(start, end, most):
             rows = min(most, end - first)
@@ -127,11 +127,11 @@ def split(task: Task) -> Iterator[Task]:
             yield replace(task, new=new.band(first, rows), old=before)
 
 
-def _split_long_row(task: Task, old: Grid | None) -> Iterator[Task]:
+def _split_long_row(task: CodingTask, old: Grid | None) -> Iterator[CodingTask]:
     def piece(grid: Grid, first: int) -> Grid:
         offset = grid.offset + first * grid.kind.bits // 8
-        return Grid(grid.data, offset, grid.kind, 1, min(_BAND, grid.count - first))
+        return Grid(grid.data, offset, grid.kind, 1, min(_MOST_ELEMENTS, grid.count - first))
 
-    for first in range(0, task.new.count, _BAND):
+    for first in range(0, task.new.count, _MOST_ELEMENTS):
         before = piece(old, first) if old and first < old.count else None
-        yield Task(piece(task.new, first), before, task.template, task.owner)
+        yield CodingTask(piece(task.new, first), before, task.template, task.owner)

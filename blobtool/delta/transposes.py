@@ -14,10 +14,10 @@ from itertools import groupby
 import numpy as np
 
 from blobtool.blob import Blob
-from blobtool.delta.coding import LOWEST_LEVEL, Coding, From, Ratio, Template
+from blobtool.delta.coding import LOWEST_LEVEL, Coding, Origin, Ratio, Template
 from blobtool.delta.encoder import Encoder
 from blobtool.delta.grids import Grid, flat_grid
-from blobtool.delta.tasks import Task
+from blobtool.delta.tasks import CodingTask
 from blobtool.model import Tensor, dtype_bits
 
 _SHORTEST_RUN = 8
@@ -25,13 +25,13 @@ _INTEGERS = {8: "int8", 16: "int16", 32: "int32"}
 """Elements are copied as integers of their size, whatever they are."""
 
 
-def with_transposes(encoder: Encoder, new: Blob, tasks: list[Task]) -> list[Task]:
+def with_transposes(encoder: Encoder, new: Blob, tasks: list[CodingTask]) -> list[CodingTask]:
     """The tasks, with those of each transposed copy replaced by ones that gather it."""
     sources = _possible_sources(new.tensors)
-    result: list[Task] = []
+    result: list[CodingTask] = []
     for (owner, is_data), group in groupby(tasks, lambda task: _part_of(task, new)):
         own, tensor = list(group), new.tensors[owner]
-        gathered: list[Task] = []
+        gathered: list[CodingTask] = []
         if (
             is_data
             and owner in sources
@@ -42,7 +42,7 @@ def with_transposes(encoder: Encoder, new: Blob, tasks: list[Task]) -> list[Task
     return result
 
 
-def _part_of(task: Task, new: Blob) -> tuple[int, bool]:
+def _part_of(task: CodingTask, new: Blob) -> tuple[int, bool]:
     """The task's tensor, and whether the task covers its data as opposed to its scales."""
     data = new.tensors[task.owner].data
     return task.owner, data.offset <= task.new.offset < data.end
@@ -62,7 +62,7 @@ def _possible_sources(tensors: tuple[Tensor, ...]) -> dict[int, Tensor]:
     return sources
 
 
-def _changed_bytes(tasks: list[Task]) -> int:
+def _changed_bytes(tasks: list[CodingTask]) -> int:
     def changed(new: Grid, old: Grid | None) -> int:
         after = np.frombuffer(new.content(), np.uint8)
         before = np.frombuffer(old.content(), np.uint8) if old else after[:0]
@@ -71,7 +71,7 @@ def _changed_bytes(tasks: list[Task]) -> int:
     return sum(changed(task.new, task.old) for task in tasks)
 
 
-def _gathers(encoder: Encoder, source: Tensor, tensor: Tensor, owner: int) -> Iterator[Task]:
+def _gathers(encoder: Encoder, source: Tensor, tensor: Tensor, owner: int) -> Iterator[CodingTask]:
     """Nothing, unless the tensor is its source with one dimension moved to the end."""
     dtype, run = _INTEGERS[dtype_bits(tensor.dtype)], tensor.shape[-1]
     before, after = (flat_grid(encoder.result, each.data, dtype) for each in (source, tensor))
@@ -80,7 +80,7 @@ def _gathers(encoder: Encoder, source: Tensor, tensor: Tensor, owner: int) -> It
         return
     size = after.kind.bits // 8
     settings = encoder.template(Template.PRODUCTS)._replace(
-        width=1, rows=run, base_width=stride - 1, type=after.kind.code, origin=From.RESULT,
+        width=1, rows=run, base_width=stride - 1, type=after.kind.code, origin=Origin.RESULT,
         ratio=Ratio.NONE, level=LOWEST_LEVEL, shape=0, same=0, column_prior=0,
     )  # fmt: skip
     for number in range(after.count // run):
@@ -88,7 +88,7 @@ def _gathers(encoder: Encoder, source: Tensor, tensor: Tensor, owner: int) -> It
         address = before.offset + (block * run * stride + column) * size
         made = replace(after, offset=after.offset + number * run * size, rows=run, width=1)
         coding = Coding(Template.PRODUCTS, settings._replace(address=address))
-        yield Task(made, None, Template.PRODUCTS, owner, coding=coding)
+        yield CodingTask(made, None, Template.PRODUCTS, owner, coding=coding)
 
 
 def _stride(before: Grid, after: Grid, shape: tuple[int, ...]) -> int:

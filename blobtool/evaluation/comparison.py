@@ -86,15 +86,15 @@ def evaluate(
     blob = blob_of(model, earlier)
     samples = Samples.of(data, whole(blob, graph).data)
     with Runner(runtime) as runner, np.errstate(all="ignore"):
-        new = _Run(blob, graph, runner, samples, task, threshold)
+        new = _VersionOutputs(blob, graph, runner, samples, task, threshold)
         used = runner.used
-        old = earlier and _Run(earlier, graph, runner, samples, new.task.name, threshold)
+        old = earlier and _VersionOutputs(earlier, graph, runner, samples, new.task.name, threshold)
     names = new.task.class_names(next(iter(labels_of(blob)), ()))
     figures = new.figures(new, names, scorer)
     before = old.figures(new, names, scorer) if old else None
     drops = None
     if old and before and limits:
-        if old.is_constant and new.is_constant and _vary(samples.labels):
+        if old.is_constant and new.is_constant and _has_several_labels(samples.labels):
             raise BlobtoolError(
                 "both models give every sample the same answer, so these samples cannot tell "
                 "them apart. Scale x as in training, and check the threshold."
@@ -104,7 +104,7 @@ def evaluate(
     return Evaluation(blob.sha256, used, new.task, len(samples), figures, before, drops, *about)
 
 
-class _Run:
+class _VersionOutputs:
     """One version's outputs. Each version has its own stored threshold, as on a device."""
 
     def __init__(
@@ -133,7 +133,9 @@ class _Run:
         found = self.task.answers(self._values) if self.task.has_classes else self._values
         return bool((found == found[0]).all())
 
-    def figures(self, new: "_Run", names: Sequence[str], scorer: Scorer | None) -> Figures:
+    def figures(
+        self, new: "_VersionOutputs", names: Sequence[str], scorer: Scorer | None
+    ) -> Figures:
         """By the classes of the `new` version, which may have gained some."""
         if scorer:
             if not math.isfinite(score := float(scorer(for_scorer(self._outputs), self._labels))):
@@ -155,5 +157,5 @@ class _Run:
         )
 
 
-def _vary(labels: Array | None) -> bool:
+def _has_several_labels(labels: Array | None) -> bool:
     return labels is not None and bool((labels != labels[0]).any())

@@ -50,7 +50,9 @@ def figures_of(task: Task, values: Array, labels: Array | None, names: Sequence[
     if task.name == "regression":
         errors = np.abs(values - truth)
         return Figures({"mae": float(errors.mean()), "rmse": float(np.sqrt((errors**2).mean()))})
-    areas = [_area(values[..., at].ravel(), truth[..., at].ravel()) for at in range(task.width)]
+    areas = [
+        _area_under_roc(values[..., at].ravel(), truth[..., at].ravel()) for at in range(task.width)
+    ]
     known = [area for area in areas if area is not None]
     metrics = {"auc": float(np.mean(known))} if known else {}
     if task.is_autoencoder and not truth.all():
@@ -85,7 +87,7 @@ def class_figures(answers: Array, truth: Array, names: Sequence[str]) -> Figures
     return Figures(metrics, classes, Answers(answers, truth))
 
 
-def _area(scores: Array, truth: Array) -> float | None:
+def _area_under_roc(scores: Array, truth: Array) -> float | None:
     """Under the ROC curve: how often a positive sample scores above a negative one."""
     positive, negative = scores[truth == 1], np.sort(scores[truth == 0])
     if not positive.size or not negative.size:

@@ -19,7 +19,7 @@ _LARGEST_BARE_DROP = 0.1
 _DEVIATIONS = 2
 
 
-class Limits(NamedTuple):
+class AllowedDrops(NamedTuple):
     overall: float
     by_class: float | None
 
@@ -32,7 +32,7 @@ class Drop(NamedTuple):
     new: float
 
 
-def find_drops(old: Figures, new: Figures, limits: Limits) -> Iterator[Drop]:
+def find_drops(old: Figures, new: Figures, limits: AllowedDrops) -> Iterator[Drop]:
     """Shares may fall by so many points. Errors may grow by that part of themselves."""
     for name in (name for name in _GATED if name in old.metrics and name in new.metrics):
         before, after, limit = old.metrics[name], new.metrics[name], limits.overall
@@ -43,7 +43,7 @@ def find_drops(old: Figures, new: Figures, limits: Limits) -> Iterator[Drop]:
         yield from _class_drops(old, new, limits)
 
 
-def _class_drops(old: Figures, new: Figures, limits: Limits) -> Iterator[Drop]:
+def _class_drops(old: Figures, new: Figures, limits: AllowedDrops) -> Iterator[Drop]:
     assert old.answers and new.answers
     before, after, truth = old.answers.given, new.answers.given, new.answers.true
     limit = limits.overall if limits.by_class is None else limits.by_class
@@ -67,12 +67,12 @@ def _is_beyond_chance(was_right: Array, is_right: Array) -> bool:
 
 def drop_limits(
     overall: float | str | None, by_class: float | str | None, has_old: bool
-) -> Limits | None:
+) -> AllowedDrops | None:
     if overall is None and by_class is None:
         return None
     if overall is None or not has_old:
         raise BlobtoolError("a largest drop needs both --against and --max-drop.")
-    return Limits(_parse(overall), None if by_class is None else _parse(by_class))
+    return AllowedDrops(_parse(overall), None if by_class is None else _parse(by_class))
 
 
 def _parse(drop: float | str) -> float:

@@ -8,10 +8,10 @@ import numpy as np
 
 from blobtool.delta.coding import Template
 from blobtool.delta.grids import Grid, Reals
-from blobtool.delta.tasks import Task, split
+from blobtool.delta.tasks import CodingTask, split
 
-_RELATED = 0.5
-_JUDGED = 64
+_RELATED_LIKENESS = 0.5
+_ENOUGH_TO_JUDGE = 64
 """Fewer values than this can look unrelated by chance."""
 
 
@@ -46,11 +46,11 @@ class Distance:
 
     @property
     def is_related(self) -> bool:
-        return self.likeness >= _RELATED
+        return self.likeness >= _RELATED_LIKENESS
 
     @property
     def is_from_scratch(self) -> bool:
-        return not self.is_related and self.count >= _JUDGED and bool(self.old_energy)
+        return not self.is_related and self.count >= _ENOUGH_TO_JUDGE and bool(self.old_energy)
 
 
 def total(distances: Iterable[Distance]) -> Distance:
@@ -65,7 +65,7 @@ def measure(old: Grid, new: Grid) -> Distance:
         firsts = range(0, new.rows, most) if most else ()
         bands = [[g.band(at, min(most, new.rows - at)) for g in (old, new)] for at in firsts]
         return total(_between(*pair) for pair in bands)
-    parts = split(Task(new, old, Template.WEIGHTS))
+    parts = split(CodingTask(new, old, Template.WEIGHTS))
     return total(_between(part.old, part.new) for part in parts if part.old)
 
 

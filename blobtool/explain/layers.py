@@ -25,7 +25,7 @@ STATUSES = ("same", "requantized", "changed", "converted", "reshaped", "retraine
 """From the smallest kind of change to the largest."""
 
 
-class _Position(NamedTuple):
+class _LayerKey(NamedTuple):
     subgraph: int
     number: int
     label: str
@@ -120,7 +120,7 @@ def tensor_changes(
         before = old.tensors[matches[index]] if old and index in matches else None
         status, distance, is_frozen = "added", Distance(), False
         if old and before:
-            status, distance = _judged(old, before, new, tensor)
+            status, distance = _status_and_distance(old, before, new, tensor)
             is_frozen = _is_frozen(old, before, new, tensor)
         cost = costs.get(index, 0)
         changes.append(TensorChange(tensor, before, status, distance, cost, is_frozen))
@@ -134,7 +134,9 @@ def _is_frozen(old: Blob, before: Tensor, new: Blob, tensor: Tensor) -> bool:
     return new.trainable is not None and tensor.place not in new.trainable
 
 
-def _judged(old: Blob, before: Tensor, new: Blob, tensor: Tensor) -> tuple[str, Distance]:
+def _status_and_distance(
+    old: Blob, before: Tensor, new: Blob, tensor: Tensor
+) -> tuple[str, Distance]:
     grid = tensor_grid(new.data, tensor)
     is_alike = (before.shape, before.dtype) == (tensor.shape, tensor.dtype)
     if is_alike and before.lookup_table.of(old.data) != tensor.lookup_table.of(new.data):
@@ -161,13 +163,13 @@ def _stored(blob: Blob, tensor: Tensor) -> list[memoryview]:
 def layers_of(blob: Blob, changes: Sequence[TensorChange]) -> list[Layer]:
     """In the order in which they run."""
     by_place = {change.tensor.place: change for change in changes}
-    groups: dict[_Position, list[TensorChange]] = {}
+    groups: dict[_LayerKey, list[TensorChange]] = {}
     for tensor, position in zip(blob.table, _positions(blob), strict=True):
         groups.setdefault(position, []).append(by_place[tensor.place])
     return [Layer(at.label, at.operator, groups[at]) for at in sorted(groups)]
 
 
-def _positions(blob: Blob) -> Iterator[_Position]:
+def _positions(blob: Blob) -> Iterator[_LayerKey]:
     """A weights-only blob has no operator numbers, so there each matrix starts a layer."""
     users = blob.graph.users if blob.graph else {}
     count = -1
@@ -175,13 +177,13 @@ def _positions(blob: Blob) -> Iterator[_Position]:
     for tensor in blob.table:
         if user := users.get(tensor.place):
             label = f"{user.subgraph}:{user.index}" if user.subgraph else str(user.index)
-            yield _Position(user.subgraph, user.index, label, user.name)
+            yield _LayerKey(user.subgraph, user.index, label, user.name)
         elif blob.graph and not blob.graph.operators:  # A .ptd has only names, such as fc.weight.
             module = tensor.name.rpartition(".")[0] or tensor.name
             number = modules.setdefault(module, len(modules))
-            yield _Position(0, number, f"#{number}", module)
+            yield _LayerKey(0, number, f"#{number}", module)
         elif blob.graph:
-            yield _Position(sys.maxsize, 0, "-", "unused")
+            yield _LayerKey(sys.maxsize, 0, "-", "unused")
         else:
             count += len(tensor.shape) > 1 or count < 0
-            yield _Position(0, count, f"#{count}", blob.operator_of.get(tensor.place, "unused"))
+            yield _LayerKey(0, count, f"#{count}", blob.operator_of.get(tensor.place, "unused"))

@@ -13,7 +13,13 @@ import numpy as np
 
 from blobtool.blob import Blob
 from blobtool.delta.ethos_u.commands import NpuLayer
-from blobtool.delta.ethos_u.pairing import RECORD_SIZE, LayerPair, Part, is_unchanged, layer_parts
+from blobtool.delta.ethos_u.pairing import (
+    RECORD_SIZE,
+    LayerPair,
+    NpuPart,
+    is_unchanged,
+    layer_parts,
+)
 from blobtool.delta.ethos_u.streams import old_values, read_stream
 from blobtool.explain.distance import Distance, between_values, total
 from blobtool.explain.layers import Layer, TensorChange
@@ -83,7 +89,7 @@ def _status(tensor: Tensor, before: Tensor | None, distance: Distance) -> str:
     return "changed" if distance.differing or (tensor.data.size and not distance.count) else "same"
 
 
-def _distance(base: bytes, result: bytes, part: Part) -> Distance:
+def _distance(base: bytes, result: bytes, part: NpuPart) -> Distance:
     """Of a stream's values. Where there is none, only the differing bytes can be counted."""
     if not (part.is_records or part.is_fast) and (stream := read_stream(result, part.new)):
         before = old_values(base, part, stream.values.size)[0]

@@ -9,7 +9,7 @@ from blobtool.text import columns
 
 _HEADINGS = "op", "layer", "weights", "status", "differ", "moved by", "bytes", "in patch"
 _NUMBER_COLUMNS = range(4, 8)
-_NAMED = 3
+_MOST_NAMES = 3
 
 
 def report_lines(comparison: Comparison, link: Link, every_layer: bool) -> Iterator[str]:
@@ -34,8 +34,10 @@ def report_lines(comparison: Comparison, link: Link, every_layer: bool) -> Itera
 
 
 def some(names: Sequence[str]) -> str:
-    shown = [name if len(name) <= 60 else f"...{name[-57:]}" for name in names[:_NAMED]]
-    return ", ".join(shown) + (f" and {len(names) - _NAMED} more" if names[_NAMED:] else "")
+    shown = [name if len(name) <= 60 else f"...{name[-57:]}" for name in names[:_MOST_NAMES]]
+    return ", ".join(shown) + (
+        f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
+    )
 
 
 def _rows(comparison: Comparison, every_layer: bool) -> Iterator[Sequence[str]]:

@@ -18,7 +18,7 @@ _C_TYPES = {
 } | {f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
 
-class Named(NamedTuple):
+class NamedTensor(NamedTuple):
     tensor: Tensor
     name: str
     """An identifier that no other tensor has."""
@@ -31,7 +31,7 @@ def prefix_for(name: str) -> str:
     return prefix if is_usable else f"model_{prefix}".rstrip("_")
 
 
-def named_tensors(blob: Blob) -> list[Named]:
+def named_tensors(blob: Blob) -> list[NamedTensor]:
     """In the order of their ids: the table's constants, then the quantized activations."""
     if blob.in_place or not blob.table:
         kind = "is raw, ONNX or ExecuTorch" if blob.in_place else "has no constant tensors"
@@ -40,7 +40,7 @@ def named_tensors(blob: Blob) -> list[Named]:
     # A weights-only blob has no names for activations, and both forms give the same code.
     names = [tensor.name for tensor in blob.table]
     names += [f"activation_{t.subgraph}_{t.index}".replace("_0_", "_") for t in activations]
-    return list(map(Named, [*blob.table, *activations], unique_identifiers(names)))
+    return list(map(NamedTensor, [*blob.table, *activations], unique_identifiers(names)))
 
 
 def c_header(blob: Blob, name: str = "model") -> str:
@@ -71,7 +71,7 @@ def header_text(blob: Blob, prefix: str, extra: str) -> str:
     )
 
 
-def id_of(item: Named, prefix: str) -> str:
+def id_of(item: NamedTensor, prefix: str) -> str:
     return f"{prefix}_id_{item.name}".upper()
 
 
@@ -101,7 +101,7 @@ def _info(tensor: Tensor) -> str:
     return f"    {{{', '.join(fields)}, {{{shape}}}}},"
 
 
-def _accessor(item: Named, prefix: str) -> str:
+def _accessor(item: NamedTensor, prefix: str) -> str:
     pointer = f"const {_C_TYPES.get(item.tensor.dtype, 'uint8_t')} *"
     return (
         f"static inline {pointer}{prefix}_data_{item.name}(const void *base) {{\n"
@@ -109,7 +109,7 @@ def _accessor(item: Named, prefix: str) -> str:
     )
 
 
-def _scales_crc(blob: Blob, named: list[Named]) -> int:
+def _scales_crc(blob: Blob, named: list[NamedTensor]) -> int:
     crc = 0
     for grid in filter(None, (item.tensor.quantization for item in named)):
         scales = struct.iter_unpack("<I", grid.scale.of(blob.data))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from blobtool.blob import Blob
 from blobtool.export.c_text import fill
-from blobtool.export.header import Named, header_text, id_of, named_tensors, prefix_for
+from blobtool.export.header import NamedTensor, header_text, id_of, named_tensors, prefix_for
 from blobtool.layouts import native_layouts
 from blobtool.model import Tensor
 
@@ -60,7 +60,7 @@ def _is_expressible(tensor: Tensor) -> bool:
     return fits and tensor.dtype in _TYPES and tensor.layout in ("", "io")
 
 
-def _factory(item: Named, prefix: str, is_turned: bool) -> str:
+def _factory(item: NamedTensor, prefix: str, is_turned: bool) -> str:
     tensor = item.tensor
     shape = tensor.shape[::-1] if is_turned or tensor.layout else tensor.shape or (1,)
     kind = f"{prefix}_transposed_" if is_turned else "uTensor::RomTensor"
@@ -73,7 +73,7 @@ def _factory(item: Named, prefix: str, is_turned: bool) -> str:
     )
 
 
-def _aliases(items: list[Named], prefix: str) -> str:
+def _aliases(items: list[NamedTensor], prefix: str) -> str:
     """The names that utensor_cgen gives, where they are identifiers and mean one tensor."""
     names = [re.sub("[:/]", "_", f"data_{item.tensor.name}:0") for item in items]
     uses = Counter(names)

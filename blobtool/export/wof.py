@@ -18,14 +18,14 @@ from blobtool.model import (
 from blobtool.values import parse_operators
 
 
-class Divided(NamedTuple):
+class WofAndGraph(NamedTuple):
     wof: bytes
     graph: bytes
     tensors: list[Tensor]
     """Those in the .wof."""
 
 
-def divide(model: Model, operators: str = "all", align: int = 16) -> Divided:
+def divide(model: Model, operators: str = "all", align: int = 16) -> WofAndGraph:
     """Move weights out of a plain model. `operators` is like `1-5,7`, or is `trainable`."""
     _require_addressable(model)
     tensors = _weights_of(model, operators)
@@ -44,7 +44,7 @@ def divide(model: Model, operators: str = "all", align: int = 16) -> Divided:
         if end >= 2**31:
             raise ExportError("the .wof would be over 2 GiB. Choose fewer operators with --ops.")
     wof = b"".join([write_wof_table(positions), *parts])
-    return Divided(wof, weightless_graph(model.data, tensors), tensors)
+    return WofAndGraph(wof, weightless_graph(model.data, tensors), tensors)
 
 
 def require_fit(model: Model, written: Collection[Tensor], old: Model) -> None:

@@ -23,31 +23,31 @@ class KeptGrids:
         self._ratios: dict[Place, float] = {}
         self.edits: dict[Span, bytes] = {}
         if old:
-            pairs = list(_kept(old, new, {op.index for op in layers if not op.subgraph}))
+            pairs = list(_keepable_pairs(old, new, {op.index for op in layers if not op.subgraph}))
             self._ratios = {a.place: _grid(old, b)[0] / _grid(new, a)[0] for b, a in pairs}
-            self.edits = dict(edit for pair in pairs for edit in _copied(old, *pair))
+            self.edits = dict(edit for pair in pairs for edit in _quantization_edits(old, *pair))
 
     def input_ratio(self, layer: Operator | None) -> float:
         """The scale of a layer's input in the result ÷ that in the new version."""
         return self._ratios.get((layer.subgraph, layer.inputs[0]), 1) if layer else 1
 
 
-def _kept(old: Blob, new: Blob, layers: set[int]) -> Iterator[tuple[Tensor, Tensor]]:
+def _keepable_pairs(old: Blob, new: Blob, layers: set[int]) -> Iterator[tuple[Tensor, Tensor]]:
     """Tensors that share a grid are kept together, since operators such as pooling require it."""
     if not old.model or not new.model or old.graph_hash != new.graph_hash:
         return
     groups: dict[Grid, list[tuple[Tensor, Tensor]]] = defaultdict(list)
     for before, after in zip(_activations(old.model), _activations(new.model), strict=False):
         groups[_grid(new, after)].append((before, after))
-    fixed = _fixed(new.model, layers)
+    fixed = _untouchable_tensors(new.model, layers)
     for grid, pairs in groups.items():
         grids = {_grid(old, before) for before, _ in pairs}
         is_free = all(a.index not in fixed and _is_alike(b, a) for b, a in pairs)
-        if is_free and len(grids) == 1 and _serves(grids.pop(), grid, pairs[0][1].dtype):
+        if is_free and len(grids) == 1 and _covers_range(grids.pop(), grid, pairs[0][1].dtype):
             yield from pairs
 
 
-def _copied(old: Blob, before: Tensor, after: Tensor) -> Iterator[tuple[Span, bytes]]:
+def _quantization_edits(old: Blob, before: Tensor, after: Tensor) -> Iterator[tuple[Span, bytes]]:
     for name in "scale", "zero_point", "min", "max":
         source, target = getattr(before.quantization, name), getattr(after.quantization, name)
         if source.size == target.size > 0:
@@ -67,7 +67,7 @@ def _is_alike(before: Tensor, after: Tensor) -> bool:
     return is_single and (before.dtype, before.shape) == (after.dtype, after.shape)
 
 
-def _fixed(model: Model, layers: set[int]) -> set[int]:
+def _untouchable_tensors(model: Model, layers: set[int]) -> set[int]:
     """The application knows the ports' grids, and other operators may have rules of their own."""
     graph = model.subgraphs[0]
     fixed = {*graph.inputs, *graph.outputs}
@@ -84,7 +84,7 @@ def _grid(blob: Blob, tensor: Tensor) -> Grid:
     return tensor.quantization.scales(blob.data)[0], tensor.quantization.zero_points(blob.data)[0]
 
 
-def _serves(old: Grid, new: Grid, dtype: str) -> bool:
+def _covers_range(old: Grid, new: Grid, dtype: str) -> bool:
     ends = {"int8": (-128, 127), "uint8": (0, 255), "int16": (-32768, 32767)}.get(dtype)
     if not ends or not (old[0] > 0 and new[0] > 0):
         return False

@@ -12,11 +12,11 @@ from blobtool.fit.inputs import steering_inputs
 from blobtool.fit.layers import LayerFitter
 from blobtool.fit.network import Network, NotFollowed
 from blobtool.fit.observing import observed
-from blobtool.fit.parts import Unit, share_from_zero
+from blobtool.fit.parts import RoundingUnit, share_from_zero
 from blobtool.fit.priors import hedged
 from blobtool.runtimes import Runner, RuntimeFailed
 
-_DOUBT = {"samples": 0.2, "noise": 1.0, "weights": 1.0}
+_DOUBT_BY_GUIDE = {"samples": 0.2, "noise": 1.0, "weights": 1.0}
 
 
 class Candidate(NamedTuple):
@@ -34,7 +34,12 @@ class Candidates:
     """What left some layers, or all, to be judged by their weights alone."""
 
     def __init__(
-        self, old: Blob, new: Blob, units: Sequence[Unit], samples: Samples | None, runner: Runner
+        self,
+        old: Blob,
+        new: Blob,
+        units: Sequence[RoundingUnit],
+        samples: Samples | None,
+        runner: Runner,
     ) -> None:
         self._new = new
         try:
@@ -42,7 +47,7 @@ class Candidates:
         except NotFollowed as obstacle:
             found, self.obstacle = [None] * len(units), str(obstacle)
         self.guide = "weights" if not any(found) else "samples" if samples else "noise"
-        curvatures = hedged(found, units, _DOUBT[self.guide])
+        curvatures = hedged(found, units, _DOUBT_BY_GUIDE[self.guide])
         self._fitters = [LayerFitter(*pair) for pair in zip(units, curvatures, strict=True)]
         self.is_retrained = share_from_zero(units) > 0.5
         layers = [unit.operator for unit in units if unit.operator]
@@ -51,7 +56,7 @@ class Candidates:
         """The error of sending nothing, in the units of a price."""
 
     def _measure(
-        self, units: Sequence[Unit], samples: Samples | None, runner: Runner
+        self, units: Sequence[RoundingUnit], samples: Samples | None, runner: Runner
     ) -> Sequence[Curvature | None]:
         assert self._new.model
         network = Network(self._new.model)

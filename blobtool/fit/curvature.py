@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from blobtool.fit.network import Network, NotFollowed, Tensors
-from blobtool.fit.parts import Unit
+from blobtool.fit.parts import RoundingUnit
 from blobtool.runtimes.ports import Array
 
 _BATCH_FLOATS = 1 << 22
-_FULL_WORK = 1 << 31
+_MOST_MULTIPLICATIONS = 1 << 31
 """The multiplications that one rounding of all layers may spend on passing errors along."""
 _WIDEST = 2400
 
@@ -44,16 +44,16 @@ def diagonal(factor: Array) -> Array:
     return factor if factor.ndim == 1 else np.einsum("...ii->...i", factor)
 
 
-def affordable(units: Sequence[Unit]) -> list[bool]:
+def affordable(units: Sequence[RoundingUnit]) -> list[bool]:
     """Whether each layer gets whole factors. The largest layers of a large model do not."""
     shapes = np.reshape([(float(u.weights.rows), u.weights.width) for u in units], (-1, 2))
     work = shapes.prod(1) * shapes.sum(1)
     spent = np.sort(work).cumsum()[work.argsort(kind="stable").argsort()]
-    return [bool(fits) for fits in (spent <= _FULL_WORK) & (shapes.max(1) <= _WIDEST)]
+    return [bool(fits) for fits in (spent <= _MOST_MULTIPLICATIONS) & (shapes.max(1) <= _WIDEST)]
 
 
-class _Sums:
-    def __init__(self, unit: Unit, is_full: bool) -> None:
+class _GradientSums:
+    def __init__(self, unit: RoundingUnit, is_full: bool) -> None:
         self._unit, self._is_full, self._count = unit, is_full, 0
         self._rows: Array = np.zeros(())
         self._columns: Array = np.zeros(())
@@ -83,9 +83,11 @@ class _Sums:
         return Curvature(rows / (total or 1), columns / self._count)
 
 
-def measured(network: Network, units: Sequence[Unit], given: Tensors) -> list[Curvature | None]:
+def measured(
+    network: Network, units: Sequence[RoundingUnit], given: Tensors
+) -> list[Curvature | None]:
     """None for the units that the network cannot reach from these tensors."""
-    sums = [_Sums(*pair) for pair in zip(units, affordable(units), strict=True)]
+    sums = [_GradientSums(*pair) for pair in zip(units, affordable(units), strict=True)]
     for batch, found in _gradients(network, given):
         for unit, total in zip(units, sums, strict=True):
             if unit.weights.tensor.subgraph == 0 and unit.weights.tensor.index in found:

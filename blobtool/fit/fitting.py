@@ -106,7 +106,7 @@ def fit(
     before = blob_of(old, blob_of(new).options)
     after = blob_of(new, before)
     with Runner(runtime) as runner, np.errstate(all="ignore"):
-        job = _Job(before, after, profile, graph, runner, progress)
+        job = _Fitter(before, after, profile, graph, runner, progress)
         if data is not None:
             model, stored = job.plain_new.data, after.keys.get("threshold")
             samples = Samples.of(data, model)
@@ -128,7 +128,7 @@ def fit(
         return fitted
 
 
-class _Job:
+class _Fitter:
     """Works on whole blobs in the models' own layout, and prices them packed as they will ship."""
 
     judge: Judge | None = None

@@ -9,25 +9,27 @@ from blobtool.evaluation.samples import Samples
 from blobtool.fit.network import Network, Tensors
 from blobtool.runtimes.ports import Array
 
-_WORK = 1 << 33
+_WORK_BUDGET = 1 << 33
 _FEWEST, _MOST = 16, 1024
-_ENOUGH = 32
+_ENOUGH_SAMPLES = 32
 """Fewer samples than this are joined by noise, because they leave most of a model unvisited."""
 
 
 def affordable_samples(network: Network) -> int:
     """As many as can be run in a few seconds."""
-    return min(max(_WORK // network.work, _FEWEST), _MOST)
+    return min(max(_WORK_BUDGET // network.work, _FEWEST), _MOST)
 
 
 def steering_inputs(network: Network, samples: Samples | None) -> Tensors:
     """A sample that is repeated probes other outputs."""
     count, ports = affordable_samples(network), network.model.subgraphs[0].inputs
     if not samples:
-        return dict(zip(ports, _made_up(network, count), strict=True))
+        return dict(zip(ports, _noise_inputs(network, count), strict=True))
     real = [steps_of(x, count) for x in samples.inputs]
-    if len(samples) * samples.steps < _ENOUGH:
-        real = [np.concatenate(pair) for pair in zip(real, _made_up(network, count), strict=True)]
+    if len(samples) * samples.steps < _ENOUGH_SAMPLES:
+        real = [
+            np.concatenate(pair) for pair in zip(real, _noise_inputs(network, count), strict=True)
+        ]
     return dict(zip(ports, real, strict=True))
 
 
@@ -37,10 +39,10 @@ def steps_of(clips: Array, count: int) -> Array:
     return np.asarray(clips[np.arange(count) % len(clips), steps], np.float32)
 
 
-def _made_up(network: Network, count: int) -> list[Array]:
+def _noise_inputs(network: Network, count: int) -> list[Array]:
     random = np.random.default_rng(0)
     noise = [_noise(random, count, network.shape(port.index)) for port in network.model.inputs]
-    centre, spread = _level(network, [x[:_FEWEST] for x in noise])
+    centre, spread = _input_level(network, [x[:_FEWEST] for x in noise])
     return [centre + spread * x for x in noise]
 
 
@@ -55,7 +57,7 @@ def _noise(random: np.random.Generator, count: int, shape: tuple[int, ...]) -> A
     return np.asarray(x * 2 ** random.uniform(-1, 1, (count, *[1] * len(shape))), np.float32)
 
 
-def _level(network: Network, noise: Sequence[Array]) -> tuple[float, float]:
+def _input_level(network: Network, noise: Sequence[Array]) -> tuple[float, float]:
     """A file does not say whether its inputs are near 1 or near 255, but its first layer does.
 
     Training leaves that layer's sums near zero, with a spread of about one.

@@ -8,7 +8,7 @@ import numpy as np
 
 from blobtool.delta.grids import Reals
 from blobtool.delta.steps import MOST_STEPS, Step, add_steps, steps_from
-from blobtool.fit.parts import Part
+from blobtool.fit.parts import TensorPair
 from blobtool.fit.rounding import Lattice
 from blobtool.fit.values import to_bytes
 from blobtool.model import Span
@@ -24,7 +24,7 @@ _COARSENESS = 17
 
 @dataclass(frozen=True)
 class FloatSteps:
-    part: Part
+    part: TensorPair
     step: Step
     side_bits = 0.0
 
@@ -45,7 +45,7 @@ class FloatSteps:
 
 @dataclass(frozen=True)
 class IntegerSteps:
-    part: Part
+    part: TensorPair
     scale: Reals
     zero: Reals
     side_bits: float = 0
@@ -85,7 +85,7 @@ class IntegerSteps:
 Steps = FloatSteps | IntegerSteps
 
 
-def float_steps(part: Part, weights: Reals, price: float) -> FloatSteps:
+def float_steps(part: TensorPair, weights: Reals, price: float) -> FloatSteps:
     """A step at which one more bit for each element is worth its price."""
     kind, largest = part.new.kind, float(np.abs(part.change()).max())
     size = _best_step(part, weights, price)
@@ -94,7 +94,7 @@ def float_steps(part: Part, weights: Reals, price: float) -> FloatSteps:
     return FloatSteps(part, next(steps_from(max(size, spacing, largest / 2**16, 2.0**-100))))
 
 
-def coarser_grid(part: Part, weights: Reals, price: float) -> IntegerSteps:
+def coarser_grid(part: TensorPair, weights: Reals, price: float) -> IntegerSteps:
     """Scales at which one more bit for each element is worth its price, as for floats.
 
     Scales that repeat cost few bytes, so channels get the tensor's step times a power of two.
@@ -109,12 +109,12 @@ def coarser_grid(part: Part, weights: Reals, price: float) -> IntegerSteps:
     return IntegerSteps(part, np.asarray(usual * 2**octaves), part.new.zero, side_bits)
 
 
-def _best_step(part: Part, weights: Reals, price: float) -> float:
+def _best_step(part: TensorPair, weights: Reals, price: float) -> float:
     largest = float(np.abs(part.change()).max())
     return min(math.sqrt(_COARSENESS * price / (weights.mean() + 1e-200)), 4 * largest)
 
 
-def cheaper_grid(part: Part, weights: Reals, price: float) -> IntegerSteps:
+def cheaper_grid(part: TensorPair, weights: Reals, price: float) -> IntegerSteps:
     """The old scale for each channel that it still serves, and the new one for the others."""
     old, new, quantization = part.old, part.new, part.tensor.quantization
     if quantization and not quantization.zero_point.size and (old.zero != new.zero).any():

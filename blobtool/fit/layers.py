@@ -8,12 +8,12 @@ import numpy as np
 from blobtool.delta.grids import Reals
 from blobtool.fit.curvature import Curvature
 from blobtool.fit.lattices import IntegerSteps, Steps, cheaper_grid, coarser_grid, float_steps
-from blobtool.fit.parts import Part, Unit
+from blobtool.fit.parts import RoundingUnit, TensorPair
 from blobtool.fit.rounding import Lattice, Rounder
 from blobtool.model import Span
 
 _FIRST_SLOPE = 2.0
-_CHARGED = 0.6
+_CHARGED_SHARE = 0.6
 """The share of a step's bits that is charged. All would shrink every change, update on update."""
 _TENSOR_BITS = 64
 """What it costs to change a tensor at all."""
@@ -22,7 +22,7 @@ _FEWEST_STEPS = 0.25
 """Weights that moved by less of a coarse step would lose more by the new grid than they gain."""
 
 
-class Outcome(NamedTuple):
+class RoundedLayer(NamedTuple):
     error: float
     bits: float
     steps: Sequence[Steps]
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 
 class LayerFitter:
-    def __init__(self, unit: Unit, curvature: Curvature) -> None:
+    def __init__(self, unit: RoundingUnit, curvature: Curvature) -> None:
         self.unit, self._curvature = unit, curvature
         self.gap = curvature.error(np.hstack([part.change() for part in unit.parts]))
         # A bias can make up for the weights' errors, or stay as it is and leave it to them.
@@ -43,7 +43,7 @@ class LayerFitter:
         holds = [False, True] if may_stay else [False]
         self._rounders = {held: Rounder(curvature, has_bias, held) for held in holds}
 
-    def best(self, price: float, input_ratio: float) -> Outcome:
+    def best(self, price: float, input_ratio: float) -> RoundedLayer:
         outcomes = (
             outcome
             for holds_bias, rounder in self._rounders.items()
@@ -52,16 +52,18 @@ class LayerFitter:
         )
         return min(outcomes, key=lambda outcome: outcome.error + price * outcome.bits)
 
-    def _roundings(self, steps: list[Steps], holds_bias: bool, price: float) -> Iterator[Outcome]:
+    def _roundings(
+        self, steps: list[Steps], holds_bias: bool, price: float
+    ) -> Iterator[RoundedLayer]:
         """What a step costs depends on how many are taken, so a first rounding finds that out."""
         rounder, width = self._rounders[holds_bias], self.unit.weights.width
         lattice = _joined([choice.lattice() for choice in steps])
         if holds_bias:
             lattice.lowest[:, width:] = lattice.highest[:, width:] = 0
 
-        def outcome(counts: Reals, error: float) -> Outcome:
+        def outcome(counts: Reals, error: float) -> RoundedLayer:
             apart = np.split(counts, [width], axis=1)[: len(steps)]
-            return Outcome(error, sum(map(_bits, apart)) + steps[0].side_bits, steps, apart)
+            return RoundedLayer(error, sum(map(_bits, apart)) + steps[0].side_bits, steps, apart)
 
         yield outcome(np.zeros_like(lattice.change), self._curvature.error(lattice.change))
         slopes = np.where(np.arange(lattice.change.shape[1]) < width, _FIRST_SLOPE, 0)
@@ -96,7 +98,7 @@ class LayerFitter:
                 yield coarse
 
 
-def _bias_grid(bias: Part, weights: Steps, input_ratio: float) -> IntegerSteps:
+def _bias_grid(bias: TensorPair, weights: Steps, input_ratio: float) -> IntegerSteps:
     """Runtimes require the input's scale × the weights'. Where that is the old one, exactly."""
     scale = bias.new.scale * input_ratio
     if isinstance(weights, IntegerSteps):
@@ -113,7 +115,7 @@ def _joined(lattices: Sequence[Lattice]) -> Lattice:
 def _slope(counts: Reals) -> float:
     """The bits for each further step, if the counts fall off geometrically."""
     mean = (np.abs(counts).sum() + 0.5) / counts.size
-    return _CHARGED * float(np.log2((np.sqrt(1 + mean**2) + 1) / mean))
+    return _CHARGED_SHARE * float(np.log2((np.sqrt(1 + mean**2) + 1) / mean))
 
 
 def _bits(counts: Reals) -> float:

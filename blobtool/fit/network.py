@@ -16,7 +16,7 @@ import numpy as np
 from blobtool.evaluation.samples import graph_of
 from blobtool.evaluation.tasks import SQUASHES, last_operator
 from blobtool.fit.operators import KERNELS, Backward, activate, fused_activation
-from blobtool.fit.values import Values
+from blobtool.fit.values import TensorValues
 from blobtool.model import Model, Operator
 from blobtool.runtimes.ports import Array
 
@@ -32,7 +32,7 @@ class NotFollowed(Exception):
 
 
 @dataclass
-class Run:
+class ForwardPass:
     values: dict[int, Array]
     sums: dict[int, Array] = field(default_factory=dict)
     """By operator, its output before the fused activation."""
@@ -53,7 +53,7 @@ class Network:
         self._computed = [op for op in self._graph.operators if op.index in known]
         self._fixed = {op.outputs[0] for op, _, _ in self.forward({}).tape}
         self.skipped = [op for op in self._graph.operators if op.index not in known]
-        self.scores = dict(map(self._before_squash, self._graph.outputs))
+        self.scores = dict(map(self._logits_of, self._graph.outputs))
         """The tensors that hold the answers, and whether a softmax follows each."""
 
     def shape(self, index: int) -> tuple[int, ...]:
@@ -81,14 +81,14 @@ class Network:
 
     def _read_constants(self) -> Iterator[tuple[int, Array]]:
         for tensor in self._graph.tensors:
-            if tensor.data.size and (values := Values.read(self.model.data, tensor)):
+            if tensor.data.size and (values := TensorValues.read(self.model.data, tensor)):
                 yield tensor.index, values.reals().astype(np.float32)[None]
 
     def _can_compute(self, operator: Operator) -> bool:
         """Tried on zeros, since a kernel may lack some of its operator's shapes and options."""
         if operator.name not in KERNELS or operator.is_custom:
             return False
-        run = Run(dict(self._constants))
+        run = ForwardPass(dict(self._constants))
         try:
             for index in operator.inputs:
                 if index >= 0 and not self._graph.tensors[index].data.size:
@@ -99,23 +99,23 @@ class Network:
             return False
         return True
 
-    def _before_squash(self, index: int) -> tuple[int, bool]:
+    def _logits_of(self, index: int) -> tuple[int, bool]:
         """A saturated output hides how near the next sample is to another answer."""
         operator = last_operator(self._described, self._graph.tensors[index])
         if operator and operator.name in SQUASHES and operator.inputs:
             return operator.inputs[0].index, operator.name == "SOFTMAX"
         return index, False
 
-    def forward(self, given: Tensors, until: int | None = None) -> Run:
+    def forward(self, given: Tensors, until: int | None = None) -> ForwardPass:
         """Run the operators whose inputs are known: all, or those up to and including one."""
-        run = Run({**self._constants, **given})
+        run = ForwardPass({**self._constants, **given})
         for operator in self._computed:
             is_ready = all(index < 0 or index in run.values for index in operator.inputs)
             if is_ready and (until is None or operator.index <= until):
                 self._compute(operator, run)
         return run
 
-    def _compute(self, operator: Operator, run: Run) -> None:
+    def _compute(self, operator: Operator, run: ForwardPass) -> None:
         shape = self.shape(operator.outputs[0])
         given = [run.values[index] for index in operator.inputs if index >= 0]
         y, backward = KERNELS[operator.name](operator, given, shape)
@@ -126,14 +126,14 @@ class Network:
         run.values[operator.outputs[0]] = y
         run.tape.append((operator, slope, backward))
 
-    def ends(self, run: Run) -> dict[int, bool]:
+    def ends(self, run: ForwardPass) -> dict[int, bool]:
         """Where this run stopped, in the form of `scores`: at the answers, or at an obstacle."""
         read = {index for operator, _, _ in run.tape for index in operator.inputs}
         made = [operator.outputs[0] for operator, _, _ in run.tape]
         last = (index for index in made if index not in read or index in self._graph.outputs)
-        return dict(self._before_squash(index) for index in last if index not in self._fixed)
+        return dict(self._logits_of(index) for index in last if index not in self._fixed)
 
-    def backward(self, run: Run, seeds: Tensors) -> dict[int, Array]:
+    def backward(self, run: ForwardPass, seeds: Tensors) -> dict[int, Array]:
         """From gradients of some tensors to those of the inputs and constants, by sample."""
         found = dict(seeds)
         for operator, slope, backward in reversed(run.tape):

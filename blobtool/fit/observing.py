@@ -16,7 +16,7 @@ from blobtool.evaluation.samples import Samples
 from blobtool.fit.curvature import Curvature, affordable, measured
 from blobtool.fit.inputs import affordable_samples, steps_of
 from blobtool.fit.network import Network
-from blobtool.fit.parts import Unit
+from blobtool.fit.parts import RoundingUnit
 from blobtool.fit.priors import guessed
 from blobtool.fit.values import to_bytes
 from blobtool.model import Table
@@ -38,7 +38,7 @@ _SUBGRAPHS, _SUBGRAPH_OUTPUTS = 2, 2
 
 
 def observed(
-    network: Network, blob: Blob, units: Sequence[Unit], samples: Samples, runner: Runner
+    network: Network, blob: Blob, units: Sequence[RoundingUnit], samples: Samples, runner: Runner
 ) -> list[Curvature]:
     """A curvature for every unit. Raises RuntimeFailed."""
     count = affordable_samples(network)
@@ -90,7 +90,7 @@ class _Nudger:
         self._before = [self._answers(blob, batch) for batch in self._batches]
         self._random = np.random.default_rng(0)
 
-    def calibrated(self, unit: Unit, curvature: Curvature) -> Curvature:
+    def calibrated(self, unit: RoundingUnit, curvature: Curvature) -> Curvature:
         """Scaled so that it predicts what nudges of this unit's weights really do."""
         part, real, predicted = unit.weights, 0.0, 0.0
         if all(each.is_same for each in unit.parts):

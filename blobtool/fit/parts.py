@@ -12,25 +12,25 @@ from blobtool.blob import Blob
 from blobtool.delta.grids import Reals
 from blobtool.explain.layers import TensorChange
 from blobtool.fit.network import LAYERS
-from blobtool.fit.values import Values, channel_axis, is_quantized
+from blobtool.fit.values import TensorValues, channel_axis, is_quantized
 from blobtool.model import Operator, Tensor
 from blobtool.model.parts import Place
 from blobtool.runtimes.ports import Array
 
 _PRUNED = 0.25
-_FEWEST = 4
+_FEWEST_ELEMENTS = 4
 """The codec sends smaller tensors as bytes, so rounding them saves nothing."""
 _FEWEST_FROM_ZERO = 256
 """Outside a layer, a new vector or smaller matrix may be a setting or a variance."""
 
 
 @dataclass(frozen=True)
-class Part:
+class TensorPair:
     """One tensor in both versions. Its matrices have a row for each output channel."""
 
     tensor: Tensor
-    old: Values
-    new: Values
+    old: TensorValues
+    new: TensorValues
     axis: int
     is_from_zero: bool = False
     """The old version has nothing that predicts this tensor, so `old` is all zeros."""
@@ -72,18 +72,18 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Unit:
+class RoundingUnit:
     """Tensors that are rounded together, so that each can make up for the other's errors."""
 
-    weights: Part
-    bias: Part | None = None
+    weights: TensorPair
+    bias: TensorPair | None = None
     operator: Operator | None = None
     """Given for a convolution or a fully-connected layer whose tensors nothing else reads."""
     may_rescale: bool = False
     """Whether the weights may have another scale than in the new version."""
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[TensorPair]:
         return [self.weights, self.bias] if self.bias else [self.weights]
 
     @property
@@ -91,7 +91,7 @@ class Unit:
         return self.operator is not None and self.operator.name == "DEPTHWISE_CONV_2D"
 
 
-def units_of(old: Blob, new: Blob, changes: Sequence[TensorChange]) -> list[Unit]:
+def units_of(old: Blob, new: Blob, changes: Sequence[TensorChange]) -> list[RoundingUnit]:
     """What is in no unit is sent exactly."""
     parts = {part.tensor.place: part for part in _parts(old, new, changes)}
     units = []
@@ -100,23 +100,25 @@ def units_of(old: Blob, new: Blob, changes: Sequence[TensorChange]) -> list[Unit
             axis = 3 if operator.name == "DEPTHWISE_CONV_2D" else 0
             weights, *bias = (parts[place] for place in places)
             if _is_ordinary(weights, bias, axis):
-                units.append(Unit(replace(weights, axis=axis), (*bias, None)[0], operator, True))
+                units.append(
+                    RoundingUnit(replace(weights, axis=axis), (*bias, None)[0], operator, True)
+                )
     taken = {part.tensor.place for unit in units for part in unit.parts}
     alone = (part for at, part in parts.items() if at not in taken and _is_worth_rounding(part))
     rescalable = set(_rescalable(new))
-    return [*units, *(Unit(p, may_rescale=p.tensor.place in rescalable) for p in alone)]
+    return [*units, *(RoundingUnit(p, may_rescale=p.tensor.place in rescalable) for p in alone)]
 
 
-def share_from_zero(units: Sequence[Unit]) -> float:
+def share_from_zero(units: Sequence[RoundingUnit]) -> float:
     sizes = [(unit.weights.new.stored.size, unit.weights.is_from_zero) for unit in units]
     return sum(size for size, is_new in sizes if is_new) / (sum(size for size, _ in sizes) or 1)
 
 
-def _is_worth_rounding(part: Part) -> bool:
+def _is_worth_rounding(part: TensorPair) -> bool:
     size = part.new.stored.size
     if part.is_from_zero and (size < _FEWEST_FROM_ZERO or size == max(part.tensor.shape)):
         return False
-    return size >= _FEWEST and not part.is_same
+    return size >= _FEWEST_ELEMENTS and not part.is_same
 
 
 def _rescalable(blob: Blob) -> Iterator[Place]:
@@ -140,7 +142,7 @@ def _rescalable(blob: Blob) -> Iterator[Place]:
                 yield tensor.place
 
 
-def _is_ordinary(weights: Part, bias: list[Part], axis: int) -> bool:
+def _is_ordinary(weights: TensorPair, bias: list[TensorPair], axis: int) -> bool:
     shape = weights.tensor.shape
     if len(shape) <= max(axis, 1) or (weights.new.scale.size > 1 and weights.axis != axis):
         return False
@@ -168,7 +170,7 @@ def _own_layers(blob: Blob) -> Iterator[tuple[Operator, list[Place]]]:
             yield operator, places
 
 
-def _parts(old: Blob, new: Blob, changes: Sequence[TensorChange]) -> Iterator[Part]:
+def _parts(old: Blob, new: Blob, changes: Sequence[TensorChange]) -> Iterator[TensorPair]:
     scales = [t.quantization.scale for t in new.quantized if t.quantization]
     owners = Counter([*(t.data for t in new.tensors), *scales])
     for change in changes:
@@ -176,14 +178,14 @@ def _parts(old: Blob, new: Blob, changes: Sequence[TensorChange]) -> Iterator[Pa
         spans = [tensor.data, *([tensor.quantization.scale] if tensor.quantization else [])]
         is_number = "float" in tensor.dtype or is_quantized(tensor)
         is_usable = is_number and tensor.shape and all(owners[span] < 2 for span in spans)
-        after = Values.read(new.data, tensor) if is_usable else None
+        after = TensorValues.read(new.data, tensor) if is_usable else None
         if after and np.isfinite(after.reals()).all():
             axis = channel_axis(tensor) if after.scale.size > 1 else 0
-            start = _start(Values.read(old.data, before) if before else None, after)
-            yield Part(tensor, start or after.zeroed(), after, axis, is_from_zero=not start)
+            start = _starting_values(TensorValues.read(old.data, before) if before else None, after)
+            yield TensorPair(tensor, start or after.zeroed(), after, axis, is_from_zero=not start)
 
 
-def _start(before: Values | None, after: Values) -> Values | None:
+def _starting_values(before: TensorValues | None, after: TensorValues) -> TensorValues | None:
     """The old values, if they are nearer to the new ones than zero is."""
     if not before or before.kind != after.kind:
         return None
@@ -196,7 +198,7 @@ def _start(before: Values | None, after: Values) -> Values | None:
     return before if np.linalg.norm(end - start) <= np.linalg.norm(end) else None
 
 
-def _with_rows_of(old: Values, new: Values) -> Values:
+def _with_rows_of(old: TensorValues, new: TensorValues) -> TensorValues:
     """Rows that a layer gained count as there already, because they are sent whole anyway."""
 
     def resized(before: Array, after: Array) -> Array:

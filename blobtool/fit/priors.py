@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from blobtool.fit.curvature import Curvature, affordable, diagonal
-from blobtool.fit.parts import Unit
+from blobtool.fit.parts import RoundingUnit
 from blobtool.runtimes.ports import Array
 
 _OWN_SHARE = 0.3
@@ -15,11 +15,11 @@ _ROWS, _COLUMNS, _LAYERS = 1.0, 0.1, 3.0
 _ROW_FLOOR, _COLUMN_FLOOR = 2.5, 0.1
 
 
-def guessed(units: Sequence[Unit]) -> list[Curvature]:
+def guessed(units: Sequence[RoundingUnit]) -> list[Curvature]:
     return [_guess(*pair) for pair in zip(units, affordable(units), strict=True)]
 
 
-def _guess(unit: Unit, is_full: bool) -> Curvature:
+def _guess(unit: RoundingUnit, is_full: bool) -> Curvature:
     """Training changes a row by a sum of inputs, so the changes show which inputs go together.
 
     Every layer is taken to matter equally, relative to the size of its weights.
@@ -38,7 +38,7 @@ def _guess(unit: Unit, is_full: bool) -> Curvature:
 
 
 def hedged(
-    found: Sequence[Curvature | None], units: Sequence[Unit], doubt: float
+    found: Sequence[Curvature | None], units: Sequence[RoundingUnit], doubt: float
 ) -> list[Curvature]:
     """Other inputs will excite what the measured ones did not, so nothing is left free of cost.
 
@@ -46,7 +46,9 @@ def hedged(
     A unit that was not measured gets the guess, at the usual level of those that were.
     """
     triples = list(zip(found, guessed(units), (unit.weights.width for unit in units), strict=True))
-    ratios = [seen and _mass(seen, w) / _mass(guess, w) + 1e-100 for seen, guess, w in triples]
+    ratios = [
+        seen and _mean_cost(seen, w) / _mean_cost(guess, w) + 1e-100 for seen, guess, w in triples
+    ]
     known = np.array(
         [(r, u.weights.new.stored.size) for r, u in zip(ratios, units, strict=True) if r]
     )
@@ -60,12 +62,12 @@ def hedged(
             results.append(guess.times(usual * (1 + doubt * _LAYERS)))
             continue
         mixed = _mixed(seen, guess, width, doubt)
-        mass = _mass(guess, width) * (ratio + doubt * _LAYERS * usual)
-        results.append(mixed.times(mass / _mass(mixed, width)))
+        mass = _mean_cost(guess, width) * (ratio + doubt * _LAYERS * usual)
+        results.append(mixed.times(mass / _mean_cost(mixed, width)))
     return results
 
 
-def _mass(curvature: Curvature, width: int) -> float:
+def _mean_cost(curvature: Curvature, width: int) -> float:
     """What a squared error in one weight costs on average."""
     return float(diagonal(curvature.rows).mean() * diagonal(curvature.columns)[..., :width].mean())
 

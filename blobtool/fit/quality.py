@@ -39,7 +39,7 @@ class ClassAgreement(NamedTuple):
     drift: float = 0
 
 
-class Score(NamedTuple):
+class VersionScore(NamedTuple):
     agreement: float
     """The share of answers that are the new model's, in the output where it is lowest."""
     accuracy: float | None
@@ -57,11 +57,11 @@ class Score(NamedTuple):
 
 class Scores(NamedTuple):
     samples: int
-    versions: Mapping[str, Score | None]
+    versions: Mapping[str, VersionScore | None]
     """Of "old", "new" and "fitted". The old version may not take these inputs."""
 
     @property
-    def fitted(self) -> Score:
+    def fitted(self) -> VersionScore:
         score = self.versions["fitted"]
         assert score
         return score
@@ -119,13 +119,13 @@ class Judge:
         self.balanced = samples[self.steering.repeat(repeats)]
         """The steering samples, with those of rare classes repeated."""
 
-    def passes(self, score: Score, wanted: float) -> bool:
+    def passes(self, score: VersionScore, wanted: float) -> bool:
         classes = score.classes if self.criteria.by_class else ()
         drifts = (c.drift for c in classes if c.samples * (1 - wanted) < _MISSES_SEEN)
         is_steady = all(drift <= max(1 - wanted, _LEAST_DRIFT) for drift in drifts)
         return is_steady and min([score.agreement, *(c.agreement for c in classes)]) >= wanted
 
-    def score(self, model: bytes, rows: Array) -> Score:
+    def score(self, model: bytes, rows: Array) -> VersionScore:
         return self._score(self.samples[rows].run(self._runner, model), rows)
 
     def outputs_of_old(self, model: bytes) -> list[Array] | None:
@@ -145,7 +145,7 @@ class Judge:
         about = self._runner.used, self.criteria.tasks[0], self.criteria.scorer is not None
         return Quality(*about, scores(self.held_out), scores(self.rows), self.samples.range)
 
-    def score_of(self, outputs: list[Array] | None, rows: Array) -> Score | None:
+    def score_of(self, outputs: list[Array] | None, rows: Array) -> VersionScore | None:
         """`outputs` are for all samples."""
         return self._score([y[rows] for y in outputs], rows) if outputs else None
 
@@ -153,7 +153,7 @@ class Judge:
         samples, pairs = self.samples[rows], zip(self.criteria.tasks, outputs, strict=True)
         return [task.values(samples, output) for task, output in pairs]
 
-    def _score(self, outputs: list[Array], rows: Array) -> Score:
+    def _score(self, outputs: list[Array], rows: Array) -> VersionScore:
         wanted = [y[rows] for y in self._outputs]
         if [y.shape for y in outputs] != [y.shape for y in wanted]:
             return self._score_of_other_shape(outputs[0], rows)
@@ -162,15 +162,17 @@ class Judge:
             score = float(scorer(for_scorer(outputs), for_scorer(wanted)))
             if not math.isfinite(score):
                 raise BlobtoolError(f"the scorer gave {score}. It must give a finite number.")
-            return Score(score, None, error)
+            return VersionScore(score, None, error)
         values = self._values(outputs, rows)
         shares, classes = zip(
             *(self._agreement(*each, rows) for each in enumerate(values)), strict=True
         )
         accuracy = self._accuracy(self.criteria.tasks[0].answers(values[0]), rows)
-        return Score(min(shares), accuracy, error, [each for some in classes for each in some])
+        return VersionScore(
+            min(shares), accuracy, error, [each for some in classes for each in some]
+        )
 
-    def _score_of_other_shape(self, output: Array, rows: Array) -> Score:
+    def _score_of_other_shape(self, output: Array, rows: Array) -> VersionScore:
         """An old version may have fewer classes, or other steps. Else it agrees in nothing."""
         task, wanted = self.criteria.tasks[0], self.values[0][rows]
         width = output.shape[-1] if output.ndim > 2 else 1
@@ -179,8 +181,8 @@ class Judge:
             answers = own.answers(own.values(self.samples[rows], output))
             if task.has_classes and answers.shape == task.answers(wanted).shape:
                 share, classes = self._by_class(0, answers, rows, {})
-                return Score(share, self._accuracy(answers, rows), None, classes)
-        return Score(0, None, None)
+                return VersionScore(share, self._accuracy(answers, rows), None, classes)
+        return VersionScore(0, None, None)
 
     def _accuracy(self, answers: Array, rows: Array) -> float | None:
         return None if self.truth is None else float((answers == self.truth[rows]).mean())

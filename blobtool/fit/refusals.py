@@ -5,7 +5,7 @@ import numpy as np
 from blobtool.blob import Blob
 from blobtool.errors import BlobtoolError
 from blobtool.evaluation.figures import class_figures
-from blobtool.fit.quality import Judge, Quality, Score
+from blobtool.fit.quality import Judge, Quality, VersionScore
 from blobtool.model import accelerator
 
 FEWEST_SAMPLES, FEWEST_OF_A_CLASS = 20, 15
@@ -76,7 +76,7 @@ def check_enough(judge: Judge) -> None:
                 )
 
 
-def old_passes(old: Score, wanted: float) -> BlobtoolError:
+def old_passes(old: VersionScore, wanted: float) -> BlobtoolError:
     return BlobtoolError(
         f"the old version reaches {wanted:.1%} agreement too, with {old.agreement:.1%} on these "
         "samples, so they cannot tell whether the training has arrived. Add samples that the new "

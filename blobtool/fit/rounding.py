@@ -60,7 +60,7 @@ class Rounder:
     @property
     def weights(self) -> Reals:
         """What each element's squared error costs, once later elements have made up for it."""
-        return self._restored(self._weights)
+        return self._in_original_order(self._weights)
 
     def round(self, lattice: Lattice, prices: Reals) -> Rounded:
         """`prices` is what one step of each element costs, in the units of the error."""
@@ -74,9 +74,9 @@ class Rounder:
             left = counts * step - change
         else:
             counts, left = self._sweep(np.stack([change, step, dead_zone, lowest, highest], 2))
-        return Rounded(self._restored(counts), float((self._weights * left**2).sum()))
+        return Rounded(self._in_original_order(counts), float((self._weights * left**2).sum()))
 
-    def _restored(self, values: Reals) -> Reals:
+    def _in_original_order(self, values: Reals) -> Reals:
         restored = np.empty_like(values)
         restored[self._sorted] = values
         return restored

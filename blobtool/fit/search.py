@@ -7,7 +7,7 @@ from typing import NamedTuple
 from blobtool.blob import Blob
 
 _TRIALS = 14
-_CLOSE = 0.99
+_FULL_ENOUGH = 0.99
 _USUAL_SLOPE, _FLATTEST = -0.4, -0.1
 """Of log size against log price."""
 _LONGEST_STEP = 4.0
@@ -39,9 +39,9 @@ def within_budget(attempt: Attempt, price: float, budget: int, floor: Trial) -> 
             low = at
         else:
             best, high = trial, at
-        if _CLOSE * budget <= trial.size <= budget or high - low < _FINEST_STEP:
+        if _FULL_ENOUGH * budget <= trial.size <= budget or high - low < _FINEST_STEP:
             break
-        seen.append((at, math.log(trial.size / (budget * (1 + _CLOSE) / 2))))
+        seen.append((at, math.log(trial.size / (budget * (1 + _FULL_ENOUGH) / 2))))
         at = _next_guess(seen, low, high)
     return best
 

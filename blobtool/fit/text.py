@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from blobtool.evaluation.text import percent, range_lines
 from blobtool.fit.fitting import Fitted
-from blobtool.fit.quality import Quality, Score, least_share
+from blobtool.fit.quality import Quality, VersionScore, least_share
 from blobtool.fit.refusals import FEWEST_OF_A_CLASS
 from blobtool.text import columns
 
@@ -52,7 +52,7 @@ def _quality_lines(quality: Quality) -> Iterator[str]:
         yield f"Classes with too few samples to judge: {', '.join(rare[:10])}."
 
 
-def _cells(score: Score | None) -> list[str]:
+def _cells(score: VersionScore | None) -> list[str]:
     if not score:
         return ["does not run", "-", "-", "-"]
     worst = score.worst.agreement if score.worst else None

@@ -6,17 +6,17 @@ from typing import Self
 
 import numpy as np
 
-from blobtool.delta.grids import KINDS, Kind, Reals, flat_grid
+from blobtool.delta.grids import KINDS, ElementType, Reals, flat_grid
 from blobtool.delta.steps import add_steps, steps_from
 from blobtool.model import Tensor
 from blobtool.runtimes.ports import Array
 
 
 @dataclass(frozen=True)
-class Values:
+class TensorValues:
     """Arrays in the tensor's shape, or that broadcast to it."""
 
-    kind: Kind
+    kind: ElementType
     stored: Array
     """As the codec sees them: unsigned integers moved down by half, and floats as bit patterns."""
     scale: Reals

@@ -115,7 +115,7 @@ def decide(
         new = blob or release.needs
         findings += check_succession(new, running, target, abilities.accelerator, inherit=inherit)
         if blob is None:
-            findings.append(_unseen(is_encrypted=patch is None))
+            findings.append(_unchecked_weights(is_encrypted=patch is None))
     plan = Plan(target.name, release, abilities.profile(target.name))
     return judge(findings, force=force, plan=plan)
 
@@ -125,7 +125,7 @@ def decide_without_device(blob: Blob, running: Blob | None, *, force: bool = Fal
     return judge([*check_model(blob), *check_succession(blob, running)], force=force)
 
 
-def _unseen(*, is_encrypted: bool) -> Finding:
+def _unchecked_weights(*, is_encrypted: bool) -> Finding:
     why, advice = "is encrypted", "To check them, give its key: --encrypt NAME.key"
     if not is_encrypted:
         why = "is a delta from a blob that is unknown here"

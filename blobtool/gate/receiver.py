@@ -19,7 +19,7 @@ ANY = "*"
 _CHANGE_EITHER = "Change the model or the firmware"
 
 
-class _Need(NamedTuple):
+class _NeedRule(NamedTuple):
     noun: str
     advice: str
     is_hash: bool = False
@@ -30,27 +30,27 @@ class _Need(NamedTuple):
 
 
 _NEEDS = {
-    "format": _Need("format", "Convert the model", unchecked_if_unstated=True),
-    "accelerator": _Need("accelerator", "Compile the model for the device's accelerator"),
-    "interface": _Need(
+    "format": _NeedRule("format", "Convert the model", unchecked_if_unstated=True),
+    "accelerator": _NeedRule("accelerator", "Compile the model for the device's accelerator"),
+    "interface": _NeedRule(
         "interface",
         "Pack with `--meta interface=...`, or update the firmware",
         required_if_stated=True,
     ),
-    "io": _Need(
+    "io": _NeedRule(
         "hash of inputs and outputs",
         "Keep their shapes and types, or update the firmware",
         is_hash=True,
         unchecked_if_unstated=True,
         required_if_stated=True,
     ),
-    "graph": _Need(
+    "graph": _NeedRule(
         "compiled-in graph",
         "Match `pack --weights-only` and the graph to the firmware",
         is_hash=True,
         required_if_stated=True,
     ),
-    "quantization": _Need(
+    "quantization": _NeedRule(
         "quantization", "Keep the scales, or have the firmware read the blob's", is_hash=True
     ),
 }
@@ -143,7 +143,7 @@ def _unknown_needs(needs: Needs) -> Iterator[Finding]:
             yield refusal("need", message, "Upgrade blobtool and the firmware", found=need.number)
 
 
-def _is_met(need: _Need, needed: str | None, stated: str | None) -> bool:
+def _is_met(need: _NeedRule, needed: str | None, stated: str | None) -> bool:
     if not stated:
         return needed is None or need.unchecked_if_unstated
     if stated == ANY:

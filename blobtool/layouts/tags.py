@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from blobtool.errors import BlobtoolError
 
-# Blobs record a tag, and a kind of operator, by its place here. Add only at the end.
+# Blobs record a tag, and a kind of operator, by its position here. Add only at the end.
 TAGS = (
     "oi", "io", "oihw", "ohwi", "hwio", "ihwo", "iohw", "OIhw8i8o", "OIhw16i16o", "OIhw8o8i",
     "OIhw16o16i", "OIhw4i4o", "OIhw4i16o4i", "OIhw2i8o4i", "OIhw8i16o2i", "Ohwi8o", "Ohwi16o",

@@ -38,7 +38,7 @@ _CHANNEL_AXIS = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "TRANSPOSE_CONV": 0}
 
 def least_arena(model: Model, stock_build: bool = True) -> int:
     """The activations and the state. With the runtime's records, an arena needs more."""
-    return planned_size(blocks_of(model, stock_build)) + _state(model)
+    return planned_size(blocks_of(model, stock_build)) + _state_bytes(model)
 
 
 def arena_estimate(model: Model) -> int:
@@ -48,7 +48,7 @@ def arena_estimate(model: Model) -> int:
     records = _INTERPRETER + _SUBGRAPH * len(model.subgraphs) + _TENSOR * tensors
     records += _PORT * len(model.inputs + model.outputs) + _RESOURCE * resource_variables(model)
     records += sum(_OPERATOR + _kernel_bytes(model, operator) for operator in model.operators())
-    return round_up(max(planned_size(blocks), planning) + _state(model) + records, ALIGNMENT)
+    return round_up(max(planned_size(blocks), planning) + _state_bytes(model) + records, ALIGNMENT)
 
 
 def safe_arena_size(model: Model) -> int:
@@ -70,7 +70,7 @@ def _variable_name(options: Table | None) -> tuple[str, ...]:
     return (options.string(0), options.string(1)) if options else ()
 
 
-def _state(model: Model) -> int:
+def _state_bytes(model: Model) -> int:
     """The bytes of the variable tensors and the resource variables."""
     names: dict[Place, tuple[str, ...]] = {}
     sizes = {}

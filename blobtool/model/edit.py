@@ -41,7 +41,7 @@ def _is_private(model: Model, buffer: int) -> bool:
     return buffer > 0 and all(tensor.buffer != buffer for tensor in model.tensors())
 
 
-class _Front:
+class _NewPrefix:
     """The new first bytes of a model."""
 
     def __init__(self, identifier: bytes) -> None:
@@ -87,7 +87,7 @@ class _Front:
 
 
 def _rebuilt(model: Model, values: Mapping[int, Bytes], entry: tuple[str, int] | None) -> bytes:
-    root, front = Table.root(model.data), _Front(model.data[4:8])
+    root, front = Table.root(model.data), _NewPrefix(model.data[4:8])
     present = {slot for slot, distance in enumerate(root.slots) if distance}
     replaced = {_BUFFERS, _METADATA} if entry else {_BUFFERS}
     fields = front.table(0, sorted(present | replaced))
@@ -107,7 +107,9 @@ def _rebuilt(model: Model, values: Mapping[int, Bytes], entry: tuple[str, int] |
     return b"".join([front.bytes, memoryview(_moved(model, distance))[8:]])
 
 
-def _copy_root_field(model: Model, root: Table, slot: int, front: _Front, position: int) -> None:
+def _copy_root_field(
+    model: Model, root: Table, slot: int, front: _NewPrefix, position: int
+) -> None:
     value = root.scalar(slot, "I")
     target = root.field(slot) + value
     # Every field but the version is an offset so far. A newer one is, if it can be.
@@ -117,11 +119,11 @@ def _copy_root_field(model: Model, root: Table, slot: int, front: _Front, positi
         front.set(position, value)
 
 
-def _add_entry(root: Table, front: _Front, source: int, name: str, buffer: int) -> None:
+def _add_entry(root: Table, front: _NewPrefix, source: int, name: str, buffer: int) -> None:
     others = [entry for entry in root.tables(_METADATA) if entry.string(0) != name]
     first = front.vector(source, len(others) + 1, bytes(4 * len(others) + 4))
-    for place, other in enumerate(others):
-        front.point_into_old(first + 4 * place, other.position)
+    for number, other in enumerate(others):
+        front.point_into_old(first + 4 * number, other.position)
     fields = front.table(first + 4 * len(others), [0, 1])
     front.set(fields[1], buffer)
     front.vector(fields[0], len(name.encode()), name.encode() + b"\0")

@@ -89,7 +89,7 @@ def _fields(table: Table, fields: schema.Fields) -> Iterator[_Item]:
     for slot in (slot for slot, distance in enumerate(table.slots) if distance):
         yield (slot,)
         kind = fields[slot] if slot < len(fields) else "?"
-        if isinstance(kind, schema.Many):
+        if isinstance(kind, schema.VectorOfTables):
             for element in table.tables(slot):
                 yield from _fields(element, kind.fields)
                 yield "end"

@@ -40,7 +40,7 @@ Run = tuple[int, int]
 
 
 @dataclass
-class Survey:
+class OffsetSurvey:
     links: list[Link] = field(default_factory=list)
     values: list[Run] = field(default_factory=list)
     """All else that is understood, apart from the data of buffers."""
@@ -76,9 +76,9 @@ class Ranges:
         return [at for at in offsets if reach[bisect_left(starts, at + size)] > at]
 
 
-def survey(model: Model) -> Survey:
+def survey(model: Model) -> OffsetSurvey:
     """Visit all of the flatbuffer. This also finds damage in the parts that reading skips."""
-    walk = _Walk(model)
+    walk = _OffsetFinder(model)
     walk.guess()
     _refuse_overlaps(walk.found, model)
     for operator in model.operators():
@@ -88,7 +88,7 @@ def survey(model: Model) -> Survey:
     return walk.found
 
 
-def _refuse_overlaps(found: Survey, model: Model) -> None:
+def _refuse_overlaps(found: OffsetSurvey, model: Model) -> None:
     """Correcting an offset must change nothing else."""
     outside = [operator.custom_options for operator in model.operators()]
     values = Ranges([*found.values, *outside, *(buffer.data for buffer in model.buffers)])
@@ -110,7 +110,7 @@ class _TablePlan(NamedTuple):
     unknown: list[int]
     vectors: list[tuple[int, int, int]]
     """Each with the size of an element, and the size of all else: its length, a string's zero."""
-    tables: list[tuple[int, int, schema.One | schema.Many | schema.Union]]
+    tables: list[tuple[int, int, schema.ChildTable | schema.VectorOfTables | schema.Union]]
     """Each with its slot and its description."""
 
 
@@ -130,10 +130,10 @@ def _plan(slots: tuple[int, ...], fields: schema.Fields) -> _TablePlan:
     return _TablePlan(scalars, max(map(sum, scalars), default=0), unknown, vectors, tables)
 
 
-class _Walk:
+class _OffsetFinder:
     def __init__(self, model: Model) -> None:
         root = self._root = Table.root(model.data)
-        self.found = Survey([(0, root.position, FORWARD)], [(4, 4)])
+        self.found = OffsetSurvey([(0, root.position, FORWARD)], [(4, 4)])
         self._model = model
         self._buffer_fields = {buffer.table.field(0) for buffer in model.buffers}
         self._plans: dict[tuple[int, int], _TablePlan] = {}
@@ -173,19 +173,23 @@ class _Walk:
             self._tables(table, slot, start + distance, kind)
 
     def _tables(
-        self, table: Table, slot: int, position: int, kind: schema.One | schema.Many | schema.Union
+        self,
+        table: Table,
+        slot: int,
+        position: int,
+        kind: schema.ChildTable | schema.VectorOfTables | schema.Union,
     ) -> None:
         reader = table.reader
         target = reader.follow(position)
         self.found.links.append((position, target, FORWARD))
-        if isinstance(kind, schema.Many):
+        if isinstance(kind, schema.VectorOfTables):
             span = reader.vector(target, 4)
             self.found.values.append((target, 4))
             for element in range(span.offset, span.end, 4):
                 member = reader.follow(element)
                 self.found.links.append((element, member, FORWARD))
                 self._table(reader.table(member), kind.fields)
-        elif isinstance(kind, schema.One):
+        elif isinstance(kind, schema.ChildTable):
             self._table(reader.table(target), kind.fields)
         else:
             self._table(reader.table(target), kind.kinds.get(table.scalar(slot - 1, "B"), ""))

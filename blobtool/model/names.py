@@ -37,7 +37,7 @@ _CIRCLE_OPERATORS = """
     INSTANCE_NORM BCQ_FULLY_CONNECTED BCQ_GATHER GRU RMS_NORM ROPE RUN_MODEL ATTENTION
 """
 OPERATOR_NAMES = dict(enumerate(_SHARED_OPERATORS.split())) | {
-    -2 - place: name for place, name in enumerate(_CIRCLE_OPERATORS.split())
+    -2 - number: name for number, name in enumerate(_CIRCLE_OPERATORS.split())
 }
 
 # Code: (name, bits per element). 0 bits: the shape does not give the size. Circle's own codes are

@@ -13,6 +13,7 @@ from blobtool.model.flatbuffer import ABSENT, Bytes, Span, Table
 from blobtool.model.names import dtype_bits
 
 Place = tuple[int, int]
+"""Which tensor or operator is meant: its subgraph, and its index there."""
 """A tensor's subgraph, and its index there."""
 
 

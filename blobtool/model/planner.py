@@ -111,19 +111,19 @@ class _Timeline:
 
     def _walk(self, number: int, depth: int) -> None:
         graph = self._model.subgraphs[number]
-        self._touch(number, graph.inputs, made=True)
+        self._mark_alive(number, graph.inputs, made=True)
         for operator in graph.operators:
             self._now += 1
             self.steps[operator] = self._now
-            self._touch(number, operator.outputs, made=True)
+            self._mark_alive(number, operator.outputs, made=True)
             for callee in self._callees(operator):
                 if depth < _DEEPEST_CALL and self._work < _MOST_STEPS:
                     self._now += 1
                     self._walk(callee, depth + 1)
-            self._touch(number, operator.inputs + operator.outputs)
-        self._touch(number, graph.outputs, made=True)
+            self._mark_alive(number, operator.inputs + operator.outputs)
+        self._mark_alive(number, graph.outputs, made=True)
 
-    def _touch(self, graph: int, indices: tuple[int, ...], made: bool = False) -> None:
+    def _mark_alive(self, graph: int, indices: tuple[int, ...], made: bool = False) -> None:
         self._work += 1 + len(indices)
         for index in indices:
             self.last[graph, index] = self._now

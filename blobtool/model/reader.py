@@ -25,7 +25,7 @@ class TooLarge(BlobtoolError):
     """The model is past a limit of what is read, and may still be sound."""
 
 
-class _Code(NamedTuple):
+class _OperatorCode(NamedTuple):
     name: str
     version: int
     is_custom: bool
@@ -121,14 +121,14 @@ def _data(buffers: Sequence[Buffer], index: int) -> Span:
     return buffers[index].data if buffers else Span(0, 0)
 
 
-def _code(table: Table, format: str) -> _Code:
+def _code(table: Table, format: str) -> _OperatorCode:
     narrow, wide = table.scalar(0, "b"), table.scalar(3, "i")
     # Circle's own operators are negative, and its old files have only the narrow field.
     code = narrow if format == "circle" and narrow < 0 else max(narrow, wide)
     if code == _CODE_IN_WIDE_FIELD and wide < 0:
         code = wide
     name = table.string(1) if code == _CUSTOM else OPERATOR_NAMES.get(code, f"OPERATOR_{code}")
-    return _Code(name or "CUSTOM", table.scalar(2, "i", 1), code == _CUSTOM)
+    return _OperatorCode(name or "CUSTOM", table.scalar(2, "i", 1), code == _CUSTOM)
 
 
 def _tensor(
@@ -172,7 +172,7 @@ def _quantization(table: Table | None) -> Quantization | None:
 
 
 def _subgraph(
-    graph: Table, number: int, tensors: tuple[Tensor, ...], codes: Sequence[_Code]
+    graph: Table, number: int, tensors: tuple[Tensor, ...], codes: Sequence[_OperatorCode]
 ) -> Subgraph:
     def indices(table: Table, slot: int, lowest: int) -> tuple[int, ...]:
         found = table.numbers(slot)

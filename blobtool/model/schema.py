@@ -11,18 +11,18 @@ string. `?` is unknown, like every slot past the end.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-Field: TypeAlias = "str | One | Many | Union"
+Field: TypeAlias = "str | ChildTable | VectorOfTables | Union"
 Fields: TypeAlias = Sequence[Field]
 
 SCALAR_SIZES = {"b": 1, "-": 1, "i": 4, "q": 8}
 ELEMENT_SIZES = {"B": 1, "S": 1, "H": 2, "I": 4, "Q": 8}
 
 
-class One(NamedTuple):
+class ChildTable(NamedTuple):
     fields: Fields
 
 
-class Many(NamedTuple):
+class VectorOfTables(NamedTuple):
     fields: Fields
 
 
@@ -49,20 +49,46 @@ OPTIONS_2 = _by_tag("""
 """)
 
 _INDEX_VECTOR = Union({1: "I", 2: "H", 3: "B"})
-SPARSITY = One(["I", "I", Many(["b", "i", "b", _INDEX_VECTOR, "b", _INDEX_VECTOR])])
+SPARSITY = ChildTable(
+    ["I", "I", VectorOfTables(["b", "i", "b", _INDEX_VECTOR, "b", _INDEX_VECTOR])]
+)
 _OPERATOR: Fields = [*"iIIb", Union(OPTIONS), *"BbBIqqb", Union(OPTIONS_2), "i"]
-_SIGNATURE: Fields = [Many("Si"), Many("Si"), *"SSi"]
+_SIGNATURE: Fields = [VectorOfTables("Si"), VectorOfTables("Si"), *"SSi"]
 
 
 def _model(details: Union, tensor_end: str, subgraph_end: str, model_end: Fields) -> Fields:
-    quantization = One([*"IIIQb", details, "i"])
-    tensor: Fields = [*"IbiS", quantization, "b", SPARSITY, *"Ib", Many("Ibb"), tensor_end]
-    subgraph: Fields = [Many(tensor), *"II", Many(_OPERATOR), "S", *subgraph_end]
-    start: Fields = ["i", Many("bSii"), Many(subgraph), "S", Many("Bqq"), "I", Many("Si")]
-    return [*start, Many(_SIGNATURE), *model_end]
+    quantization = ChildTable([*"IIIQb", details, "i"])
+    tensor: Fields = [
+        *"IbiS",
+        quantization,
+        "b",
+        SPARSITY,
+        *"Ib",
+        VectorOfTables("Ibb"),
+        tensor_end,
+    ]
+    subgraph: Fields = [
+        VectorOfTables(tensor),
+        *"II",
+        VectorOfTables(_OPERATOR),
+        "S",
+        *subgraph_end,
+    ]
+    start: Fields = [
+        "i",
+        VectorOfTables("bSii"),
+        VectorOfTables(subgraph),
+        "S",
+        VectorOfTables("Bqq"),
+        "I",
+        VectorOfTables("Si"),
+    ]
+    return [*start, VectorOfTables(_SIGNATURE), *model_end]
 
 
 MODELS = {
-    "tflite": _model(Union({1: "B", 2: "iiiI"}), "i", "i", [Many("S"), Many("iiqqS")]),
+    "tflite": _model(
+        Union({1: "B", 2: "iiiI"}), "i", "i", [VectorOfTables("S"), VectorOfTables("iiqqS")]
+    ),
     "circle": _model(Union({1: "B", 2: "i", 3: "iii"}), "b", "bi", []),
 }

@@ -15,12 +15,12 @@ Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 KeyId = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 
 
-class _Report(BaseModel):
+class _FromDevice(BaseModel):
     # A newer device may report more than this version knows.
     model_config = ConfigDict(frozen=True, extra="ignore", use_attribute_docstrings=True)
 
 
-class Formats(_Report):
+class Formats(_FromDevice):
     """The newest version of each format that the device reads."""
 
     release: Number = 1
@@ -32,7 +32,7 @@ class Formats(_Report):
     """Bytes of patch decoder state."""
 
 
-class Failure(_Report):
+class Failure(_FromDevice):
     """Why the last update was refused or dropped."""
 
     code: int = Field(ge=-(2**31), lt=2**32)
@@ -40,8 +40,8 @@ class Failure(_Report):
     sha256: Sha256 | None = None
 
 
-class Partition(_Report):
-    """A place for one model. `interface` to `arena` are the firmware's `blob_expects`."""
+class Partition(_FromDevice):
+    """The flash for one model. `interface` to `arena` are the firmware's `blob_expects`."""
 
     name: Text
     slot_size: Number
@@ -84,7 +84,7 @@ class Partition(_Report):
         return self.floors.get(key_id or "", self.floor)
 
 
-class Abilities(_Report):
+class Abilities(_FromDevice):
     """A device. `runtime` to `arena` are the firmware's `blob_runtime`."""
 
     product: Text

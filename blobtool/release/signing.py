@@ -26,7 +26,7 @@ def message_to_sign(release: Release, key: PublicKey) -> bytes:
 def attach_signature(release: Release, key: PublicKey, signature: bytes) -> Release:
     """Add a signature made elsewhere: DER or r then s, in binary, hex or base64. It is checked."""
     message = message_to_sign(release, key)
-    for candidate in _readings(signature):
+    for candidate in _possible_signatures(signature):
         if key.accepts(message, candidate):
             return replace(release, key_id=key.id, signature=candidate)
     raise SignatureError(
@@ -51,7 +51,7 @@ def verify(release: Release, trusted: Iterable[PublicKey]) -> PublicKey:
     return keys[release.key_id]
 
 
-def _readings(data: bytes) -> Iterator[bytes]:
+def _possible_signatures(data: bytes) -> Iterator[bytes]:
     """Every way to read the bytes as a signature. Only the right one can verify."""
     for binary in data, *_decoded_text(data):
         if len(binary) == SIGNATURE_SIZE:

@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from blobtool.errors import BlobtoolError
-from blobtool.runtimes.ports import Array, Signature
+from blobtool.runtimes.ports import Array
+from blobtool.runtimes.signature import Signature
 
 MODULES = {
     "litert": "ai_edge_litert",

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from blobtool.errors import BlobtoolError
-from blobtool.runtimes.ports import Array, Samples, Signature, fit_samples, noise, signature_of
+from blobtool.runtimes.ports import Array, Samples, fit_samples, noise
 from blobtool.runtimes.process import MODULES, RuntimeFailed, RuntimeMissing, Worker, installed
+from blobtool.runtimes.signature import Signature, signature_of
 
 if TYPE_CHECKING:
     from blobtool.datasets import Data

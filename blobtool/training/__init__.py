@@ -2,12 +2,12 @@
 
 from blobtool.training.checkpoints import import_checkpoint, read_trained
 from blobtool.training.exporting import export_checkpoint
-from blobtool.training.frame import Trained
+from blobtool.training.frame import TrainedState
 from blobtool.training.merging import merge
 from blobtool.training.rebasing import rebase
 
 __all__ = [
-    "Trained",
+    "TrainedState",
     "export_checkpoint",
     "import_checkpoint",
     "merge",

@@ -9,7 +9,7 @@ from blobtool.blob.packing import repack
 from blobtool.blob.wof import MAGIC
 from blobtool.errors import BlobtoolError
 from blobtool.model import model_format
-from blobtool.training.frame import DamagedCheckpoint, OtherModel, Trained, read_frame
+from blobtool.training.frame import DamagedCheckpoint, OtherModel, TrainedState, read_frame
 from blobtool.training.indexed import read_micro, read_wof
 from blobtool.training.onert_checkpoints import read_onert
 from blobtool.training.weights import (
@@ -24,7 +24,7 @@ from blobtool.training.weights import (
 )
 
 _ENOUGH_TO_JUDGE = 256
-_RELATED = 0.25
+_RELATED_CORRELATION = 0.25
 """Unrelated tensors of 256 weights have a correlation of 0 ± 0.06."""
 
 
@@ -34,12 +34,12 @@ def import_checkpoint(base: Blob, data: bytes) -> Blob:
     return with_weights(base, read_trained(base, data).weights)
 
 
-def read_trained(base: Blob, data: bytes) -> Trained:
+def read_trained(base: Blob, data: bytes) -> TrainedState:
     require_tensors(base)
     if data.startswith(MAGIC[:2]) and model_format(data) is None:
         trained = _read_tables(base, data)
     elif model_format(data):
-        trained = Trained("model", weights_in(base, as_blob(data, base.options)))
+        trained = TrainedState("model", weights_in(base, as_blob(data, base.options)))
     else:
         raise BlobtoolError(
             "this is no checkpoint of onert or onert-micro, no .wof and no model. "
@@ -51,7 +51,7 @@ def read_trained(base: Blob, data: bytes) -> Trained:
     return trained
 
 
-def _read_tables(base: Blob, data: bytes) -> Trained:
+def _read_tables(base: Blob, data: bytes) -> TrainedState:
     if len(data) < 8:
         raise DamagedCheckpoint(f"it has only {len(data)} bytes")
     if data[2] != MAGIC[2]:
@@ -118,7 +118,7 @@ def doubts(base: Blob, child: Blob) -> list[str]:
         old = numbers(tensor, tensor.data.of(base.data)).astype(np.float64)
         new = numbers(tensor, changed[tensor]).astype(np.float64)
         scale = np.linalg.norm(old) * np.linalg.norm(new)
-        if old.size >= _ENOUGH_TO_JUDGE and old @ new < _RELATED * scale:
+        if old.size >= _ENOUGH_TO_JUDGE and old @ new < _RELATED_CORRELATION * scale:
             unrelated.append(tensor)
     if unrelated:
         found.append(f"little of the base is left in {labels(unrelated)}. Is it the right base?")

@@ -24,7 +24,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Score:
+class LossAndAccuracy:
     loss: float
     accuracy: float | None
     """None unless the targets are classes."""
@@ -82,7 +82,7 @@ def batches(order: Array, size: int) -> Array:
     return np.resize(order, (-(-len(order) // size), size))
 
 
-def score(model: Model, loss: str, examples: Examples, outputs: Array) -> Score:
+def score(model: Model, loss: str, examples: Examples, outputs: Array) -> LossAndAccuracy:
     """The loss per sample. Like onert, it takes an output that is no softmax for logits."""
     values, targets = outputs.astype(np.float64), examples.targets
     if not np.isfinite(values).all():
@@ -96,4 +96,4 @@ def score(model: Model, loss: str, examples: Examples, outputs: Array) -> Score:
         losses = -(targets * np.log(values.clip(_SMALLEST_PROBABILITY))).sum(-1)
     else:
         losses = -(targets * (values - np.logaddexp.reduce(values, -1, keepdims=True))).sum(-1)
-    return Score(float(losses.mean()), None if right is None else float(right))
+    return LossAndAccuracy(float(losses.mean()), None if right is None else float(right))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from blobtool.errors import BlobtoolError
 from blobtool.model import Model, Tensor
-from blobtool.training.frame import Trained
+from blobtool.training.frame import TrainedState
 from blobtool.training.indexed import MICRO_WEIGHTS, micro_tensors, write_micro
 from blobtool.training.layers import as_ranges, layers, weights_of
 from blobtool.training.settings import settings_of
@@ -35,7 +35,7 @@ def export_checkpoint(model: Model, operators: str | None = None) -> Exported:
     chosen = _chosen(model, operators)
     first = min(chosen, default=len(model.subgraphs[0].operators))
     data, tensors = (
-        write_micro(model, first, Trained("onert-micro", {})),
+        write_micro(model, first, TrainedState("onert-micro", {})),
         micro_tensors(model, first),
     )
     saved = set(tensors)

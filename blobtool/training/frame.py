@@ -27,7 +27,7 @@ class DamagedCheckpoint(BlobtoolError):
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedState:
     """What a file of trained weights holds, by the tensors of its base."""
 
     kind: str
@@ -87,15 +87,15 @@ def read_frame(data: bytes) -> Frame:
 def write_frame(
     count: int, sections: Sequence[Sequence[tuple[int, Bytes]]], steps: int, epochs: int
 ) -> bytes:
-    """The weights and perhaps both moments, each as (place in the table, data) in file order."""
+    """The weights and perhaps both moments, each as (index in the table, data) in file order."""
     parts: list[Bytes] = []
     starts, end = [], _HEADER.size
     for entries in sections:
         starts.append(end)
         positions = [0] * count
         end += 4 * count
-        for place, data in entries:
-            positions[place] = end
+        for index, data in entries:
+            positions[index] = end
             end += len(data)
         parts += [struct.pack(f"<{count}I", *positions), *(data for _, data in entries)]
     header = _HEADER.pack(MAGIC, *(starts[1:] or (0, 0)), end, count)

@@ -14,7 +14,7 @@ from blobtool.training.frame import (
     Frame,
     OtherModel,
     Section,
-    Trained,
+    TrainedState,
     write_frame,
 )
 from blobtool.training.weights import label
@@ -26,7 +26,7 @@ _FILLER = 16
 """A gap in a .wof may hold this many bytes that are not padding, such as a vector's length."""
 
 
-def read_micro(base: Blob, frame: Frame) -> Trained:
+def read_micro(base: Blob, frame: Frame) -> TrainedState:
     weights, *moments = (_read_section(base, frame, s) for s in (frame.weights, *frame.moments))
     if any(section.keys() - weights.keys() for section in moments):
         raise DamagedCheckpoint("it has moments without their weights")
@@ -37,7 +37,7 @@ def read_micro(base: Blob, frame: Frame) -> Trained:
         raise BlobtoolError(
             "the checkpoint holds no weights. On the device, train layers that have some."
         )
-    return Trained("onert-micro", weights, both, frame.steps, frame.epochs)
+    return TrainedState("onert-micro", weights, both, frame.steps, frame.epochs)
 
 
 def _read_section(base: Blob, frame: Frame, section: Section) -> dict[Tensor, Bytes]:
@@ -53,7 +53,7 @@ def _read_section(base: Blob, frame: Frame, section: Section) -> dict[Tensor, By
     return {tensor: span.of(frame.data) for tensor, span in spans.items()}
 
 
-def read_wof(base: Blob, data: bytes, count: int) -> Trained:
+def read_wof(base: Blob, data: bytes, count: int) -> TrainedState:
     spans = _spans(base, read_wof_table(data, count))
     for gap in _gaps(spans, table_size(count), len(data)):
         filler = bytes(gap.of(data))
@@ -61,7 +61,7 @@ def read_wof(base: Blob, data: bytes, count: int) -> Trained:
             raise OtherModel("they are more than its tensors hold")
     if not spans:
         raise BlobtoolError("the .wof holds no weights. Write it for layers that have some.")
-    return Trained("wof", {tensor: span.of(data) for tensor, span in spans.items()})
+    return TrainedState("wof", {tensor: span.of(data) for tensor, span in spans.items()})
 
 
 def _spans(base: Blob, positions: Sequence[int]) -> dict[Tensor, Span]:
@@ -90,7 +90,7 @@ def micro_tensors(model: Model, first: int) -> list[Tensor]:
     return [graph.tensors[index] for index in inputs if graph.tensors[index].data.size]
 
 
-def write_micro(model: Model, first: int, trained: Trained) -> bytes:
+def write_micro(model: Model, first: int, trained: TrainedState) -> bytes:
     """A checkpoint of `trained`, with the model's own weights where onert-micro needs more."""
     tensors = list(dict.fromkeys([*micro_tensors(model, first), *trained.weights]))
     if not tensors:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from blobtool.blob import Blob
 from blobtool.errors import BlobtoolError
 from blobtool.model import Tensor
-from blobtool.training.frame import DamagedCheckpoint, Frame, OtherModel, Trained
+from blobtool.training.frame import DamagedCheckpoint, Frame, OtherModel, TrainedState
 from blobtool.training.weights import label, labels
 
 
@@ -20,7 +20,7 @@ class _Entry(NamedTuple):
     """None under SGD. Under Adam, a frozen tensor has two that are empty."""
 
 
-def read_onert(base: Blob, frame: Frame) -> Trained:
+def read_onert(base: Blob, frame: Frame) -> TrainedState:
     tensors, entries = defaultdict(list), defaultdict(list)
     for tensor in base.table:
         if tensor.place in base.operator_of:
@@ -40,7 +40,9 @@ def read_onert(base: Blob, frame: Frame) -> Trained:
             raise OtherModel(f"they lack a tensor of {size:,} bytes, such as {label(group[0])}")
     found = {t: e for size, group in tensors.items() for t, e in _match(base, group, entries[size])}
     moments_of = {t: (e.moments[0], e.moments[1]) for t, e in found.items() if any(e.moments)}
-    return Trained("onert", {t: e.weights for t, e in found.items()}, dict(moments_of), frame.steps)
+    return TrainedState(
+        "onert", {t: e.weights for t, e in found.items()}, dict(moments_of), frame.steps
+    )
 
 
 def _match(base: Blob, tensors: list[Tensor], entries: list[_Entry]) -> list[tuple[Tensor, _Entry]]:

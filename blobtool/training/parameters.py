@@ -10,12 +10,12 @@ from typing import Any
 
 from blobtool.errors import BlobtoolError
 from blobtool.text import decode_text
-from blobtool.training.settings import Settings
+from blobtool.training.settings import TrainingSettings
 
 MOST_BYTES = 1 << 20
 
 _Keys = Mapping[str, "str | _Keys"]
-_INNER = "args.reduction"
+_LOSS_REDUCTION = "args.reduction"
 # Each key of the file, and the field of Settings that it gives. `epochs` is our addition.
 _KEYS: _Keys = {
     "optimizer": {
@@ -30,7 +30,7 @@ _KEYS: _Keys = {
     "loss": {
         "type": "loss",
         "reduction": "reduction",
-        "args": {"fromLogits": "from_logits", "reduction": _INNER},
+        "args": {"fromLogits": "from_logits", "reduction": _LOSS_REDUCTION},
     },
     "batchSize": "batch_size",
     "fineTuning": "trainable_ops",
@@ -48,7 +48,7 @@ _WORDS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
     },
     "reduction": {"mean": ("mean", "sumoverbatchsize"), "sum": ("sum",)},
 }
-_TRUTHS = {"true": True, "false": False}
+_BOOLEANS = {"true": True, "false": False}
 _COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"?)|//[^\n]*|/\*(?:.*?\*/|.*)', re.S)
 _LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*"?)|,(?=\s*[}\]])')
 
@@ -69,12 +69,12 @@ def _shown(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)[:60]
 
 
-class _Object(list[tuple[str, Any]]):
+class _JsonPairs(list[tuple[str, Any]]):
     """Keeps a key that is given twice."""
 
 
 @dataclass
-class _Reading:
+class _ParameterReader:
     operators: int
     values: dict[str, Any] = field(default_factory=dict)
     misspelt: list[tuple[str, str, Any]] = field(default_factory=list)
@@ -82,7 +82,7 @@ class _Reading:
     warnings: list[str] = field(default_factory=list)
 
     def read(self, found: object, keys: _Keys, path: str = "") -> None:
-        if not isinstance(found, _Object):
+        if not isinstance(found, _JsonPairs):
             example = f'{{"{next(iter(keys))}": ...}}'
             raise BlobtoolError(f"{path[:-1] or 'the file'} must be an object, like {example}.")
         known = {_plain(key): key for key in keys}
@@ -114,7 +114,7 @@ class _Reading:
 
     def settle_reduction(self) -> None:
         """circle_plus_gen demands loss.args.reduction, and then heeds only loss.reduction."""
-        inner, outer = self.values.pop(_INNER, None), self.values.get("reduction")
+        inner, outer = self.values.pop(_LOSS_REDUCTION, None), self.values.get("reduction")
         if inner and inner != (outer or "mean"):
             self.warnings.append(
                 "loss.reduction overrides loss.args.reduction, as in circle_plus_gen."
@@ -128,17 +128,17 @@ class _Reading:
         if (kind := name.removeprefix("args.")) in _WORDS:
             return parse_word(kind, value)
         if name == "from_logits":
-            if value in (0, 1) or str(value).strip().lower() in _TRUTHS:
-                return bool(_TRUTHS.get(str(value).strip().lower(), value))
+            if value in (0, 1) or str(value).strip().lower() in _BOOLEANS:
+                return bool(_BOOLEANS.get(str(value).strip().lower(), value))
             raise BlobtoolError(f"{key} is {_shown(value)}. Write true or false.")
         number = _number(key, value)
         if name not in ("batch_size", "epochs", "trainable_ops"):
             return number
         if not number.is_integer():
             raise BlobtoolError(f"{key} is {_shown(value)}. Write a whole number.")
-        return self._last(key, int(number)) if name == "trainable_ops" else int(number)
+        return self._last_operators(key, int(number)) if name == "trainable_ops" else int(number)
 
-    def _last(self, key: str, count: int) -> tuple[int, ...]:
+    def _last_operators(self, key: str, count: int) -> tuple[int, ...]:
         if not -1 <= count <= self.operators:
             raise BlobtoolError(
                 f"{key} is {count}, and the model has {self.operators} operators. "
@@ -158,7 +158,7 @@ def _parsed(data: bytes) -> object:
     text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), decode_text(data))
     try:
         return json.loads(
-            _LAST_COMMA.sub(lambda found: found[1] or "", text), object_pairs_hook=_Object
+            _LAST_COMMA.sub(lambda found: found[1] or "", text), object_pairs_hook=_JsonPairs
         )
     except json.JSONDecodeError as error:
         cause = f"line {error.lineno}, column {error.colno}: {error.msg.lower()}"
@@ -167,9 +167,11 @@ def _parsed(data: bytes) -> object:
     raise BlobtoolError(f"this is not JSON ({cause}). Correct it, with plain double quotes.")
 
 
-def read_parameters(data: bytes, defaults: Settings, operators: int) -> tuple[Settings, list[str]]:
+def read_parameters(
+    data: bytes, defaults: TrainingSettings, operators: int
+) -> tuple[TrainingSettings, list[str]]:
     """The settings, and warnings. A misspelt key is refused unless its value changes nothing."""
-    reading = _Reading(operators)
+    reading = _ParameterReader(operators)
     reading.read(_parsed(data), _KEYS)
     reading.settle_reduction()
     if not reading.values and not reading.misspelt:

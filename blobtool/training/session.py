@@ -13,7 +13,7 @@ from blobtool.runtimes import RuntimeFailed, RuntimeMissing, installed
 from blobtool.runtimes.ports import Array
 from blobtool.runtimes.process import Worker
 from blobtool.training.data import Examples
-from blobtool.training.frame import Frame, Trained, read_frame, write_frame
+from blobtool.training.frame import Frame, TrainedState, read_frame, write_frame
 from blobtool.training.weights import Values, label
 
 _TIMEOUT = 3600
@@ -37,11 +37,11 @@ class Session:
     def close(self) -> None:
         self._worker.close()
 
-    def open(self, plus: bytes, start: Trained, examples: Examples, batch: Array) -> None:
+    def open(self, plus: bytes, start: TrainedState, examples: Examples, batch: Array) -> None:
         """Load a circle+ with the weights of `start`, and with its moments if it has any."""
         # onert's checkpoints do not say which entry is which tensor, but their order is the same
         # in every session of one model. So a first session runs with a mark in each tensor.
-        marks = {t: _mark(number, t) for number, t in enumerate(self._tensors, 1)}
+        marks = {t: _marker_bytes(number, t) for number, t in enumerate(self._tensors, 1)}
         marked = self._load(plus, marks, examples, batch)
         entries = marked.weights.entries(marked.data)
         for tensor, mark in marks.items():
@@ -59,14 +59,14 @@ class Session:
         """One step for each row of sample numbers. Returns onert's loss at each."""
         return self._run(examples, batches, update=True)
 
-    def state(self) -> Trained:
+    def state(self) -> TrainedState:
         frame = self._frame()
         weights, *moments = (s.entries(frame.data) for s in (frame.weights, *frame.moments))
-        state = Trained("onert", {tensor: weights[at] for tensor, at in self._entries.items()})
+        state = TrainedState("onert", {tensor: weights[at] for tensor, at in self._entries.items()})
         if not moments:
             return state
-        places = self._entries.items()
-        return replace(state, moments={t: (moments[0][at], moments[1][at]) for t, at in places})
+        entries = self._entries.items()
+        return replace(state, moments={t: (moments[0][at], moments[1][at]) for t, at in entries})
 
     def _load(self, plus: bytes, values: Values, examples: Examples, batch: Array) -> Frame:
         model = read_model(plus)
@@ -76,7 +76,7 @@ class Session:
         self._run(examples, batch[None], update=False)  # onert saves nothing before it has run.
         return self._frame()
 
-    def _restore(self, frame: Frame, start: Trained) -> None:
+    def _restore(self, frame: Frame, start: TrainedState) -> None:
         sections: list[list[tuple[int, Bytes]]] = [
             list(enumerate(section.entries(frame.data)))
             for section in (frame.weights, *frame.moments)
@@ -111,5 +111,5 @@ class Session:
             ) from failure
 
 
-def _mark(number: int, tensor: Tensor) -> bytes:
+def _marker_bytes(number: int, tensor: Tensor) -> bytes:
     return np.full(tensor.data.size // 4, number * 1.2345e-9, "<f4").tobytes()

@@ -21,13 +21,13 @@ REDUCTIONS = ("mean", "sum")
 _IDENTIFIER = b"CTR0"
 _VERSION = 1
 _FIELDS = 11
-_MOST = 2**31 - 1
+_MAX_INT32 = 2**31 - 1
 _LAST_SHARED_TYPE = 18
 _LAST_SHARED_DETAILS = 1
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     trainable_ops: tuple[int, ...] | None = None
     """None if the file has no list, which is not the same as an empty one."""
     optimizer: str = "adam"
@@ -54,8 +54,8 @@ class Settings:
             "the learning rate must be above 0": 1e-37 < self.learning_rate < 1e38,
             "epsilon must be above 0": 1e-37 < self.epsilon < 1e38,
             "beta1 and beta2 must be from 0 to below 1": 0 <= self.beta1 < 1 > self.beta2 >= 0,
-            f"the batch size must be from 1 to {_MOST:,}": 0 < self.batch_size <= _MOST,
-            f"the epochs must be from 0 to {_MOST:,}": 0 <= self.epochs <= _MOST,
+            f"the batch size must be from 1 to {_MAX_INT32:,}": 0 < self.batch_size <= _MAX_INT32,
+            f"the epochs must be from 0 to {_MAX_INT32:,}": 0 <= self.epochs <= _MAX_INT32,
         }
         for rule, holds in limits.items():
             if not holds:
@@ -143,13 +143,13 @@ def ends_in_softmax(model: Model, output: int = 0) -> bool:
     return any(op.name == "SOFTMAX" and op.outputs == wanted for op in graph.operators)
 
 
-def settings_of(model: Model) -> Settings | None:
+def settings_of(model: Model) -> TrainingSettings | None:
     """None unless the model is a circle+."""
     data = model.metadata_bytes(TRAINING_METADATA)
-    return Settings.from_bytes(data) if data else None
+    return TrainingSettings.from_bytes(data) if data else None
 
 
-def with_settings(data: bytes, settings: Settings) -> bytes:
+def with_settings(data: bytes, settings: TrainingSettings) -> bytes:
     """The circle+ of a plain model. Tensors keep their indices and their values."""
     model = read_model(data)
     count = len(model.subgraphs[0].operators)
@@ -162,9 +162,9 @@ def with_settings(data: bytes, settings: Settings) -> bytes:
     return with_metadata(data, TRAINING_METADATA, settings.checked().to_bytes())
 
 
-def onert_warnings(model: Model, settings: Settings) -> list[str]:
+def onert_warnings(model: Model, settings: TrainingSettings) -> list[str]:
     """The settings that onert reads past."""
-    found, usual = [], Settings()
+    found, usual = [], TrainingSettings()
     rates = [(s.beta1, s.beta2, s.epsilon) for s in (settings, usual)]
     if settings.optimizer == "adam" and rates[0] != rates[1]:
         found.append("onert ignores beta1, beta2 and epsilon, and uses 0.9, 0.999 and 1e-7.")

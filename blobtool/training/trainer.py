@@ -12,20 +12,20 @@ from blobtool.model import Model, Tensor
 from blobtool.runtimes import Runner
 from blobtool.runtimes.ports import Array
 from blobtool.training.checkpoints import read_trained
-from blobtool.training.data import Examples, Score, batches, score
-from blobtool.training.frame import Trained
+from blobtool.training.data import Examples, LossAndAccuracy, batches, score
+from blobtool.training.frame import TrainedState
 from blobtool.training.indexed import write_micro
 from blobtool.training.layers import choice_warnings, weights_of
 from blobtool.training.session import Session
-from blobtool.training.settings import Settings, with_settings
+from blobtool.training.settings import TrainingSettings, with_settings
 from blobtool.training.weights import differing, require_finite, with_own_buffers, with_weights
 
 _STEPS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
-class Plan:
-    settings: Settings
+class TrainingPlan:
+    settings: TrainingSettings
     examples: Examples
     held_out: Examples | None = None
     """To measure on, in place of the training samples."""
@@ -34,18 +34,18 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Watcher:
+class TrainingCallbacks:
     on_steps: Callable[[int, int, float], None] = lambda done, total, loss: None
     on_checkpoint: Callable[[bytes], None] | None = None
     """Is given an onert-micro checkpoint after each epoch."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingResult:
     blob: Blob
-    state: Trained
-    before: Score
-    after: Score
+    state: TrainedState
+    before: LossAndAccuracy
+    after: LossAndAccuracy
     losses: list[float]
     """onert's mean over each epoch."""
 
@@ -56,9 +56,15 @@ def graph_of(blob: Blob) -> Model:
     return blob.model
 
 
-def train(base: Blob, plan: Plan, watcher: Watcher | None = None) -> Outcome:
+def train(
+    base: Blob, plan: TrainingPlan, watcher: TrainingCallbacks | None = None
+) -> TrainingResult:
     """Resuming from one of its own checkpoints ends with the same bytes as never stopping."""
-    model, settings, watcher = graph_of(base), plan.settings.checked(), watcher or Watcher()
+    model, settings, watcher = (
+        graph_of(base),
+        plan.settings.checked(),
+        watcher or TrainingCallbacks(),
+    )
     tensors, state = _trained_tensors(model, plan), _start(base, plan)
     size, chosen = min(settings.batch_size, len(plan.examples)), settings.trainable_ops or ()
     # onert has no sparse cross-entropy, and the targets are one-hot rows by now.
@@ -74,14 +80,14 @@ def train(base: Blob, plan: Plan, watcher: Watcher | None = None) -> Outcome:
             rows = batches(order, size)
             done, total = len(losses) * len(rows), len(epochs) * len(rows)
             losses.append(_epoch(session, plan.examples, rows, watcher, done, total))
-            state = _advanced(state, session.state(), len(rows))
+            state = _state_after(state, session.state(), len(rows))
             if watcher.on_checkpoint:
                 watcher.on_checkpoint(write_micro(model, min(chosen), state))
         trained = with_weights(base, state.weights)
-        return Outcome(trained, state, before, _measure(runner, trained, plan), losses)
+        return TrainingResult(trained, state, before, _measure(runner, trained, plan), losses)
 
 
-def _trained_tensors(model: Model, plan: Plan) -> list[Tensor]:
+def _trained_tensors(model: Model, plan: TrainingPlan) -> list[Tensor]:
     chosen = plan.settings.trainable_ops
     if not chosen:
         raise BlobtoolError("no operator is chosen to train. Give --train, like last2 or all.")
@@ -92,8 +98,8 @@ def _trained_tensors(model: Model, plan: Plan) -> list[Tensor]:
     return weights_of(model, chosen)
 
 
-def _start(base: Blob, plan: Plan) -> Trained:
-    start = Trained("model", {}) if plan.resume is None else read_trained(base, plan.resume)
+def _start(base: Blob, plan: TrainingPlan) -> TrainedState:
+    start = TrainedState("model", {}) if plan.resume is None else read_trained(base, plan.resume)
     if plan.settings.epochs <= (start.epochs or 0):
         raise BlobtoolError(
             f"{start.epochs or 0} of {plan.settings.epochs} epochs are done, which leaves none. "
@@ -104,7 +110,12 @@ def _start(base: Blob, plan: Plan) -> Trained:
 
 
 def _epoch(
-    session: Session, examples: Examples, rows: Array, watcher: Watcher, done: int, total: int
+    session: Session,
+    examples: Examples,
+    rows: Array,
+    watcher: TrainingCallbacks,
+    done: int,
+    total: int,
 ) -> float:
     losses: list[float] = []
     for first in range(0, len(rows), _STEPS_AT_ONCE):
@@ -118,14 +129,14 @@ def _epoch(
     return float(np.mean(losses))
 
 
-def _advanced(old: Trained, new: Trained, steps: int) -> Trained:
+def _state_after(old: TrainedState, new: TrainedState, steps: int) -> TrainedState:
     for tensor, data in new.weights.items():
         require_finite(tensor, data)
     steps, epochs = (old.steps or 0) + steps, (old.epochs or 0) + 1
     return replace(new, weights=old.weights | new.weights, steps=steps, epochs=epochs)
 
 
-def _measure(runner: Runner, blob: Blob, plan: Plan) -> Score:
+def _measure(runner: Runner, blob: Blob, plan: TrainingPlan) -> LossAndAccuracy:
     """By inference on the blob itself, since a training session gives no outputs."""
     model, examples = graph_of(blob), plan.held_out or plan.examples
     rows = batches(np.arange(len(examples)), model.inputs[0].shape[0])

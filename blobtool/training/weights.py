@@ -106,7 +106,7 @@ def with_weights(base: Blob, values: Values) -> Blob:
         if tensor.place in fixed:
             raise OtherModel(f"{label(tensor)} gives a shape or an axis, and differs")
         require_finite(tensor, data)
-    parted = _parted(base, changes)
+    parted = _needing_own_buffers(base, changes)
     if not parted:
         return derive(base, changes) if changes else base
     if not base.model:
@@ -119,7 +119,7 @@ def with_weights(base: Blob, values: Values) -> Blob:
     return repack(with_buffers(model, buffers), base)
 
 
-def _parted(base: Blob, changes: Values) -> list[Tensor]:
+def _needing_own_buffers(base: Blob, changes: Values) -> list[Tensor]:
     """Changed tensors that share their bytes with one that should now hold something else."""
     sharers = defaultdict(list)
     for tensor in base.table:

@@ -23,7 +23,7 @@ class _Session:
         self._session.train_prepare()
 
     def train(self, arrays: list[str], batches: list[list[int]], update: bool) -> None:
-        data, losses = _mapped(arrays), []
+        data, losses = _memory_mapped(arrays), []
         for rows in batches:
             self._step(data, rows, update)
             losses.append(self._session.train_get_loss(0))
@@ -46,7 +46,7 @@ class _Session:
         self._session.train(update)
 
 
-def _mapped(names: list[str]) -> list[Array]:
+def _memory_mapped(names: list[str]) -> list[Array]:
     return [np.load(name, mmap_mode="r") for name in names]
 
 

@@ -5,7 +5,7 @@ AES-256-GCM, so that a device can check a piece before it uses it, and can resum
 
 Nothing here is random. An update's nonce is a keyed hash of the whole plain update, so the same
 update always gives the same bytes, and any other gets other nonces. Each piece mixes its number
-into that nonce, which ties it to its place in this one update.
+into that nonce, which ties it to its position in this one update.
 """
 
 import hashlib

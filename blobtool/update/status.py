@@ -4,8 +4,8 @@ from enum import IntEnum
 
 _FIRMWARE = "Correct the firmware's blob_config"
 _BANKS = "aligned banks, where a bank is 4 KiB or the area's largest sector"
-_AGAIN = "Send the update again"
-_FIT = "Update the firmware, or send a model that suits it"
+_SEND_AGAIN = "Send the update again"
+_UPDATE_FIRMWARE = "Update the firmware, or send a model that suits it"
 
 
 class Status(IntEnum):
@@ -30,14 +30,26 @@ class Status(IntEnum):
     PRODUCT = 8, "the release is for another product", "Sign it for the device's product"
     PARTITION = 9, "the device has no partition of that name", "`blob-agent status` lists them"
     UNKNOWN_NEED = 10, "the release has a need that the device does not know", "Update its firmware"
-    FORMAT = 11, "the firmware runs another model format", _FIT
-    ACCELERATOR = 12, "the model is compiled for another accelerator", _FIT
-    INTERFACE = 13, "the model's interface id is not the application's", _FIT
-    IO = 14, "the model's inputs and outputs are not those that the application expects", _FIT
-    GRAPH = 15, "the weights do not fit the graph that is compiled into the firmware", _FIT
-    QUANTIZATION = 16, "the model's quantization is not that of the compiled-in graph", _FIT
-    OPERATOR = 17, "the firmware lacks an operator that the model uses", _FIT
-    ARENA = 18, "the model needs a larger arena than the firmware has", _FIT
+    FORMAT = 11, "the firmware runs another model format", _UPDATE_FIRMWARE
+    ACCELERATOR = 12, "the model is compiled for another accelerator", _UPDATE_FIRMWARE
+    INTERFACE = 13, "the model's interface id is not the application's", _UPDATE_FIRMWARE
+    IO = (
+        14,
+        "the model's inputs and outputs are not those that the application expects",
+        _UPDATE_FIRMWARE,
+    )
+    GRAPH = (
+        15,
+        "the weights do not fit the graph that is compiled into the firmware",
+        _UPDATE_FIRMWARE,
+    )
+    QUANTIZATION = (
+        16,
+        "the model's quantization is not that of the compiled-in graph",
+        _UPDATE_FIRMWARE,
+    )
+    OPERATOR = 17, "the firmware lacks an operator that the model uses", _UPDATE_FIRMWARE
+    ARENA = 18, "the model needs a larger arena than the firmware has", _UPDATE_FIRMWARE
     BUSY = 32, "the device is working"
     NEED_INPUT = 33, "the device waits for the rest of the update"
     CONFIG = 40, "a pointer or callback is NULL, or there are not 1 to 256 partitions", _FIRMWARE
@@ -77,12 +89,12 @@ class Status(IntEnum):
     STATE_NEWER = 73, "newer firmware wrote the device's state", "Install that firmware again"
     NOT_ENCRYPTED = 74, "the device takes only encrypted updates", "Add `--encrypt NAME.key`"
     ENCRYPTION_KEY = 75, "the update is encrypted for another key", "Use the device's own key"
-    PATCH = 80, "the patch is damaged", _AGAIN
-    HASH = 81, "the bytes in flash do not have the release's hash", _AGAIN
-    READ = 82, "the device could not read its flash", _AGAIN
+    PATCH = 80, "the patch is damaged", _SEND_AGAIN
+    HASH = 81, "the bytes in flash do not have the release's hash", _SEND_AGAIN
+    READ = 82, "the device could not read its flash", _SEND_AGAIN
     WRITE = 83, "the device could not write its flash", "If it happens again, the chip is worn"
-    INTERRUPTED = 84, "another partition's update interrupted this one", _AGAIN
-    DECRYPT = 85, "a piece of the encrypted update is damaged or forged", _AGAIN
+    INTERRUPTED = 84, "another partition's update interrupted this one", _SEND_AGAIN
+    DECRYPT = 85, "a piece of the encrypted update is damaged or forged", _SEND_AGAIN
     NOT_CONFIRMED = (
         90,
         "the device restarted before the application confirmed the model",

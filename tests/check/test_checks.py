@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from blobtool.blob import PackOptions, as_blob, pack, weightless_graph
-from blobtool.check import IncompatibleError, Target, check, check_device, load_target
+from blobtool.check import CheckTarget, IncompatibleError, check, check_device, load_target
 from blobtool.check.labels import labels_of
 from blobtool.release import Abilities, Partition
 from examples.model_builder import Graph, dense_model, options, random_layers, serialize
@@ -65,9 +65,9 @@ def test_a_missing_registration_names_the_call(tmp_path):
 def test_slot_alignment_and_arena_at_their_limits():
     blob = pack(dense_model(random_layers(101, 20, 3)), PackOptions(align=16))
     size, arena = len(blob.data), 416 + 80  # 101 and 20 floats, each aligned to 16 bytes.
-    assert codes(check(blob, Target("t", slot_size=size, alignment=16, arena=4 * arena))) == []
-    assert codes(check(blob, Target("t", arena=arena))) == [("warning", "arena")]
-    tight = Target("t", slot_size=size - 1, alignment=256, arena=arena - 1)
+    assert codes(check(blob, CheckTarget("t", slot_size=size, alignment=16, arena=4 * arena))) == []
+    assert codes(check(blob, CheckTarget("t", arena=arena))) == [("warning", "arena")]
+    tight = CheckTarget("t", slot_size=size - 1, alignment=256, arena=arena - 1)
     assert codes(check(blob, tight)) == [("error", c) for c in ("slot", "alignment", "arena")]
 
 
@@ -82,7 +82,7 @@ def test_slot_alignment_and_arena_at_their_limits():
 )
 def test_a_vela_model_needs_its_own_accelerator(present, expected):
     blob = blob_of(corpus("singles/person_detect_vela.tflite"))
-    assert codes(check(blob, Target("t", accelerator=present))) == expected
+    assert codes(check(blob, CheckTarget("t", accelerator=present))) == expected
 
 
 def test_compressed_weights_need_a_build_option():

@@ -76,7 +76,7 @@ def test_tensors_are_matched_by_content_when_renamed_and_reordered():
 def test_large_tensors_are_coded_in_bands(shape, monkeypatch):
     old, new = (pack(single(values, "float32")) for values in trained(shape, size=1e-4))
     whole = round_trip(old, new)
-    monkeypatch.setattr(tasks, "_BAND", 1024)
+    monkeypatch.setattr(tasks, "_MOST_ELEMENTS", 1024)
     assert round_trip(old, new) < 1.2 * whole
 
 

@@ -7,7 +7,7 @@ from blobtool.blob import load_blob, pack
 from blobtool.errors import BlobtoolError
 from blobtool.evaluation import evaluate
 from blobtool.evaluation.figures import class_figures
-from blobtool.evaluation.gate import Limits, drop_limits, find_drops
+from blobtool.evaluation.gate import AllowedDrops, drop_limits, find_drops
 from blobtool.evaluation.text import report_lines
 from blobtool.runtimes import predict
 from examples.model_builder import activations
@@ -77,7 +77,7 @@ def test_a_class_may_lose_only_what_chance_explains(size, lost, by_class, fails)
     truth = (np.arange(1000) < size).astype(int)[:, None]
     after = truth * (np.arange(1000) >= lost)[:, None]
     old, new = (class_figures(answers, truth, "ab") for answers in (truth, after))
-    assert bool(list(find_drops(old, new, Limits(0.01, by_class)))) == fails
+    assert bool(list(find_drops(old, new, AllowedDrops(0.01, by_class)))) == fails
 
 
 def test_several_independent_scores():

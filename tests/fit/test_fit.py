@@ -6,7 +6,7 @@ from blobtool.delta import Profile, diff
 from blobtool.errors import BlobtoolError
 from blobtool.explain import compare
 from blobtool.fit import Budget, Dataset, fit, load_dataset
-from blobtool.fit.values import Values
+from blobtool.fit.values import TensorValues
 from blobtool.runtimes import Runner
 from examples.model_builder import Graph, dense_model, dense_model_int8, random_layers, serialize
 from tests.evaluation.models import tuned
@@ -35,7 +35,7 @@ def agreement(runner, one, other, data):
 
 
 def reals(blob, number):
-    return Values.read(blob.data, blob.table[number]).reals()
+    return TensorValues.read(blob.data, blob.table[number]).reals()
 
 
 @pytest.mark.parametrize("name", TARGETS_WITHOUT_DATA)

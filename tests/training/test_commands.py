@@ -8,7 +8,7 @@ import pytest
 from blobtool.blob import PackOptions, load_blob, pack, unpack
 from blobtool.cli import main
 from blobtool.training import import_checkpoint
-from blobtool.training.settings import Settings, settings_of
+from blobtool.training.settings import TrainingSettings, settings_of
 from tests.support import ROOT, need_module
 from tests.training.training_support import EXAMPLES, arrays, changed, dense, digits, nudged
 
@@ -61,7 +61,7 @@ def test_options_override_the_file_which_overrides_the_model(typed):
     typed("train-config TFLITE --epochs 3 --batch-size 2 --optimizer SGD -o p.circle")
     Path("p.json").write_text('{"batchSize": 8, "fineTuning": 3}')
     typed("train-config p.circle p.json --train last2 -o p.circle")
-    assert settings_of(load_blob("p.circle").model) == Settings(
+    assert settings_of(load_blob("p.circle").model) == TrainingSettings(
         (2, 3), "sgd", batch_size=8, epochs=3
     )
 
@@ -182,5 +182,5 @@ def test_export_import_merge_and_rebase(typed):
 
 def test_released_files_still_open():
     base = load_blob(GOLDEN / "plus.circle")
-    assert settings_of(base.model) == Settings((2, 3), learning_rate=0.01)
+    assert settings_of(base.model) == TrainingSettings((2, 3), learning_rate=0.01)
     assert not changed(import_checkpoint(base, (GOLDEN / "v2.ckpt").read_bytes()), digits("v2"))

@@ -10,7 +10,7 @@ from blobtool.model import read_model
 from blobtool.training import export_checkpoint, import_checkpoint, read_trained
 from blobtool.training.checkpoints import doubts
 from blobtool.training.indexed import write_micro
-from blobtool.training.settings import Settings, with_settings
+from blobtool.training.settings import TrainingSettings, with_settings
 from tests.support import corpus, corpus_names
 from tests.training.training_support import (
     EXAMPLES,
@@ -153,7 +153,7 @@ def test_equal_tensors_are_ambiguous_unless_the_base_lists_what_trains():
     checkpoint = onert_checkpoint([values[1], np.ones(4, "f"), values[4], values[2]])
     with pytest.raises(BlobtoolError, match="ambiguous"):
         import_checkpoint(plain, checkpoint)
-    plus = pack(with_settings(unpack(plain), Settings(trainable_ops=(1,))))
+    plus = pack(with_settings(unpack(plain), TrainingSettings(trainable_ops=(1,))))
     assert changed(plus, import_checkpoint(plus, checkpoint)) == {5}
 
 

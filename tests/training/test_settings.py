@@ -10,7 +10,7 @@ from blobtool.training import layers
 from blobtool.training.estimate import Estimator
 from blobtool.training.exporting import micro_config, parse_ranks, rank_warnings
 from blobtool.training.parameters import read_parameters
-from blobtool.training.settings import Settings, settings_of, with_settings
+from blobtool.training.settings import TrainingSettings, settings_of, with_settings
 from tests.support import corpus, corpus_names
 from tests.training.training_support import changed, dense, digits, shared_biases
 
@@ -21,27 +21,28 @@ PARAMETERS = {
     "fineTuning": 2,
 }
 TEXT = json.dumps(PARAMETERS, indent=2)
-WANTED = Settings((8, 9), learning_rate=0.01, beta1=0.8, loss="mse", batch_size=4)
+WANTED = TrainingSettings((8, 9), learning_rate=0.01, beta1=0.8, loss="mse", batch_size=4)
 
 
 def read(text):
-    return read_parameters(text.encode() if isinstance(text, str) else text, Settings(), 10)
+    return read_parameters(text.encode() if isinstance(text, str) else text, TrainingSettings(), 10)
 
 
 def test_reads_what_ones_own_tools_wrote():
     sample = settings_of(load_blob(corpus("one/plus_sample_tparam.circle")).model)
-    assert sample == Settings(
+    assert sample == TrainingSettings(
         None, "sgd", loss="sparse-cce", from_logits=True, batch_size=64, epochs=2
     )
     made = settings_of(load_blob(corpus("one/gen_plus_boston_last1.circle")).model)
-    assert made == Settings((1,), learning_rate=0.01, loss="mse", batch_size=4, epochs=0)
+    assert made == TrainingSettings((1,), learning_rate=0.01, loss="mse", batch_size=4, epochs=0)
 
 
 @pytest.mark.parametrize(
-    "settings", [WANTED, Settings(), Settings((), "sgd", from_logits=True, reduction="sum")]
+    "settings",
+    [WANTED, TrainingSettings(), TrainingSettings((), "sgd", from_logits=True, reduction="sum")],
 )
 def test_settings_survive_their_bytes(settings):
-    assert Settings.from_bytes(settings.to_bytes()) == settings
+    assert TrainingSettings.from_bytes(settings.to_bytes()) == settings
 
 
 def test_newer_settings_are_refused_by_name(monkeypatch):
@@ -49,13 +50,13 @@ def test_newer_settings_are_refused_by_name(monkeypatch):
         patch.setattr("blobtool.training.settings._VERSION", 2)
         data = WANTED.to_bytes()
     with pytest.raises(BlobtoolError, match="version 2"):
-        Settings.from_bytes(data)
+        TrainingSettings.from_bytes(data)
 
 
 @pytest.mark.parametrize("name", corpus_names("singles/*.tflite", "one/plus_*", "one/gen_ext*"))
 def test_a_circle_plus_keeps_the_graph_and_the_weights(name):
     base = load_blob(corpus(name))
-    settings = Settings.for_model(base.model)
+    settings = TrainingSettings.for_model(base.model)
     if "blockwise" in name:
         with pytest.raises(BlobtoolError, match="quantization that circle stores in another way"):
             with_settings(unpack(base), settings)
@@ -68,7 +69,7 @@ def test_a_circle_plus_keeps_the_graph_and_the_weights(name):
 
 def test_trainable_tensors_get_their_own_bytes():
     base = shared_biases()
-    plus = pack(with_settings(unpack(base), Settings((1,))))
+    plus = pack(with_settings(unpack(base), TrainingSettings((1,))))
     assert len({tensor.data for tensor in plus.table}) == 4 and not changed(base, plus)
     assert plus.trainable == {(0, 4), (0, 5)}
 

@@ -12,8 +12,8 @@ from blobtool.errors import BlobtoolError
 from blobtool.training import import_checkpoint
 from blobtool.training.data import examples_for
 from blobtool.training.layers import session_warnings
-from blobtool.training.settings import Settings
-from blobtool.training.trainer import Plan, Watcher, train
+from blobtool.training.settings import TrainingSettings
+from blobtool.training.trainer import TrainingCallbacks, TrainingPlan, train
 from examples.model_builder import Graph, options, serialize
 from tests.support import corpus, need_module
 from tests.training.training_support import arrays, changed, dense, shared_biases
@@ -31,7 +31,7 @@ def _onert():
 
 def plan(base=BASE, x=X, y=Y, **settings):
     settings = {"trainable_ops": (0, 1, 2), "epochs": 1, "batch_size": 8} | settings
-    return Plan(Settings(**settings), examples_for(base.model, x, y))
+    return TrainingPlan(TrainingSettings(**settings), examples_for(base.model, x, y))
 
 
 def gradients_of_one_sample(weights, x, label, loss):
@@ -122,7 +122,9 @@ def test_stock_onert_loads_our_circle_plus_and_changes_only_the_listed_operators
 def test_resuming_ends_with_the_bytes_of_never_stopping(optimizer):
     saved, steps = [], []
     whole = plan(optimizer=optimizer, epochs=4, batch_size=3)
-    outcome = train(BASE, whole, Watcher(lambda *step: steps.append(step[:2]), saved.append))
+    outcome = train(
+        BASE, whole, TrainingCallbacks(lambda *step: steps.append(step[:2]), saved.append)
+    )
     assert steps == [(3, 12), (6, 12), (9, 12), (12, 12)]
     resumed = train(BASE, replace(whole, resume=saved[1]))
     assert resumed.blob == outcome.blob == import_checkpoint(BASE, saved[-1])

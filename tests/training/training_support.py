@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from blobtool.blob import derive, load_blob, pack
-from blobtool.training.settings import Settings, with_settings
+from blobtool.training.settings import TrainingSettings, with_settings
 from examples.model_builder import Graph, dense_model, options, random_layers, serialize
 from tests.support import ROOT
 
@@ -19,7 +19,7 @@ def digits(version="v1"):
 def dense(*widths, seed=0, train=None, **settings):
     model = dense_model(random_layers(*widths, seed=seed), "circle")
     if train is not None:
-        model = with_settings(model, Settings(trainable_ops=tuple(train), **settings))
+        model = with_settings(model, TrainingSettings(trainable_ops=tuple(train), **settings))
     return pack(model)
 
 

@@ -35,7 +35,7 @@ def expand(data: bytes, limit: int) -> bytes | None:
     try:
         if data.startswith(b"\x1f\x8b"):
             with gzip.open(io.BytesIO(data)) as stream:
-                return _within(stream, limit)
+                return _read_at_most(stream, limit)
         if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 return _model_in_zip(archive, limit)
@@ -46,7 +46,7 @@ def expand(data: bytes, limit: int) -> bytes | None:
     return None
 
 
-def _within(stream: IO[bytes] | gzip.GzipFile, limit: int) -> bytes:
+def _read_at_most(stream: IO[bytes] | gzip.GzipFile, limit: int) -> bytes:
     data = io.BytesIO()
     while chunk := stream.read(1 << 20):
         if data.tell() + data.write(chunk) > limit:
@@ -66,7 +66,7 @@ def _model_in_zip(archive: zipfile.ZipFile, limit: int) -> bytes:
             return stream.read(size)
 
     with archive.open(members[_choose(list(members), read)]) as stream:
-        return _within(stream, limit)
+        return _read_at_most(stream, limit)
 
 
 def model_in_folder(folder: Path) -> bytes:
@@ -91,7 +91,7 @@ def _choose(names: Sequence[str], read: _Read) -> str:
     names = [name for name in names if not name.startswith("__MACOSX/")]
     manifests = [name for name in names if f"/{name}".endswith(f"/{_MANIFEST}")]
     if len(manifests) == 1:
-        models = _listed(manifests[0], names, read)
+        models = _models_in_manifest(manifests[0], names, read)
     else:
         models = _models_among(names, read)
     if len(models) > 1:
@@ -113,7 +113,7 @@ def _models_among(names: Sequence[str], read: _Read) -> list[str]:
     return [name for name in exported if _TFLITE_AS_ARRAY.search(read(name, _SOURCE_START))]
 
 
-def _listed(manifest: str, names: Sequence[str], read: _Read) -> list[str]:
+def _models_in_manifest(manifest: str, names: Sequence[str], read: _Read) -> list[str]:
     try:
         listed = json.loads(read(manifest, _MAX_MANIFEST_SIZE))["models"]
         root = manifest.removesuffix(_MANIFEST)

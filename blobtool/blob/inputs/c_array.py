@@ -11,7 +11,7 @@ from blobtool.errors import BlobtoolError
 from blobtool.formats import format_of
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_NOISE = re.compile(
+_NOT_CODE = re.compile(
     rf"(?P<keep>{_STRING}|'(?:[^'\\\n]|\\.\w{{0,2}})')|//[^\n]*|/\*.*?(?:\*/|\Z)|#(?:\\\n|[^\n])*"
     r'|\\\n|"(?:[^"\\\n]|\\.)*+',
     re.DOTALL,
@@ -46,7 +46,7 @@ class _Unreadable(Exception):
     pass
 
 
-class _Elements(dict[str, bytes]):
+class _BytesBySpelling(dict[str, bytes]):
     """The bytes of an element, by its spelling. A file has few spellings, so each is read once."""
 
     def __init__(self, width: int) -> None:
@@ -72,7 +72,7 @@ class _Elements(dict[str, bytes]):
 
 def array_in_source(source: str) -> bytes | None:
     """The one array that is a model or a blob, or else the longest. None if there is no array."""
-    code = _NOISE.sub(lambda found: found["keep"] or " ", source)
+    code = _NOT_CODE.sub(lambda found: found["keep"] or " ", source)
     arrays = list(_arrays(code))
     models = {array.data: array for array in arrays if starts_as_model(array.data)}
     if len(models) > 1:
@@ -128,7 +128,7 @@ def _list(code: str, start: int, end: int, is_closed: bool) -> _Array:
     name, width, length = _declaration(code, start)
     data, flaw = bytearray(), ""
     try:
-        _read_elements(code, start, end, _Elements(width), data)
+        _read_elements(code, start, end, _BytesBySpelling(width), data)
     except _Unreadable as error:
         word = str(error)[:40]
         flaw = f"has {word!r} as element {len(data) // width:,}, which is not a number that fits"
@@ -138,7 +138,9 @@ def _list(code: str, start: int, end: int, is_closed: bool) -> _Array:
     return _Array(name, bytes(data), code.count(",", start, end) + 1, flaw, other_numbers)
 
 
-def _read_elements(code: str, start: int, end: int, elements: _Elements, data: bytearray) -> None:
+def _read_elements(
+    code: str, start: int, end: int, elements: _BytesBySpelling, data: bytearray
+) -> None:
     while start < end:
         stop = code.find(",", start + _CHUNK, end)
         spellings = code[start : end if stop < 0 else stop].split(",")

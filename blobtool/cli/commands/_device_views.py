@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 def device_listing(devices: Iterable["Device"], limit: int) -> Answer:
     def row(device: "Device") -> list[object]:
-        running = [short(place.active) for place in device.partitions] or None
+        running = [short(partition.active) for partition in device.partitions] or None
         remarks = ["revoked"] * device.revoked
-        remarks += [remark for place in device.partitions for remark in _remarks(place)]
+        remarks += [remark for partition in device.partitions for remark in _remarks(partition)]
         return [device.name, device.product, running, device.last_seen, device.tags, remarks]
 
     headings = "name, product, runs, last seen, tags, remarks"
@@ -43,20 +43,31 @@ def device_lines(device: "DeviceDetail") -> Iterator[str]:
             "attributes": device.reported | device.attributes,
         }
     )
-    for place in device.partitions:
-        yield f"partition {place.name or '(its first)'}"
-        last = place.last_attempt
+    for partition in device.partitions:
+        yield f"partition {partition.name or '(its first)'}"
+        last = partition.last_attempt
         what = last and (f"to {short(last.new)}" if last.action == "install" else last.action)
         outcome = last and f"{last.state}, {what}"
-        about: dict[str, object] = {"runs": place.active or "nothing", "on trial": place.trial}
-        about |= {"pinned to": place.pinned, "blocked": place.blocked, "last update": outcome}
+        about: dict[str, object] = {
+            "runs": partition.active or "nothing",
+            "on trial": partition.trial,
+        }
+        about |= {
+            "pinned to": partition.pinned,
+            "blocked": partition.blocked,
+            "last update": outcome,
+        }
         yield from (f"  {line}" for line in facts(about | {"error": last and last.error}))
 
 
-def _remarks(place: "PartitionState") -> Iterator[str]:
-    if place.pinned:
-        yield "pinned" if place.pinned == place.active else f"pinned to {short(place.pinned)}"
-    if place.blocked:
+def _remarks(partition: "PartitionState") -> Iterator[str]:
+    if partition.pinned:
+        yield (
+            "pinned"
+            if partition.pinned == partition.active
+            else f"pinned to {short(partition.pinned)}"
+        )
+    if partition.blocked:
         yield "blocked"
-    if place.last_attempt and place.last_attempt.state not in ("confirmed", "cancelled"):
-        yield place.last_attempt.state
+    if partition.last_attempt and partition.last_attempt.state not in ("confirmed", "cancelled"):
+        yield partition.last_attempt.state

@@ -26,7 +26,7 @@ _NOTABLE_ERASE = 4096
 
 
 @dataclass(frozen=True)
-class Request:
+class ExportOptions:
     """The command's options, already checked to go together."""
 
     file: Path
@@ -60,7 +60,7 @@ class Request:
 @dataclass
 class Export:
     format: str
-    request: Request
+    request: ExportOptions
     blob: Blob
     old: Blob | None
     files: dict[Path, bytes] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class Export:
         self.facts["forced"] += [finding.code for finding in decision.overridden]
 
 
-def export(format: str, request: Request) -> Export:
+def export(format: str, request: ExportOptions) -> Export:
     blob, old = _load(request.file, request.since)
     facts = {"sha256": blob.sha256, "size": len(blob.data), "forced": []}
     result = Export(format, request, blob, old, facts=facts)

@@ -61,7 +61,7 @@ def counts(rollout: "Rollout") -> str:
     if rollout.state == "rolled_back":
         way = f"to {short(rollout.back_to)}" if rollout.back_to else "to what each ran before"
         return f"{seen.rolled_back:,} taken back {way}, {seen.on_version:,} still to go"
-    others = _given(seen, "in_progress", "failed", "reverted", "silent", "overtaken")
+    others = _named_counts(seen, "in_progress", "failed", "reverted", "silent", "overtaken")
     return ", ".join(
         [f"{seen.confirmed:,} of {seen.eligible + seen.overtaken:,} confirmed", *others]
     )
@@ -83,10 +83,10 @@ def rollout_lines(rollout: "Rollout") -> Iterator[str]:
             "awaited, for example": rollout.awaited if rollout.state == "running" else None,
             "phases": [f"{phase.percent:g}%" for phase in plan.phases],
             "devices": counts(rollout) if rollout.counted_at else "not counted yet",
-            "left out": _given(seen, "current", "excluded", "incompatible"),
+            "left out": _named_counts(seen, "current", "excluded", "incompatible"),
             "sent": share_of_full(seen.bytes_sent, seen.bytes_full) if seen.bytes_sent else None,
         }
-        | {f"metric {m.name} {m.variant or ''}".strip(): _sides(m) for m in seen.metrics}
+        | {f"metric {m.name} {m.variant or ''}".strip(): _both_means(m) for m in seen.metrics}
     )
     yield from _reasons(rollout.incompatible, "cannot take it")
     yield from _reasons(rollout.stranded, "cannot go back")
@@ -157,13 +157,13 @@ def _state(rollout: "Rollout") -> str:
     return "standing still" if is_still else rollout.state.replace("_", " ")
 
 
-def _given(seen: "Progress", *names: str) -> list[str]:
+def _named_counts(seen: "Progress", *names: str) -> list[str]:
     words = {"current": "had it already", "excluded": "pinned or in a newer rollout"}
     numbers = {words.get(name, name.replace("_", " ")): getattr(seen, name) for name in names}
     return [f"{number:,} {word}" for word, number in numbers.items() if number]
 
 
-def _sides(metric: "MetricSummary") -> str:
+def _both_means(metric: "MetricSummary") -> str:
     def side(mean: float | None, devices: int) -> str:
         return "no reading" if mean is None else f"{mean:.4g} ({counted(devices, 'device')})"
 

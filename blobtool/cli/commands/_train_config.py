@@ -22,11 +22,11 @@ from blobtool.training.exporting import (
     refuse_crashes,
 )
 from blobtool.training.parameters import MOST_BYTES, read_parameters
-from blobtool.training.settings import Settings, onert_warnings, settings_of, with_settings
+from blobtool.training.settings import TrainingSettings, onert_warnings, settings_of, with_settings
 from blobtool.training.trainer import graph_of
 
 
-class Configuration:
+class TrainConfig:
     def __init__(self, path: Path, change: float) -> None:
         self._blob = load_blob(path)
         with naming(path):
@@ -46,10 +46,10 @@ class Configuration:
         self, file: Path | None, options: Mapping[str, Any], ranks: Sequence[str], for_micro: bool
     ) -> None:
         """What is not given stays as the model has it."""
-        own, defaults = self._settings, Settings.for_model(self._model)
+        own, defaults = self._settings, TrainingSettings.for_model(self._model)
         data = read_file(file, MOST_BYTES) if file else b""
 
-        def over(settings: Settings) -> tuple[Settings, list[str]]:
+        def over(settings: TrainingSettings) -> tuple[TrainingSettings, list[str]]:
             noted: list[str] = []
             if settings.trainable_ops is None:
                 settings = replace(settings, trainable_ops=defaults.trainable_ops)
@@ -156,7 +156,7 @@ def _cells(row: dict[str, Any]) -> list[object]:
     return [row["index"], row["name"], row["weight_bytes"], trains if row["trains"] else ""]
 
 
-def _described(settings: Settings) -> dict[str, object]:
+def _described(settings: TrainingSettings) -> dict[str, object]:
     optimizer = f"{settings.optimizer}, learning rate {settings.learning_rate:g}"
     if settings.optimizer == "adam":
         optimizer += f", betas {settings.beta1:g} and {settings.beta2:g}"

@@ -14,8 +14,8 @@ from blobtool.files import write_file
 if TYPE_CHECKING:
     from blobtool.blob import Blob
     from blobtool.model import Model, Tensor
-    from blobtool.training import Trained
-    from blobtool.training.settings import Settings
+    from blobtool.training import TrainedState
+    from blobtool.training.settings import TrainingSettings
 
 Output = Annotated[
     Path, Option("--output", "-o", help="The blob to write, or the model if it is named like one.")
@@ -36,7 +36,9 @@ BatchSize = Annotated[int | None, Option("--batch-size", "--batch", min=1, help=
 Epochs = Annotated[int | None, Option(min=1, help="Default: 10.")]
 
 
-def overridden(settings: "Settings", model: "Model", options: Mapping[str, Any]) -> "Settings":
+def overridden(
+    settings: "TrainingSettings", model: "Model", options: Mapping[str, Any]
+) -> "TrainingSettings":
     """`options` are the command's, by the names of the settings, with None where not given."""
     from blobtool.training.parameters import parse_word
     from blobtool.values import parse_operators
@@ -54,7 +56,7 @@ def overridden(settings: "Settings", model: "Model", options: Mapping[str, Any])
     return replace(settings, **given)
 
 
-def load_child(base: "Blob", path: Path) -> tuple["Blob", "Trained", list[str]]:
+def load_child(base: "Blob", path: Path) -> tuple["Blob", "TrainedState", list[str]]:
     """The version that a file of trained weights makes, what the file held, and doubts."""
     from blobtool.blob.inputs import read_input
     from blobtool.blob.loading import naming

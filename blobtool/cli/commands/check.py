@@ -9,7 +9,7 @@ from blobtool.cli.output import JsonFlag, print_json, printable
 
 if TYPE_CHECKING:
     from blobtool.blob import Blob
-    from blobtool.check import Report
+    from blobtool.check import CheckReport
     from blobtool.check.findings import Arena
     from blobtool.model import Model
 
@@ -66,7 +66,7 @@ def _load(file: Path, graph: Path | None, old: "Blob | None") -> "tuple[Blob, Mo
         return blob, read_model(source) if is_known else blob.model
 
 
-def _show(report: "Report", file: Path) -> None:
+def _show(report: "CheckReport", file: Path) -> None:
     for finding in report.findings:
         print(printable(f"{finding.severity}: {finding}"))
     if report.arena and report.arena.estimate:

@@ -12,7 +12,7 @@ from blobtool.files import write_files
 from blobtool.text import parse_size
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     WOF = "wof"
     CHECKPOINT = "checkpoint"
     C_HEADER = "c-header"
@@ -25,27 +25,27 @@ class Format(StrEnum):
     UPDATE = "update"
 
 
-_SUFFIXES = {f".{format}": format for format in Format} | {
-    ".ckpt": Format.CHECKPOINT,
-    ".h": Format.C_HEADER,
-    ".hpp": Format.UTENSOR,
-    **dict.fromkeys((".s19", ".s37", ".mot"), Format.SREC),
+_SUFFIXES = {f".{format}": format for format in ExportFormat} | {
+    ".ckpt": ExportFormat.CHECKPOINT,
+    ".h": ExportFormat.C_HEADER,
+    ".hpp": ExportFormat.UTENSOR,
+    **dict.fromkeys((".s19", ".s37", ".mot"), ExportFormat.SREC),
 }
 _SPELLINGS = {"since": "--since/--base", "ops": "--ops/--by_id", "sector": "--sector/--sector-size"}
 _RELEASE = {"release", "key", "product", "partition", "sequence"}
 _FACTORY = {"state_address", "state_size", "slot_size"}
 _IMAGE = {"address", "since", "sector", "factory", "erased", *_FACTORY, *_RELEASE}
 _OPTIONS = {
-    Format.WOF: {"ops", "since", "graph"},
-    Format.CHECKPOINT: {"ops", "graph"},
-    Format.C_HEADER: {"name"},
-    Format.UTENSOR: {"name"},
-    Format.TFLITE_MICRO: {"name", "operators", "arena"},
-    Format.HEX: _IMAGE,
-    Format.SREC: _IMAGE,
-    Format.UF2: _IMAGE | {"family"},
-    Format.BIN: _IMAGE - {"since", "sector"},
-    Format.UPDATE: {"since", "spare", "window", "codec", "encrypt", *_RELEASE},
+    ExportFormat.WOF: {"ops", "since", "graph"},
+    ExportFormat.CHECKPOINT: {"ops", "graph"},
+    ExportFormat.C_HEADER: {"name"},
+    ExportFormat.UTENSOR: {"name"},
+    ExportFormat.TFLITE_MICRO: {"name", "operators", "arena"},
+    ExportFormat.HEX: _IMAGE,
+    ExportFormat.SREC: _IMAGE,
+    ExportFormat.UF2: _IMAGE | {"family"},
+    ExportFormat.BIN: _IMAGE - {"since", "sector"},
+    ExportFormat.UPDATE: {"since", "spare", "window", "codec", "encrypt", *_RELEASE},
 }
 
 
@@ -75,7 +75,8 @@ def command(
     file: Annotated[Path, typer.Argument(help="A model or a blob.")],
     output: Annotated[Path, Option("--output", "-o", help="The file to write.")],
     format: Annotated[
-        Format | None, Option(case_sensitive=False, help="By default, the output's extension.")
+        ExportFormat | None,
+        Option(case_sensitive=False, help="By default, the output's extension."),
     ] = None,
     since: Annotated[
         Path | None,
@@ -148,13 +149,13 @@ def command(
     values = {k: v for k, v in locals().items() if k not in ("format", "as_json")}
     format = format or _SUFFIXES.get(output.suffix.lower())
     if format is None:
-        raise BadParameter(f"give --format: {', '.join(Format)}.")
+        raise BadParameter(f"give --format: {', '.join(ExportFormat)}.")
     given = {option for option, value in values.items() if value is not None and value is not False}
     _check_usage(format, given - {"file", "output", "force"})
 
-    from blobtool.cli.commands._export_formats import Request, export
+    from blobtool.cli.commands._export_formats import ExportOptions, export
 
-    result = export(format, Request(**values))
+    result = export(format, ExportOptions(**values))
     write_files(result.files)
     for warning in result.warnings:
         warn(warning)
@@ -166,7 +167,7 @@ def command(
         print(printable(f"Wrote {written}: {result.summary}."))
 
 
-def _check_usage(format: Format, given: set[str]) -> None:
+def _check_usage(format: ExportFormat, given: set[str]) -> None:
     def refuse(options: set[str], message: str) -> None:
         if options:
             flags = sorted(_SPELLINGS.get(o, f"--{o.replace('_', '-')}") for o in options)
@@ -174,7 +175,7 @@ def _check_usage(format: Format, given: set[str]) -> None:
 
     refuse(given - _OPTIONS[format], f"--format {format} does not take {{}}.")
     if "address" in _OPTIONS[format]:
-        if format != Format.BIN or "factory" in given:
+        if format != ExportFormat.BIN or "factory" in given:
             refuse({"address"} - given, "give {}: where the blob goes in flash, like 0x90000000.")
         if "factory" in given:
             refuse(_FACTORY - given, "a factory image needs {}, as in the firmware's partition.")
@@ -185,6 +186,6 @@ def _check_usage(format: Format, given: set[str]) -> None:
             refuse({"since", "sector"} - given, "to write only changed sectors, also give {}.")
     if "release" in given:
         refuse(given & _RELEASE - {"release"}, "the release is already made, so drop {}.")
-    elif format == Format.UPDATE or "factory" in given:
+    elif format == ExportFormat.UPDATE or "factory" in given:
         needed = {"product", "sequence"} if "key" in given else {"product"}
         refuse(needed - given, "give {} for the release, or one that is made: --release FILE.")

@@ -46,8 +46,8 @@ def list_releases(client: "Client", limit: Limit = 100) -> Answer:
     """
 
     def row(r: "ReleaseInfo") -> list[object]:
-        place = [str(r.id), short(r.sha256), r.product, r.partition]
-        return [*place, r.sequence, r.key_id, r.signed_by, "withdrawn" * r.withdrawn]
+        subject = [str(r.id), short(r.sha256), r.product, r.partition]
+        return [*subject, r.sequence, r.key_id, r.signed_by, "withdrawn" * r.withdrawn]
 
     return listing(
         client.releases.list(),

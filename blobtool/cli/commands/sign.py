@@ -70,7 +70,9 @@ def command(
     from blobtool.release.release import describe
 
     address = product, partition, sequence
-    release = _install(file, base, arena, force, address) if file else _order(retire, address)
+    release = (
+        _install(file, base, arena, force, address) if file else _clear_or_retire(retire, address)
+    )
     if accelerator:
         release = replace(release, needs=replace(release.needs, accelerator=accelerator))
     if prepare:
@@ -105,7 +107,7 @@ def _install(
     return replace(release, needs=replace(release.needs, arena=arena or release.needs.arena))
 
 
-def _order(retire: Path | None, address: tuple[str, str, int]) -> "Release":
+def _clear_or_retire(retire: Path | None, address: tuple[str, str, int]) -> "Release":
     from blobtool.release import Release, load_public_key
 
     if retire is None:

@@ -19,8 +19,8 @@ from blobtool.files import read_file, write_file
 if TYPE_CHECKING:
     from blobtool.model import Model
     from blobtool.training.data import Examples
-    from blobtool.training.settings import Settings
-    from blobtool.training.trainer import Outcome, Plan
+    from blobtool.training.settings import TrainingSettings
+    from blobtool.training.trainer import TrainingPlan, TrainingResult
 
 
 def command(
@@ -72,10 +72,12 @@ def command(
     examples = _examples(graph, data)
     settings, warnings = _settings(graph, examples, options)
     measured = _examples(graph, held_out) if held_out else None
-    plan = trainer.Plan(settings, examples, measured, read_file(resume) if resume else None, seed)
+    plan = trainer.TrainingPlan(
+        settings, examples, measured, read_file(resume) if resume else None, seed
+    )
     with _progress() as show:
         save = partial(write_file, checkpoint, in_place=True) if checkpoint else None
-        outcome = trainer.train(base, plan, trainer.Watcher(show, save))
+        outcome = trainer.train(base, plan, trainer.TrainingCallbacks(show, save))
     facts = shared.write_version(output, outcome.blob) | {"base": base.sha256}
     facts |= {"settings": settings.to_json(), "samples": len(examples)}
     facts |= {"steps": outcome.state.steps, "epochs": outcome.state.epochs}
@@ -108,10 +110,12 @@ def _examples(model: "Model", path: Path) -> "Examples":
 
 def _settings(
     model: "Model", examples: "Examples", options: dict[str, object]
-) -> tuple["Settings", list[str]]:
-    from blobtool.training.settings import Settings, onert_warnings, settings_of
+) -> tuple["TrainingSettings", list[str]]:
+    from blobtool.training.settings import TrainingSettings, onert_warnings, settings_of
 
-    defaults = replace(Settings.for_model(model), loss="cce" if examples.are_classes else "mse")
+    defaults = replace(
+        TrainingSettings.for_model(model), loss="cce" if examples.are_classes else "mse"
+    )
     settings, warnings = shared.overridden(settings_of(model) or defaults, model, options), []
     if settings.trainable_ops is None:
         settings = replace(settings, trainable_ops=defaults.trainable_ops)
@@ -123,7 +127,7 @@ def _settings(
     return settings, warnings + onert_warnings(model, settings)
 
 
-def _scores(plan: "Plan", outcome: "Outcome") -> Iterator[str]:
+def _scores(plan: "TrainingPlan", outcome: "TrainingResult") -> Iterator[str]:
     kind = "held-out" if plan.held_out else "training"
     yield f"On {len(plan.held_out or plan.examples):,} {kind} samples:"
     before, after = outcome.before, outcome.after

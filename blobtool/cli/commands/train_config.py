@@ -67,9 +67,9 @@ def command(
     shared.require_apart([micro_config], [model, parameters, output])
     shared.require_apart([output], [parameters])
 
-    from blobtool.cli.commands._train_config import Configuration
+    from blobtool.cli.commands._train_config import TrainConfig
 
-    job = Configuration(model, moved)
+    job = TrainConfig(model, moved)
     if changes or output or micro_config or rank:
         job.change(parameters, options, rank or [], for_micro=micro_config is not None)
     files = job.files(output, micro_config)

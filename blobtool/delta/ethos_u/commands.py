@@ -5,7 +5,7 @@ table of what is where. So the commands are followed as the NPU would follow the
 register, and at each convolution the registers point at its weight streams and at its records of
 biases and scales. Where they point into RAM, the transfer that filled it leads back to flash.
 
-Nothing here is trusted to be right. A wrong place only makes a patch larger.
+Nothing here is trusted to be right. A wrong position only makes a patch larger.
 """
 
 import struct

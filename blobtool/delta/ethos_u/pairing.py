@@ -20,7 +20,7 @@ class LayerPair(NamedTuple):
     old: NpuLayer | None
 
 
-class Part(NamedTuple):
+class NpuPart(NamedTuple):
     new: Span
     old: list[Span]
     """Several only for a stream that continues from one old stream to the next."""
@@ -39,7 +39,7 @@ class _Overlap(NamedTuple):
     channels: int
 
 
-def is_unchanged(base: bytes, result: bytes, part: Part) -> bool:
+def is_unchanged(base: bytes, result: bytes, part: NpuPart) -> bool:
     return bool(part.old) and bytes(part.old[0].of(base)) == bytes(part.new.of(result))
 
 
@@ -56,17 +56,17 @@ def pair_layers(old: Blob | None, new: Blob) -> list[LayerPair]:
     return [LayerPair(layer, found.get(index)) for index, layer in enumerate(news)]
 
 
-def npu_parts(layers: list[LayerPair]) -> list[Part]:
+def npu_parts(layers: list[LayerPair]) -> list[NpuPart]:
     """In order of offset, without overlaps."""
     parts = [part for index, pair in enumerate(layers) for part in layer_parts(pair, index)]
-    apart: list[Part] = []
+    apart: list[NpuPart] = []
     for part in sorted(parts, key=lambda part: part.new.offset):
         if not apart or part.new.offset >= apart[-1].new.end:
             apart.append(part)
     return apart
 
 
-def layer_parts(pair: LayerPair, layer: int = 0) -> Iterator[Part]:
+def layer_parts(pair: LayerPair, layer: int = 0) -> Iterator[NpuPart]:
     first = 0
     for new in pair.new.operations:
         overlaps = list(_overlaps(pair.old, first, first + new.channels)) if pair.old else []
@@ -75,7 +75,7 @@ def layer_parts(pair: LayerPair, layer: int = 0) -> Iterator[Part]:
             usable = [o for o in overlaps if len(o.operation.weights) > core]
             olds = [o.operation.weights[core] for o in usable if o.operation.is_fast == new.is_fast]
             share = usable[0].first / usable[0].operation.channels if olds else 0
-            yield Part(span, olds, layer, is_fast=new.is_fast, skipped_share=share)
+            yield NpuPart(span, olds, layer, is_fast=new.is_fast, skipped_share=share)
         for core in range(len(new.records)):
             yield from _record_parts(new.records, core, overlaps, layer)
 
@@ -91,7 +91,7 @@ def _overlaps(old: NpuLayer, first: int, end: int) -> Iterator[_Overlap]:
 
 def _record_parts(
     spans: tuple[Span, ...], core: int, overlaps: list[_Overlap], layer: int
-) -> Iterator[Part]:
+) -> Iterator[NpuPart]:
     """A part for each old block. The cores take turns with the channels."""
     rest, cores = spans[core], len(spans)
     usable = [overlap for overlap in overlaps if len(overlap.operation.records) == cores]
@@ -99,7 +99,7 @@ def _record_parts(
         size = rest.size if number == len(usable) else min(count // cores * RECORD_SIZE, rest.size)
         old = Span(operation.records[core].offset + first // cores * RECORD_SIZE, size)
         if size:
-            yield Part(Span(rest.offset, size), [old], layer, is_records=True)
+            yield NpuPart(Span(rest.offset, size), [old], layer, is_records=True)
         rest = Span(rest.offset + size, rest.size - size)
     if rest.size:
-        yield Part(rest, [], layer, is_records=True)
+        yield NpuPart(rest, [], layer, is_records=True)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from blobtool.delta.coding import Integers
 from blobtool.delta.encoder import Encoder, NpuScript
-from blobtool.delta.ethos_u.pairing import RECORD_SIZE, Part
+from blobtool.delta.ethos_u.pairing import RECORD_SIZE, NpuPart
 from blobtool.delta.grids import Reals, median
 
 _RECORDS = 2
@@ -39,7 +39,7 @@ class _Records(NamedTuple):
     is_regular: NDArray[np.bool_]
 
 
-def record_scripts(encoder: Encoder, part: Part) -> Iterator[NpuScript]:
+def record_scripts(encoder: Encoder, part: NpuPart) -> Iterator[NpuScript]:
     """From the old records, and then each from the record before it."""
     block = bytes(part.new.of(encoder.result))
     count = -(-len(block.rstrip(b"\0")) // RECORD_SIZE)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from blobtool.delta import _codec
 from blobtool.delta.encoder import Encoder, NpuScript
-from blobtool.delta.ethos_u.pairing import Part
+from blobtool.delta.ethos_u.pairing import NpuPart
 from blobtool.model import Span
 
 Values = NDArray[np.int32]
@@ -34,7 +34,7 @@ class Stream(NamedTuple):
     """For each slice's leading run and last run: where the slice starts, and the run's length."""
 
 
-class Source(NamedTuple):
+class OldStream(NamedTuple):
     """An old stream that a new one follows, from one of the new one's positions on."""
 
     position: int
@@ -50,19 +50,19 @@ def read_stream(data: bytes, span: Span) -> Stream | None:
     return Stream(values, runs.reshape(-1, 2).tolist()) if values.size else None
 
 
-def old_values(base: bytes, part: Part, count: int) -> tuple[Values, list[Source]]:
+def old_values(base: bytes, part: NpuPart, count: int) -> tuple[Values, list[OldStream]]:
     """At most `count` old values that line up with the part's, and where they are."""
-    values, sources = np.zeros(0, np.int32), list[Source]()
+    values, sources = np.zeros(0, np.int32), list[OldStream]()
     for span in part.old:
         if values.size >= count or not (stream := read_stream(base, span)):
             break
         skipped = 0 if sources else round(part.skipped_share * stream.values.size)
-        sources.append(Source(values.size, span.offset, skipped))
+        sources.append(OldStream(values.size, span.offset, skipped))
         values = np.concatenate([values, stream.values[skipped:]])
     return values[:count], sources
 
 
-def stream_scripts(encoder: Encoder, part: Part) -> Iterator[NpuScript]:
+def stream_scripts(encoder: Encoder, part: NpuPart) -> Iterator[NpuScript]:
     """With the old values, and then without."""
     if stream := read_stream(encoder.result, part.new):
         old, sources = old_values(encoder.base, part, stream.values.size)
@@ -71,7 +71,7 @@ def stream_scripts(encoder: Encoder, part: Part) -> Iterator[NpuScript]:
         yield _script(stream, old[:0], [])
 
 
-def _script(stream: Stream, old: Values, sources: list[Source]) -> NpuScript:
+def _script(stream: Stream, old: Values, sources: list[OldStream]) -> NpuScript:
     change = stream.values.copy()
     change[: old.size] -= old
     lags = _fit_lags(change)

@@ -6,7 +6,7 @@
 #include "prices.h"
 
 #define HORIZON 4096              /* a path is settled at least this often */
-#define NEIGHBOURS 8              /* index entries tried on each side of the likeliest place */
+#define NEIGHBOURS 8              /* index entries tried on each side of the likeliest offset */
 #define HOPELESS (10 * BIT_PRICE) /* a node this much dearer than a further one is dropped */
 #define UNREACHED UINT32_MAX
 #define NO_JUMP BP_OPS
@@ -150,7 +150,7 @@ static void try_recent_source(parser *self, uint32_t at, uint32_t source) {
     }
 }
 
-/* Walks away from the likeliest place. Further ones are dearer, so they must match for longer. */
+/* Walks away from the likeliest offset. Further ones are dearer, so they must match for longer. */
 static void try_entries(parser *self, uint32_t at, const uint32_t *entry, ptrdiff_t room,
                         ptrdiff_t direction) {
     const pair *files = &self->encoder->files;

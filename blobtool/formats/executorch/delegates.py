@@ -28,7 +28,7 @@ class Payload(NamedTuple):
 
 
 @dataclass
-class Contents:
+class DelegateGraph:
     tensors: list[Tensor] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     """The method numbers them."""
@@ -40,14 +40,14 @@ class Contents:
         return payload.named.get(key, ABSENT)
 
 
-def read_delegate(backend: str, payload: Payload) -> Contents:
+def read_delegate(backend: str, payload: Payload) -> DelegateGraph:
     start = bytes(payload.span.of(payload.file)[:16])
     if backend == "XnnpackBackend" and start[4:8] == b"XH00":
         return _XnnpackGraph(payload).contents
     if start == b"vela_bin_stream\0":
         found = _vela_blocks(payload)
     else:
-        found = Contents([opaque(payload.first_place, backend, payload.span)])
+        found = DelegateGraph([opaque(payload.first_place, backend, payload.span)])
     found.nodes.append(Node(0, 0, backend, tuple(found.tensors), (), is_custom=True))
     return found
 
@@ -55,9 +55,9 @@ def read_delegate(backend: str, payload: Payload) -> Contents:
 _VELA_BLOCK = struct.Struct("<16sIB11x")
 
 
-def _vela_blocks(payload: Payload) -> Contents:
+def _vela_blocks(payload: Payload) -> DelegateGraph:
     """A block has a name, and holds either its data or the key of a segment with that data."""
-    found, blocks, position = Contents(), {}, 0
+    found, blocks, position = DelegateGraph(), {}, 0
     while position < payload.span.size:
         head = part(payload.span, position, _VELA_BLOCK.size, "an Ethos-U block")
         name, size, is_key = _VELA_BLOCK.unpack(head.of(payload.file))
@@ -103,10 +103,10 @@ class _XnnpackGraph:
 
     def __init__(self, payload: Payload) -> None:
         header = part(payload.span, 0, _XNN_HEADER.size, "an XNNPACK header")
-        places = _XNN_HEADER.unpack(header.of(payload.file))
-        self._payload, self.contents = payload, Contents()
-        self._graph = part(payload.span, places[0], places[1], "an XNNPACK graph")
-        self._inline = part(payload.span, places[2], places[3], "an XNNPACK graph's data")
+        extents = _XNN_HEADER.unpack(header.of(payload.file))
+        self._payload, self.contents = payload, DelegateGraph()
+        self._graph = part(payload.span, extents[0], extents[1], "an XNNPACK graph")
+        self._inline = part(payload.span, extents[2], extents[3], "an XNNPACK graph's data")
         root = Table.root(self._graph.of(payload.file))
         self._constants = root.tables(_XNN_CONSTANTS)
         self._by_id: dict[int, Tensor] = {}

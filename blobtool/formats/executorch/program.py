@@ -94,8 +94,8 @@ class _Program:
     def payload(self, reference: Table | None) -> Span:
         if reference is None:
             raise DamagedModel("a delegate has no data")
-        places = self._segments if reference.scalar(0, "b") else self._inline_payloads
-        return item(places, reference.scalar(1, "I"), "delegate's data")
+        payloads = self._segments if reference.scalar(0, "b") else self._inline_payloads
+        return item(payloads, reference.scalar(1, "I"), "delegate's data")
 
 
 def _offsets(table: Table | None) -> tuple[int, tuple[int, ...]]:

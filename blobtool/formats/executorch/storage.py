@@ -45,10 +45,10 @@ def part(whole: Span, offset: int, size: int, what: str) -> Span:
 def read_segments(root: Table, slot: int, base: int) -> list[Span]:
     """`base` is where the first segment starts."""
     file = Span(0, len(root.reader.data))
-    places = (
+    extents = (
         (s.scalar(_SEGMENT_OFFSET, "Q"), s.scalar(_SEGMENT_SIZE, "Q")) for s in root.tables(slot)
     )
-    return [part(file, base + at, size, "a segment") if size else ABSENT for at, size in places]
+    return [part(file, base + at, size, "a segment") if size else ABSENT for at, size in extents]
 
 
 def named_segment(entry: Table, segments: list[Span]) -> tuple[str, Span]:

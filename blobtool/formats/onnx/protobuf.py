@@ -58,7 +58,7 @@ class Message:
 
 
 def fields(data: Bytes, span: Span) -> Iterator[tuple[int, int | Span]]:
-    """Each field's number, with its value if it is an integer and else with its place."""
+    """Each field's number, with its value if it is an integer and else with its span."""
     position, end = span.offset, span.end
     while position < end:
         start = position

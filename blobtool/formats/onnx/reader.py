@@ -64,7 +64,7 @@ def read_onnx(data: Bytes) -> Graph:
     if not model.has(_MODEL_GRAPH) or not opsets:
         raise DamagedModel("it lacks its graph or its list of operator sets")
     versions = {domain: opset.number(_OPSET_VERSION) for domain, opset in opsets.items()}
-    found = _Collector()
+    found = _GraphCollector()
     inputs, outputs = found.add_graph(model.message(_MODEL_GRAPH), ChainMap())
     scales = found.attach_scales()
 
@@ -98,7 +98,7 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-class _Collector:
+class _GraphCollector:
     def __init__(self) -> None:
         self.tensors: dict[Place, Tensor] = {}
         self.operators: list[_Operator] = []

@@ -128,7 +128,7 @@ def _is_as_known(visit: Visit, active: str | None) -> bool:
     return bool(names) and visit.device.partitions[names[0]].situation.active == active
 
 
-def _take_progress(visit: Visit, progress: binary.Progress) -> None:
+def _take_progress(visit: Visit, progress: binary.DownloadProgress) -> None:
     """An offer that the service has forgotten, as after a restore, is simply not repeated."""
     with suppress(NotFound, ValidationError):
         report = Report(attempt=progress.attempt, state="downloading", offset=progress.offset)
