@@ -10,10 +10,9 @@ from blobtool.errors import BlobtoolError
 from blobtool.files import MAX_FILE_SIZE, read_file, write_file
 from blobtool.gate.receiver import ANY
 from blobtool.release import Abilities, Partition, Release
-from blobtool.update import DeviceReport, Running, split_update
-from blobtool.update import Status as Code
-from device_agent.link import LocalData, LocalInfo, OnProgress, Outcome, Transfer
-from device_agent.link.outcome import outcome_of
+from blobtool.update import DeviceReport, Running, Status, split_update
+from device_agent.link import LocalData, LocalInfo, OnProgress, Transfer, UpdateOutcome
+from device_agent.link.session import outcome_of
 
 SCHEME = "file:"
 
@@ -79,7 +78,7 @@ class FileDevice:
     def replace(self, data: bytes) -> Transfer:
         write_file(self.path, data)
         self.bytes_sent += len(data)
-        return Transfer(Code.OK, len(data), True, 0, 0)
+        return Transfer(Status.OK, len(data), True, 0, 0)
 
     def send(self, update: bytes, progress: OnProgress | None = None) -> Transfer:
         from blobtool.delta import apply
@@ -92,7 +91,7 @@ class FileDevice:
             raise BlobtoolError("the update's patch is not for its release. Export it again.")
         return self.replace(data)
 
-    def wait(self, partition: str | None, sha256: str, timeout: float = 0.0) -> Outcome:
+    def wait(self, partition: str | None, sha256: str, timeout: float = 0.0) -> UpdateOutcome:
         return outcome_of(self.status().abilities.partition(partition), sha256)
 
     def read(self, partition: str | None = None, progress: OnProgress | None = None) -> bytes:

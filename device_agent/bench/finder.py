@@ -10,9 +10,8 @@ from blobtool.errors import BlobtoolError
 from blobtool.gate import Outline
 from blobtool.release import Partition
 from device_agent.bench.cache import BlobCache
-from device_agent.bench.connection import Device
 from device_agent.bench.file_port import FileDevice
-from device_agent.link import LinkError
+from device_agent.link import LinkError, Session
 
 OnStage = Callable[[str, int, int], None]
 """Called with what is going on, the bytes done, and the total or 0."""
@@ -23,7 +22,7 @@ _BEYOND_ZLIB = 0.9
 
 class ModelFinder:
     def __init__(
-        self, device: Device, partition: str | None, cache: BlobCache, show: OnStage
+        self, device: Session | FileDevice, partition: str | None, cache: BlobCache, show: OnStage
     ) -> None:
         self.device, self.cache, self.show = device, cache, show
         self.status = device.status()

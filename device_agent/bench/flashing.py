@@ -18,8 +18,8 @@ from blobtool.delta import Profile, apply, diff, read_header
 from blobtool.errors import BlobtoolError
 from blobtool.gate.receiver import window_refusal
 from blobtool.release import Release
-from blobtool.update import Status as Code
 from blobtool.update import (
+    Status,
     build_update,
     encrypt_update,
     encryption_key_id,
@@ -28,10 +28,12 @@ from blobtool.update import (
 )
 from device_agent.bench.file_port import FileDevice
 from device_agent.bench.finder import ModelFinder
-from device_agent.bench.payload import ModelFile, Payload, ReadyUpdate
-from device_agent.bench.request import FlashRequest
+from device_agent.bench.request import FlashRequest, ModelFile, Payload, ReadyUpdate
 from device_agent.link import Refused
-from device_agent.link.outcome import refusal
+from device_agent.link.errors import refusal
+
+_WRONG_BASE = Status.BASE, Status.HASH, Status.READ
+"""Refusals of a delta that a full image may cure."""
 
 
 @dataclass
@@ -112,7 +114,7 @@ class Flasher:
         try:
             self._send(update.data, release)
         except Refused as refused:
-            if refused.code != Code.PROFILE:
+            if refused.code != Status.PROFILE:
                 raise
             # Only the device could see the header of an encrypted patch.
             raise BlobtoolError(str(window_refusal(self._partition))) from refused
@@ -151,7 +153,7 @@ class Flasher:
             self._remember(blob, None)
             return
         if partition.trial:
-            raise refusal(Code.IN_TRIAL)
+            raise refusal(Status.IN_TRIAL)
         if request.release and request.release.sha256 != blob.sha256:
             raise BlobtoolError(
                 f"the release is for another blob than {blob.sha256[:12]}. "
@@ -218,7 +220,7 @@ class Flasher:
         try:
             self._send(update, release)
         except Refused as refused:
-            if self._result.kind == "full" or refused.code not in (Code.BASE, Code.HASH, Code.READ):
+            if self._result.kind == "full" or refused.code not in _WRONG_BASE:
                 raise
             self._result.warnings.append(f"sent a full image, because {refused}")
             self._send_blob(blob, None, release)

@@ -11,11 +11,10 @@ import typer
 from blobtool.cli.output import note, print_json, printable, warn
 from blobtool.errors import BlobtoolError
 from device_agent.bench.cache import BlobCache
-from device_agent.bench.connection import Connection
 from device_agent.bench.finder import ModelFinder, OnStage
 from device_agent.bench.flashing import Flashed, Flasher, SharedPatches
-from device_agent.bench.payload import Payload
-from device_agent.bench.request import FlashRequest
+from device_agent.bench.request import FlashRequest, Payload
+from device_agent.cli.options import ChosenPort
 from device_agent.cli.progress import progress_bars
 
 _INTERRUPTED = 130
@@ -25,13 +24,13 @@ Results = dict[str, Result]
 
 
 def flash_all(
-    connections: Sequence[Connection],
+    connections: Sequence[ChosenPort],
     request: FlashRequest,
     payload: Callable[[ModelFinder], Payload],
 ) -> Results:
     cache, patches = BlobCache(), SharedPatches()
 
-    def flash(connection: Connection, show: OnStage) -> Result:
+    def flash(connection: ChosenPort, show: OnStage) -> Result:
         started = time.monotonic()
         try:
             with connection.open() as device:
@@ -53,8 +52,8 @@ def flash_all(
 
 
 def _start(
-    work: Callable[[Connection, OnStage], Result],
-    connection: Connection,
+    work: Callable[[ChosenPort, OnStage], Result],
+    connection: ChosenPort,
     show: OnStage,
 ) -> Future[Result]:
     """On a daemon thread, unlike an executor's, so that Ctrl-C need not wait for it."""

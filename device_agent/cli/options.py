@@ -1,13 +1,15 @@
-"""The options that several subcommands share."""
+"""The options that several subcommands share, and the opening of whatever --port names."""
 
 import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
-    from device_agent.bench.connection import Connection
+    from device_agent.bench.file_port import FileDevice
+    from device_agent.link import Session
 
 
 def _finite(seconds: float) -> float:
@@ -62,17 +64,31 @@ Wait = Annotated[
 ]
 
 
-def connections(
-    ports: list[str] | None, baud: int, dtr: bool, timeout: float
-) -> "list[Connection]":
-    from device_agent.bench.connection import Connection
+@dataclass(frozen=True)
+class ChosenPort:
+    port: str
+    baud: int
+    dtr: bool
+    timeout: float
+
+    def open(self) -> "Session | FileDevice":
+        if self.port.startswith("file:"):
+            from device_agent.bench.file_port import FileDevice
+
+            return FileDevice(self.port)
+        from device_agent.link import open_session
+
+        return open_session(self.port, self.baud, dtr=self.dtr, timeout=self.timeout)
+
+
+def connections(ports: list[str] | None, baud: int, dtr: bool, timeout: float) -> list[ChosenPort]:
     from device_agent.transports import obvious_port, serial_ports
 
     names = dict.fromkeys(port.strip() for port in ports or [obvious_port(serial_ports())])
     if "" in names:
         raise typer.BadParameter("--port is empty.")
-    return [Connection(name, baud, dtr, timeout) for name in names]
+    return [ChosenPort(name, baud, dtr, timeout) for name in names]
 
 
-def connection(port: str | None, baud: int, dtr: bool, timeout: float) -> "Connection":
+def connection(port: str | None, baud: int, dtr: bool, timeout: float) -> ChosenPort:
     return connections(None if port is None else [port], baud, dtr, timeout)[0]

@@ -2,6 +2,6 @@
 
 from device_agent.gateway.config import DeviceConfig, GatewayConfig
 from device_agent.gateway.gateway import Gateway
-from device_agent.gateway.visits import Visit
+from device_agent.gateway.visits import PortVisit
 
-__all__ = ["DeviceConfig", "Gateway", "GatewayConfig", "Visit"]
+__all__ = ["DeviceConfig", "Gateway", "GatewayConfig", "PortVisit"]

@@ -9,7 +9,7 @@ from blobtool.api.updates import Readings
 from blobtool.client import ServiceError, Unavailable
 from blobtool.update import DeviceReport
 from device_agent.gateway.uplink import Uplink
-from device_agent.gateway.visits import Upload
+from device_agent.gateway.visits import UploadedWeights
 from device_agent.link import LocalInfo, Session
 
 _AFTER_REFUSAL = 3600.0
@@ -41,7 +41,7 @@ class Collector:
                 self._uplink.say(f"{self._device}: its readings were not taken: {why}")
             self._readings[partition] = news
 
-    def send_trained(self, session: Session, status: DeviceReport) -> list[Upload]:
+    def send_trained(self, session: Session, status: DeviceReport) -> list[UploadedWeights]:
         partitions = status.local_areas if self._uplink.config.upload_trained else ()
         due = [name for name in partitions if self._is_due(name, session.local(name))]
         return [upload for name in due if (upload := self._upload(session, name))]
@@ -54,7 +54,7 @@ class Collector:
         mark, until = self._refused.get(partition, ("", 0.0))
         return mark != _mark(local) or time.monotonic() >= until
 
-    def _upload(self, session: Session, partition: str) -> Upload | None:
+    def _upload(self, session: Session, partition: str) -> UploadedWeights | None:
         local = session.pull(partition, lambda *_: self._uplink.check_stop())
         if local is None:
             return None
@@ -72,7 +72,7 @@ class Collector:
             f"{self._device}: uploaded {local.size:,} bytes of trained weights, "
             f"now version {version.number} of {version.model}"
         )
-        return Upload(version.sha256, local.size)
+        return UploadedWeights(version.sha256, local.size)
 
 
 def _mark(local: LocalInfo) -> str:

@@ -94,15 +94,15 @@ def _text(value: object) -> object:
     return str(value).lower() if isinstance(value, int) else value
 
 
-def _with_known_keys(written: Table, known: Collection[str], place: str) -> Table:
+def _with_known_keys(written: Table, known: Collection[str], where: str) -> Table:
     table: Table = {}
     for key, value in written.items():
         plain = re.sub(r"[- ]", "_", key.strip().lower())
         proper = _SYNONYMS.get(plain, plain)
         if proper not in known:
-            raise ValueError(f"there is no key `{key[:80]}`{place}. {_advice(plain, known)}")
+            raise ValueError(f"there is no key `{key[:80]}`{where}. {_advice(plain, known)}")
         if proper in table:
-            raise ValueError(f"`{key}` is given twice{place}. Remove one.")
+            raise ValueError(f"`{key}` is given twice{where}. Remove one.")
         table[proper] = _tags(value) if proper == "tags" else value
     return table
 

@@ -14,11 +14,10 @@ import platformdirs
 
 from blobtool.client import Client, Unavailable
 from blobtool.errors import BlobtoolError
-from device_agent.gateway import pacing
 from device_agent.gateway.config import DeviceConfig, GatewayConfig
 from device_agent.gateway.port_worker import Connect, PortWorker
 from device_agent.gateway.uplink import Uplink
-from device_agent.gateway.visits import Visit
+from device_agent.gateway.visits import PortVisit, wait_after_failure
 from device_agent.link import Session, open_session
 
 _TICK = 0.2
@@ -51,7 +50,7 @@ class Gateway:
         """Make `run` or `run_once` return soon, for good. Transfers resume at the next start."""
         self._stop.set()
 
-    def run_once(self) -> list[Visit]:
+    def run_once(self) -> list[PortVisit]:
         """Bring each device to what is on offer now, waiting for patches that are being made."""
         with self._client(patience=10) as client, self._serving(client, _name_of(client)) as parts:
             uplink, pool = parts
@@ -97,13 +96,13 @@ class Gateway:
             except Unavailable as outage:
                 if failures == 1:
                     self._say(f"waiting for the service: {outage}")
-                pause = pacing.after_failure(failures, outage.retry_after, random.Random())
+                pause = wait_after_failure(failures, outage.retry_after, random.Random())
                 if self._stop.wait(pause):
                     break
         return None
 
-    def _finish(self, worker: PortWorker) -> Visit:
-        visit = Visit(worker.device.port, worker.device.name)
+    def _finish(self, worker: PortWorker) -> PortVisit:
+        visit = PortVisit(worker.device.port, worker.device.name)
         deadline = time.monotonic() + _PATCH_SECONDS
         with ExitStack() as stack:
             stack.callback(worker.hang_up)
@@ -132,7 +131,7 @@ class Gateway:
                 scan_at = now + _SCAN_SECONDS
             for port, worker in workers.items():
                 if worker.due_at <= now and port not in taken:
-                    busy[pool.submit(worker.visit, Visit(port))] = port
+                    busy[pool.submit(worker.visit, PortVisit(port))] = port
             self._stop.wait(_TICK)
             for finished in [future for future in busy if future.done()]:
                 del busy[finished]
@@ -155,7 +154,7 @@ class Gateway:
                 with suppress(BlobtoolError):  # The devices' own visits log it.
                     uplink.deliver()
                     break
-                if self._stop.wait(pacing.after_failure(failures, 0, chance)):
+                if self._stop.wait(wait_after_failure(failures, 0, chance)):
                     return
             self._stop.wait(_SCAN_SECONDS)
 

@@ -4,12 +4,12 @@ import time
 from dataclasses import dataclass, field
 
 from blobtool.api.updates import Offer, Report
-from blobtool.update import Status as Code
+from blobtool.update import Status
 from device_agent.gateway.uplink import Uplink
-from device_agent.gateway.visits import Update
-from device_agent.link import Outcome, Refused, Session
+from device_agent.gateway.visits import SentUpdate
+from device_agent.link import Refused, Session, UpdateOutcome
 
-_NOT_NOW = Code.IN_TRIAL, Code.HELD, Code.APPLYING, Code.INTERRUPTED
+_NOT_NOW = Status.IN_TRIAL, Status.HELD, Status.APPLYING, Status.INTERRUPTED
 """These say nothing against the update, so the service is not told that it failed."""
 _HEARTBEAT = 60.0
 _VERDICT_SECONDS = 30
@@ -22,7 +22,7 @@ class Installation:
     session: Session
     device: str
     offer: Offer
-    update: Update
+    update: SentUpdate
     """Filled in as it goes."""
     _beat_at: float = field(default_factory=time.monotonic)
 
@@ -34,7 +34,7 @@ class Installation:
             self._record(Report(attempt=self.offer.attempt, state="trial"))
             self._conclude(self._verdict())
         else:  # An order is carried out at once.
-            self._conclude(Outcome("confirmed"))
+            self._conclude(UpdateOutcome("confirmed"))
 
     def _send(self, data: bytes) -> bool:
         before = self.session.bytes_sent
@@ -64,14 +64,14 @@ class Installation:
             self._beat_at = time.monotonic()
             self.uplink.journal.add(self.device, self._under_way(done))
 
-    def _verdict(self) -> Outcome:
+    def _verdict(self) -> UpdateOutcome:
         for _ in range(_VERDICT_SECONDS):
             outcome = self.session.wait(self.offer.partition, self.offer.sha256, 1.0)
             if outcome.state in ("confirmed", "reverted") or self.uplink.stop.is_set():
                 break
         return outcome
 
-    def _conclude(self, outcome: Outcome) -> None:
+    def _conclude(self, outcome: UpdateOutcome) -> None:
         if outcome.state == "confirmed":
             self._record(Report(attempt=self.offer.attempt, state="confirmed"))
         elif outcome.state == "reverted":

@@ -25,7 +25,7 @@ COMMIT;
 """
 
 
-class Entry(NamedTuple):
+class WaitingReport(NamedTuple):
     id: int
     device: str
     report: Report
@@ -59,14 +59,16 @@ class Journal:
         insert = "INSERT OR IGNORE INTO reports (gateway, device, body) VALUES (?, ?, ?)"
         self._run(insert, self._gateway, device, report.model_dump_json(exclude_none=True))
 
-    def waiting(self, device: str | None = None) -> list[Entry]:
+    def waiting(self, device: str | None = None) -> list[WaitingReport]:
         """Oldest first."""
         condition, values = ("", []) if device is None else ("AND device = ?", [device])
         query = f"SELECT id, device, body FROM reports WHERE gateway = ? {condition} ORDER BY id"
         rows = self._run(query, self._gateway, *values)
-        return [Entry(id, name, Report.model_validate_json(body)) for id, name, body in rows]
+        return [
+            WaitingReport(id, name, Report.model_validate_json(body)) for id, name, body in rows
+        ]
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: WaitingReport) -> None:
         self._run("DELETE FROM reports WHERE id = ?", entry.id)
 
     def was_uploaded(self, device: str, partition: str, mark: str) -> bool:

@@ -12,12 +12,16 @@ from blobtool.client import ServiceError, Unavailable
 from blobtool.errors import BlobtoolError
 from blobtool.text import printable
 from blobtool.update import DeviceReport
-from device_agent.gateway import pacing
 from device_agent.gateway.collecting import Collector
 from device_agent.gateway.config import DeviceConfig
 from device_agent.gateway.installing import Installation
 from device_agent.gateway.uplink import Stopping, Uplink
-from device_agent.gateway.visits import Update, Visit
+from device_agent.gateway.visits import (
+    PortVisit,
+    SentUpdate,
+    wait_after_failure,
+    wait_after_success,
+)
 from device_agent.link import LinkError, Session
 from device_agent.transports import PortError
 
@@ -48,11 +52,11 @@ class PortWorker:
         self._failures = 0
         self._complaint: str | None = None
 
-    def visit(self, visit: Visit) -> None:
+    def visit(self, visit: PortVisit) -> None:
         """Do all that is due, write it into `visit`, and set the time of the next."""
         self.is_waiting, visit.error = False, None
         try:
-            wait = pacing.after_success(self._attend(visit), self._chance)
+            wait = wait_after_success(self._attend(visit), self._chance)
             self._failures, self._complaint = 0, None
         except BlobtoolError as error:
             visit.error = str(error)
@@ -72,7 +76,7 @@ class PortWorker:
         self.hang_up()
         self._uplink.release_name(self.device, self._name)
 
-    def _attend(self, visit: Visit) -> float:
+    def _attend(self, visit: PortVisit) -> float:
         session = self._session = self._session or self._connect(self.device)
         status = session.status()
         name, collector = self._identify(status)
@@ -98,10 +102,10 @@ class PortWorker:
             self._uplink.say(f"{name}: found on {self.device.port}")
         return name, self._collector
 
-    def _check_in(self, name: str, status: DeviceReport, visit: Visit) -> Poll:
+    def _check_in(self, name: str, status: DeviceReport, visit: PortVisit) -> Poll:
         """Reports go first: they are older than the status, and must not overrule it."""
         partitions = status.abilities.partitions
-        visit.active = {place.name: place.active for place in partitions}
+        visit.active = {partition.name: partition.active for partition in partitions}
         self._uplink.deliver(name)
         api, registration = self._uplink.client.device_api(name), self._registration(name, status)
         if registration != self._known or time.monotonic() >= self._known_until:
@@ -122,9 +126,9 @@ class PortWorker:
         except ValidationError as error:
             raise BlobtoolError(f"it cannot be registered: {in_words(error)}") from error
 
-    def _install(self, session: Session, name: str, offer: Offer, visit: Visit) -> None:
+    def _install(self, session: Session, name: str, offer: Offer, visit: PortVisit) -> None:
         self._known = None
-        update = Update(offer.partition, offer.sha256, offer.kind, offer.size)
+        update = SentUpdate(offer.partition, offer.sha256, offer.kind, offer.size)
         visit.updates.append(update)
         Installation(self._uplink, session, name, offer, update).run()
         how = f"{update.kind} update to {update.sha256[:12]} ({update.size:,} bytes)"
@@ -142,7 +146,7 @@ class PortWorker:
             self._uplink.say(f"{self._name or self.device.name or self.device.port}: {error}")
         self._failures, self._complaint = self._failures + 1, str(error)
         asked = error.retry_after if isinstance(error, Unavailable) else 0.0
-        return pacing.after_failure(self._failures, asked, self._chance)
+        return wait_after_failure(self._failures, asked, self._chance)
 
 
 def _as_line(text: str | None) -> str | None:

@@ -1,11 +1,15 @@
-"""What came of one visit to one device."""
+"""What came of one visit to one device, and when the next is due. There is no I/O here."""
 
+import random
 from dataclasses import dataclass, field
 from typing import Literal
 
+FIRST_WAIT = 1.0
+LONGEST_WAIT = 300.0
+
 
 @dataclass
-class Update:
+class SentUpdate:
     partition: str
     sha256: str
     kind: Literal["delta", "full"]
@@ -18,7 +22,7 @@ class Update:
 
 
 @dataclass(frozen=True)
-class Upload:
+class UploadedWeights:
     """Weights that the device had trained, which are now a version."""
 
     sha256: str
@@ -26,13 +30,13 @@ class Upload:
 
 
 @dataclass
-class Visit:
+class PortVisit:
     port: str
     name: str | None = None
     active: dict[str, str | None] = field(default_factory=dict)
     """The confirmed model of each partition."""
-    updates: list[Update] = field(default_factory=list)
-    trained: list[Upload] = field(default_factory=list)
+    updates: list[SentUpdate] = field(default_factory=list)
+    trained: list[UploadedWeights] = field(default_factory=list)
     error: str | None = None
 
     @property
@@ -40,3 +44,14 @@ class Visit:
         """A delta that failed is none if the full image then went in."""
         last = {update.partition: update for update in self.updates}
         return self.error or next((u.error for u in last.values() if u.error), None)
+
+
+def wait_after_success(poll_after: float, chance: random.Random) -> float:
+    """The service's interval, a little uneven so that devices drift apart."""
+    return min(max(poll_after, FIRST_WAIT), 86400) * chance.uniform(0.9, 1.1)
+
+
+def wait_after_failure(failures: int, retry_after: float, chance: random.Random) -> float:
+    """Doubles with each failure in a row, and is never less than the service asked for."""
+    ceiling = min(FIRST_WAIT * 2.0 ** min(failures - 1, 30), LONGEST_WAIT)
+    return retry_after + ceiling * chance.uniform(0.5, 1.0)

@@ -2,9 +2,8 @@
 
 from device_agent.link.errors import LinkError, NoAnswer, Refused
 from device_agent.link.messages import LocalInfo
-from device_agent.link.outcome import Outcome
 from device_agent.link.reading import LocalData
-from device_agent.link.session import Session, open_session
+from device_agent.link.session import Session, UpdateOutcome, open_session
 from device_agent.link.transfer import OnProgress, Transfer
 
 __all__ = [
@@ -13,9 +12,9 @@ __all__ = [
     "LocalInfo",
     "NoAnswer",
     "OnProgress",
-    "Outcome",
     "Refused",
     "Session",
     "Transfer",
+    "UpdateOutcome",
     "open_session",
 ]

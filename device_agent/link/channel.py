@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from device_agent.link import messages
 from device_agent.link.errors import LinkError, NoAnswer, explain_silence
 from device_agent.link.framing import DELIMITER, FrameReader, frame
-from device_agent.link.messages import Answer, Command
+from device_agent.link.messages import Command, LinkAnswer
 from device_agent.link.window import Batch, frame_time
 from device_agent.transports import PortError, PortLost, Transport
 
@@ -47,7 +47,7 @@ class Channel:
         except PortLost as loss:
             self._reconnect(loss)
 
-    def receive(self, until: float) -> list[Answer]:
+    def receive(self, until: float) -> list[LinkAnswer]:
         """The answers in the next bytes to arrive. To the caller, a lost port is lost bytes."""
         until = min(until, self._gone_at())
         try:
@@ -62,12 +62,12 @@ class Channel:
         self._watch(answers)
         return answers
 
-    def ask(self, command: Command, body: bytes = b"") -> Answer:
+    def ask(self, command: Command, body: bytes = b"") -> LinkAnswer:
         return next(self.ask_each(command, [body]))[1]
 
     def ask_each(
         self, command: Command, bodies: Sequence[bytes], depth: int = 1
-    ) -> Iterator[tuple[int, Answer]]:
+    ) -> Iterator[tuple[int, LinkAnswer]]:
         """Yield each body's index and answer, in any order, with `depth` requests under way."""
         batch, misses = Batch(len(bodies), depth), 0
         wait = max(_SHORTEST_WAIT, 4 * self.latency)
@@ -109,7 +109,7 @@ class Channel:
             )
         self._request(Command.POLL, next(self.tags))
 
-    def _collect(self, command: Command, wait: float) -> list[Answer]:
+    def _collect(self, command: Command, wait: float) -> list[LinkAnswer]:
         """Wait for answers, and a little longer while bytes keep coming on a slow line."""
         until = self.transport.now() + wait
         latest = until + frame_time(self.latency)
@@ -128,7 +128,7 @@ class Channel:
         """A port that comes back at the last moment still gets the time to answer."""
         return max(self._patient_until(), self._reopened_at + 2 * _LONGEST_WAIT)
 
-    def _watch(self, answers: list[Answer]) -> None:
+    def _watch(self, answers: list[LinkAnswer]) -> None:
         now, port = self.transport.now(), self.transport.name
         if answers:
             self._heard_at, self._greeted = now, True

@@ -3,6 +3,7 @@
 import re
 
 from blobtool.errors import BlobtoolError
+from blobtool.update import Status, describe_status
 
 _ESCAPE_SEQUENCE = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 _NO_RECEIVER = (
@@ -25,6 +26,18 @@ class Refused(BlobtoolError):
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+def refusal(code: int, encrypted: bool = False) -> Refused:
+    if code == Status.CODEC and encrypted:
+        return Refused(
+            code,
+            "the device refused the update: it is encrypted, and the device holds no encryption "
+            f"key or lacks the patch's codec (code {code}). `blob-agent status` shows what it has.",
+        )
+    if code == Status.NEED_INPUT:
+        return Refused(code, "the update is cut short. Copy or export it again.")
+    return Refused(code, f"the device refused the update: {describe_status(code)}")
 
 
 def garbled(what: str) -> LinkError:

@@ -35,13 +35,13 @@ class Command(IntEnum):
     LOCAL = 7
 
 
-class Area(IntEnum):
+class ReadableArea(IntEnum):
     MODEL = 0
     LOCAL = 1
     SPARE = 2
 
 
-class Answer(NamedTuple):
+class LinkAnswer(NamedTuple):
     command: int
     tag: int
     body: bytes
@@ -49,7 +49,7 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Limits:
+class LinkLimits:
     window: int
     """Bytes that the device can buffer."""
     halt: float
@@ -58,7 +58,7 @@ class Limits:
     """Whether bytes that arrive while it works are lost."""
 
 
-class Progress(NamedTuple):
+class TransferProgress(NamedTuple):
     wanted: int
     erases: int
 
@@ -83,18 +83,20 @@ def data(tag: int, offset: int, chunk: bytes) -> bytes:
     return _DATA.pack(Command.DATA, tag, offset) + chunk
 
 
-def range_body(partition: int, area: Area, offset: int = 0, size: int = 0, block: int = 0) -> bytes:
+def range_body(
+    partition: int, area: ReadableArea, offset: int = 0, size: int = 0, block: int = 0
+) -> bytes:
     return _RANGE.pack(offset, size, block, partition, area)
 
 
-def parse_answer(message: bytes) -> Answer | None:
+def parse_answer(message: bytes) -> LinkAnswer | None:
     """None for what is no answer, such as the echo of a request."""
     if len(message) < 3 or not message[0] & _ANSWER:
         return None
-    return Answer(message[0] & ~_ANSWER, message[1], message[2:-1], message[-1])
+    return LinkAnswer(message[0] & ~_ANSWER, message[1], message[2:-1], message[-1])
 
 
-def parse_limits(body: bytes) -> Limits:
+def parse_limits(body: bytes) -> LinkLimits:
     if body and body[0] != VERSION:
         raise LinkError(
             f"the device speaks link version {body[0]}, and this agent knows version {VERSION}. "
@@ -105,13 +107,13 @@ def parse_limits(body: bytes) -> Limits:
     _, flags, window, halt = _LIMITS.unpack_from(body)
     if window < _SMALLEST_WINDOW:
         raise garbled("buffer size")
-    return Limits(window, halt / 1000, bool(flags & _LOCKSTEP))
+    return LinkLimits(window, halt / 1000, bool(flags & _LOCKSTEP))
 
 
-def parse_progress(body: bytes) -> Progress:
+def parse_progress(body: bytes) -> TransferProgress:
     if len(body) < _PROGRESS.size:
         raise garbled("progress")
-    return Progress(*_PROGRESS.unpack_from(body))
+    return TransferProgress(*_PROGRESS.unpack_from(body))
 
 
 def parse_local(body: bytes) -> LocalInfo:

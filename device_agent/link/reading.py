@@ -9,7 +9,7 @@ from blobtool.update import Status, describe_status
 from device_agent.link import messages
 from device_agent.link.channel import Channel
 from device_agent.link.errors import LinkError, forbidden, garbled
-from device_agent.link.messages import Answer, Area, Command, LocalInfo
+from device_agent.link.messages import Command, LinkAnswer, LocalInfo, ReadableArea
 from device_agent.link.transfer import OnProgress
 
 _BLOCK = 512
@@ -24,10 +24,10 @@ class LocalData(LocalInfo):
     data: bytes
 
 
-class Source:
+class AreaReader:
     """One area of one of a device's partitions."""
 
-    def __init__(self, channel: Channel, index: int, area: Area, lockstep: bool) -> None:
+    def __init__(self, channel: Channel, index: int, area: ReadableArea, lockstep: bool) -> None:
         self._area = area
         self._channel = channel
         self._index = index
@@ -79,7 +79,7 @@ class Source:
 class ModelReader:
     """Reads a model, or just the blocks in which it differs from a guess."""
 
-    def __init__(self, source: Source, sha256: str, size: int) -> None:
+    def __init__(self, source: AreaReader, sha256: str, size: int) -> None:
         self._source = source
         self._sha256 = sha256
         self._data = _blank(size)
@@ -109,7 +109,7 @@ def _blank(size: int) -> bytearray:
     return bytearray(size)
 
 
-def _body(answer: Answer) -> bytes:
+def _body(answer: LinkAnswer) -> bytes:
     if answer.status != Status.OK:
         raise LinkError(f"the device cannot be read: {describe_status(answer.status)}")
     return answer.body

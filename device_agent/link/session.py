@@ -1,16 +1,15 @@
 """Everything that a host does with one device."""
 
-from dataclasses import replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
-from blobtool.release import Release
+from blobtool.release import Failure, Partition, Release
 from blobtool.update import DeviceReport, ReportError, Status, is_encrypted, parse_report
 from device_agent.link import messages
 from device_agent.link.channel import Channel
-from device_agent.link.errors import LinkError, NoAnswer, forbidden, garbled
-from device_agent.link.messages import Area, Command, LocalInfo
-from device_agent.link.outcome import Outcome, outcome_of, refusal
-from device_agent.link.reading import LocalData, ModelReader, Source
+from device_agent.link.errors import LinkError, NoAnswer, forbidden, garbled, refusal
+from device_agent.link.messages import Command, LocalInfo, ReadableArea
+from device_agent.link.reading import AreaReader, LocalData, ModelReader
 from device_agent.link.transfer import OnProgress, Transfer, transfer
 from device_agent.transports import SerialSettings, SerialTransport, Transport, open_transport
 
@@ -22,6 +21,29 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
 # Never 1200: that rate sends Arduino-style boards into their bootloader.
 _USUAL_RATES = (115200, 921600, 460800, 230400, 1_000_000, 2_000_000, 57600, 9600)
 _OTHER_RATE_TIMEOUT = 0.15
+
+
+@dataclass(frozen=True)
+class UpdateOutcome:
+    state: Literal["confirmed", "trial", "pending", "reverted"]
+    failure: Failure | None = None
+    """Why it was reverted, if the device says."""
+
+
+def outcome_of(partition: Partition, sha256: str) -> UpdateOutcome:
+    """Where a model stands that the device has taken."""
+    if partition.trial == sha256:
+        return UpdateOutcome("trial")
+    if partition.pending == sha256:
+        return UpdateOutcome("pending")
+    if partition.active == sha256:
+        return UpdateOutcome("confirmed")
+    if partition.updating and partition.slots == 1:
+        return UpdateOutcome("pending")  # It is being copied into the slot.
+    failure = partition.last_failure
+    return UpdateOutcome(
+        "reverted", failure if failure and failure.sha256 in (None, sha256) else None
+    )
 
 
 class Session:
@@ -81,7 +103,7 @@ class Session:
             "the device keeps restarting during the update. Check its power supply and watchdog."
         )
 
-    def wait(self, partition: str | None, sha256: str, timeout: float = 30.0) -> Outcome:
+    def wait(self, partition: str | None, sha256: str, timeout: float = 30.0) -> UpdateOutcome:
         """Wait until the model is confirmed or dropped. After `timeout`, say where it stands."""
         deadline, pause = self.now() + timeout, _FIRST_PAUSE
         while True:
@@ -102,7 +124,9 @@ class Session:
         reported = status.abilities.partition(partition)
         if not status.abilities.allows_read:
             raise forbidden("reading the model back", "BLOB_ALLOW_READ")
-        source = self._source(status, reported.name, Area.SPARE if spare else Area.MODEL)
+        source = self._source(
+            status, reported.name, ReadableArea.SPARE if spare else ReadableArea.MODEL
+        )
         if spare and reported.spare:
             return ModelReader(source, reported.spare, status.spare_sizes[reported.name])
         if not spare and (model := status.running.get(reported.name)):
@@ -111,12 +135,12 @@ class Session:
 
     def local(self, partition: str | None = None) -> LocalInfo | None:
         """Describe what the firmware has saved in the local area, if anything."""
-        return self._source(self.status(), partition, Area.LOCAL).describe_local()
+        return self._source(self.status(), partition, ReadableArea.LOCAL).describe_local()
 
     def pull(
         self, partition: str | None = None, progress: OnProgress | None = None
     ) -> LocalData | None:
-        return self._source(self.status(), partition, Area.LOCAL).pull(progress)
+        return self._source(self.status(), partition, ReadableArea.LOCAL).pull(progress)
 
     def _status_by(self, deadline: float) -> DeviceReport:
         """A device may be silent, or off the bus, for as long as it tests a model or restarts."""
@@ -127,8 +151,10 @@ class Session:
         finally:
             self._channel.patience = patience
 
-    def _source(self, status: DeviceReport, partition: str | None, area: Area) -> Source:
-        return Source(self._channel, status.index_of(partition), area, self._limits.lockstep)
+    def _source(
+        self, status: DeviceReport, partition: str | None, area: ReadableArea
+    ) -> AreaReader:
+        return AreaReader(self._channel, status.index_of(partition), area, self._limits.lockstep)
 
     def _greet(self) -> None:
         self._limits = messages.parse_limits(self._channel.ask(Command.HELLO).body)

@@ -7,8 +7,8 @@ from blobtool.update import Status
 from device_agent.link import messages
 from device_agent.link.channel import Channel
 from device_agent.link.errors import LinkError
-from device_agent.link.messages import Answer, Command, Limits
-from device_agent.link.window import Window
+from device_agent.link.messages import Command, LinkAnswer, LinkLimits
+from device_agent.link.window import SlidingWindow
 
 OnProgress = Callable[[int, int], None]
 """Called with the bytes done and the total."""
@@ -32,13 +32,13 @@ class Transfer:
 
 
 def transfer(
-    channel: Channel, limits: Limits, update: bytes, progress: OnProgress | None
+    channel: Channel, limits: LinkLimits, update: bytes, progress: OnProgress | None
 ) -> Transfer:
     now = channel.transport.now
     begun = channel.ask(Command.BEGIN)
     if begun.status != Status.OK:
         return Transfer(begun.status, 0, False, 0, 0)
-    window = Window(update, limits, channel.tags, now(), channel.latency)
+    window = SlidingWindow(update, limits, channel.tags, now(), channel.latency)
     moved_at = now()
     while now() < moved_at + _STALL + _STALL_HALTS * limits.halt:
         if frames := window.to_send(now()):
@@ -57,7 +57,7 @@ def transfer(
     )
 
 
-def _take(answer: Answer, window: Window, size: int, now: float) -> Transfer | None:
+def _take(answer: LinkAnswer, window: SlidingWindow, size: int, now: float) -> Transfer | None:
     if answer.command == Command.BUSY:
         window.on_busy(now)
     if answer.command not in (Command.DATA, Command.POLL):

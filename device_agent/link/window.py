@@ -1,6 +1,6 @@
 """What to send next on a line that loses frames. No I/O, and time is passed in.
 
-`Batch` repeats requests until each is answered. `Window` sends an update, as a sliding window.
+`Batch` repeats requests until each is answered. `SlidingWindow` sends an update.
 Every frame has a tag, and the device answers each good frame with that tag and the offset that it
 wants next. An answer proves that the frame and all before it have left the device's buffer, so
 the bytes without one bound what that buffer holds, whatever was lost and however long it halts.
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from device_agent.link import messages
 from device_agent.link.framing import DELIMITER, frame, largest_message
-from device_agent.link.messages import Command, Limits
+from device_agent.link.messages import Command, LinkLimits
 
 _PROBE_SIZE = len(DELIMITER + frame(messages.request(Command.POLL, 0)))
 _SPARE_PROBES = 2
@@ -46,9 +46,9 @@ class _Unanswered:
     sent_at: float
 
 
-class Window:
+class SlidingWindow:
     def __init__(
-        self, update: bytes, limits: Limits, tags: Iterator[int], now: float, latency: float
+        self, update: bytes, limits: LinkLimits, tags: Iterator[int], now: float, latency: float
     ) -> None:
         self.wanted = 0
         """The offset that the device last asked for."""

@@ -92,7 +92,7 @@ class DeviceSpec:
     fleet: FleetSpec | None = None
 
 
-class Area(NamedTuple):
+class FlashArea(NamedTuple):
     offset: int
     size: int
 
@@ -100,12 +100,12 @@ class Area(NamedTuple):
 class Layout(NamedTuple):
     """One partition's areas, in the order in which they lie."""
 
-    first_slot: Area
-    second_slot: Area
-    state: Area
-    staging: Area
-    scratch: Area
-    local: Area
+    first_slot: FlashArea
+    second_slot: FlashArea
+    state: FlashArea
+    staging: FlashArea
+    scratch: FlashArea
+    local: FlashArea
 
 
 def geometry_of(spec: DeviceSpec) -> Geometry:
@@ -121,7 +121,7 @@ def lay_out(spec: DeviceSpec) -> tuple[list[Layout], int]:
     for partition in spec.partitions:
         areas = []
         for size in _sizes(partition, sector):
-            areas.append(Area(end if size else 0, size))
+            areas.append(FlashArea(end if size else 0, size))
             end += size
         layouts.append(Layout(*areas))
     if end > LARGEST_FLASH:

@@ -4,11 +4,11 @@ import re
 
 from device_agent.transports import tcp
 from device_agent.transports.base import PortError, PortLost, Transport
-from device_agent.transports.discovery import Port, obvious_port, serial_ports
+from device_agent.transports.discovery import FoundPort, obvious_port, serial_ports
 from device_agent.transports.serial_port import SerialSettings, SerialTransport
 
 __all__ = [
-    "Port",
+    "FoundPort",
     "PortError",
     "PortLost",
     "SerialSettings",

@@ -20,7 +20,7 @@ class UsbIdentity:
 
 
 @dataclass(frozen=True)
-class Port:
+class FoundPort:
     name: str
     description: str
     usb_id: str | None = None
@@ -32,7 +32,7 @@ class Port:
         return self.usb_id is not None
 
 
-def serial_ports() -> list[Port]:
+def serial_ports() -> list[FoundPort]:
     """Every serial port, likely boards first."""
     ports = []
     for info in list_ports.comports():
@@ -43,11 +43,11 @@ def serial_ports() -> list[Port]:
                 interface = (info.location or "").partition(":")[2]
                 identity = UsbIdentity(info.vid, info.pid, info.serial_number, interface)
         description = "" if info.description == "n/a" else info.description
-        ports.append(Port(info.device, description, usb_id, identity))
+        ports.append(FoundPort(info.device, description, usb_id, identity))
     return sorted(ports, key=lambda port: (not port.likely, len(port.name), port.name))
 
 
-def obvious_port(ports: Sequence[Port]) -> str:
+def obvious_port(ports: Sequence[FoundPort]) -> str:
     """The only likely board. Bytes are never sent to a port on a guess among several."""
     names = [port.name for port in ports if port.likely]
     if not names:

@@ -73,7 +73,7 @@ typedef struct {
     const uint8_t *shape, *scales, *zero_points;
 } blob_tensor;
 
-/* The constant at this place in the table: the order of first use, as `blobtool inspect` shows. */
+/* The constant with this number. They are in order of first use, as `blobtool inspect` shows. */
 blob_view_status blob_view_tensor(const blob_view *view, uint32_t number, blob_tensor *tensor);
 
 /* Any tensor by its place in the model, such as an activation whose scale is wanted. A

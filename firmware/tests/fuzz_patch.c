@@ -42,10 +42,10 @@ static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 static blob_patch_status decode(job *self, uint32_t scrap) {
     const blob_patch_io io = {read_base, read_result, self};
     blob_patch_status status;
-    blob_patch *places[2] = {malloc(sizeof(blob_patch)), malloc(sizeof(blob_patch))};
+    blob_patch *copies[2] = {malloc(sizeof(blob_patch)), malloc(sizeof(blob_patch))};
     uint32_t call = 0;
     self->result = malloc(self->header.result_size);
-    blob_patch_init(self->decoder = places[0], &self->header);
+    blob_patch_init(self->decoder = copies[0], &self->header);
     do {
         uint32_t taken = blob_patch_taken(self->decoder), made = blob_patch_made(self->decoder);
         blob_patch_buffers buffers;
@@ -57,14 +57,14 @@ static blob_patch_status decode(job *self, uint32_t scrap) {
         assert(blob_patch_taken(self->decoder) <= self->header.body_size);
         assert(status < 0 || buffers.out == self->result + blob_patch_made(self->decoder));
         if (++call % 16 == 0) {
-            self->decoder = memcpy(places[call / 16 % 2], self->decoder, sizeof(blob_patch));
+            self->decoder = memcpy(copies[call / 16 % 2], self->decoder, sizeof(blob_patch));
         }
     } while (
         status == BLOB_PATCH_OUTPUT_FULL || status == BLOB_PATCH_PAUSED ||
         (status == BLOB_PATCH_NEED_INPUT && blob_patch_taken(self->decoder) < self->body_size));
     self->made = blob_patch_made(self->decoder);
-    free(places[0]);
-    free(places[1]);
+    free(copies[0]);
+    free(copies[1]);
     return status;
 }
 

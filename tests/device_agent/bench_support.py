@@ -40,7 +40,7 @@ def update_to(blob, base=None, key=None, sequence=0, partition="model", window=0
 
 
 def small_device(*, slots=2, builtin=None, staging_size=None, **spec):
-    place = PartitionSpec(
+    partition = PartitionSpec(
         slot_size=1 << 17, slots=slots, builtin=builtin, staging_size=staging_size
     )
-    return SimDevice(DeviceSpec(**{"partitions": (place,)} | spec))
+    return SimDevice(DeviceSpec(**{"partitions": (partition,)} | spec))

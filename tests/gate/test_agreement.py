@@ -16,8 +16,7 @@ from blobtool.update import build_update
 from device_agent.bench.cache import BlobCache
 from device_agent.bench.finder import ModelFinder
 from device_agent.bench.flashing import Flasher, SharedPatches
-from device_agent.bench.payload import ModelFile
-from device_agent.bench.request import FlashRequest
+from device_agent.bench.request import FlashRequest, ModelFile
 from device_agent.link import Refused, Session
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice
 from tests.service.harness import Caller, Service

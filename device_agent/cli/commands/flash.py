@@ -49,8 +49,7 @@ def command(
 
     from blobtool.release import Release, load_private_key
     from blobtool.update import load_encryption_key
-    from device_agent.bench.payload import ReadyUpdate, load_payload, saves
-    from device_agent.bench.request import FlashRequest
+    from device_agent.bench.request import FlashRequest, ReadyUpdate, load_payload, saves
     from device_agent.cli.flash_run import flash_all, report
 
     request = FlashRequest(

@@ -15,7 +15,7 @@ from blobtool.cli.output import JsonFlag, note, print_json, printable
 from blobtool.errors import BlobtoolError
 
 if TYPE_CHECKING:
-    from device_agent.gateway import GatewayConfig, Visit
+    from device_agent.gateway import GatewayConfig, PortVisit
 
 _NAMED_PORT = re.compile(r"([^=]*?)\s*=\s*(.+)")
 
@@ -131,7 +131,7 @@ def _settings(
     return config
 
 
-def _report(visits: list["Visit"], as_json: bool) -> None:
+def _report(visits: list["PortVisit"], as_json: bool) -> None:
     if as_json:
         print_json({"devices": [asdict(visit) | {"error": visit.problem} for visit in visits]})
     else:
@@ -140,7 +140,7 @@ def _report(visits: list["Visit"], as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def _lines(visits: list["Visit"]) -> Iterator[str]:
+def _lines(visits: list["PortVisit"]) -> Iterator[str]:
     for visit in visits:
         models = ", ".join((sha256 or "no model")[:12] for sha256 in visit.active.values())
         sent = sum(update.bytes_sent for update in visit.updates)

@@ -34,8 +34,7 @@ def command(
 
     from blobtool.release import load_private_key
     from blobtool.update import load_encryption_key
-    from device_agent.bench.payload import ModelFile
-    from device_agent.bench.request import FlashRequest
+    from device_agent.bench.request import FlashRequest, ModelFile
     from device_agent.cli.flash_run import flash_all, report
 
     request = FlashRequest(

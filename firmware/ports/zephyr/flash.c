@@ -86,7 +86,7 @@ static uint32_t sector_size(const struct flash_area *area) {
 }
 
 /* A chip that is not mapped gets an address that no other has. */
-static void place(open_partition *partition, const declared_partition *wanted) {
+static void set_address(open_partition *partition, const declared_partition *wanted) {
     const struct flash_area *area = partition->area;
     uint32_t chip = wanted->is_mapped ? wanted->chip_address : 0xC0000000u;
     partition->flash.address = chip + (uint32_t)area->fa_off;
@@ -114,7 +114,7 @@ static blob_status open_one(open_partition *partition, const declared_partition 
                           .size = partition->area->fa_size,
                           .write_size = flash_area_align(partition->area),
                           .sector_size = sector_size(partition->area)};
-    place(partition, wanted);
+    set_address(partition, wanted);
     if (flash->sector_size) return BLOB_OK;
     BLOB_LOG_ERROR("%s must be whole erase pages, and a multiple of its largest", wanted->label);
     return BLOB_E_ALIGNMENT;

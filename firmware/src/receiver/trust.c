@@ -1,7 +1,7 @@
 /* Whose releases the device takes: its keys, their sequence floors, and their retirement. */
 #include "receiver_internal.h"
 
-/* Makes `floor` that of the key, and says whether it was in the `other` place. */
+/* Makes `floor` that of the key, and says whether it was stored as the `other`. */
 static int follow_key(const uint8_t *id, blob_floor *floor, const blob_floor *other) {
     if (memcmp(floor->key_id, id, BLOB_KEY_ID_SIZE) == 0) return 0;
     memset(floor, 0, sizeof *floor);
@@ -12,7 +12,7 @@ static int follow_key(const uint8_t *id, blob_floor *floor, const blob_floor *ot
 }
 
 /* New firmware may reorder or replace the keys. A floor follows its key, and that of a key which
- * is gone stays until a new key needs its place. */
+ * is gone stays until a new key needs the room. */
 void blob_match_floors(const blob_receiver *r, blob_record *record) {
     const uint8_t *const *keys = r->config->keys;
     blob_floor stored[BLOB_KEYS], *floors = record->floors;

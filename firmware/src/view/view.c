@@ -26,7 +26,7 @@ static int is_word(const uint8_t *bytes, const char *word) {
 }
 
 /* Fills in the sections, and says whether all of them lie in the first `room` bytes. */
-static int place_sections(blob_view *view, const uint8_t *header, uint32_t room) {
+static int locate_sections(blob_view *view, const uint8_t *header, uint32_t room) {
     uint32_t position = view->table = view_u32(header + AT_TABLE);
     int fits = view_skip(&position, view_u32(header + AT_TABLE_SIZE), 1, room);
     view->weights = position;
@@ -49,7 +49,7 @@ static int is_newer(const uint8_t *header) {
 static blob_view_status open_raw(blob_view *view, uint32_t size) {
     const uint8_t *trailer = view->base + size - HEADER_SIZE;
     if (!is_word(trailer, "BLOB") || trailer[AT_FORM] != BLOB_FORM_RAW ||
-        !place_sections(view, trailer, size - HEADER_SIZE) || view->size != size - HEADER_SIZE) {
+        !locate_sections(view, trailer, size - HEADER_SIZE) || view->size != size - HEADER_SIZE) {
         return BLOB_VIEW_E_FOREIGN;
     }
     view->form = BLOB_FORM_RAW;
@@ -76,7 +76,7 @@ static blob_view_status open_with_header(blob_view *view, uint32_t size) {
         return BLOB_VIEW_E_FOREIGN;
     }
     view->form = is_split ? BLOB_FORM_WEIGHTS_ONLY : BLOB_FORM_WHOLE;
-    if (header[AT_FORM] != view->form || size < lowest || !place_sections(view, header, size) ||
+    if (header[AT_FORM] != view->form || size < lowest || !locate_sections(view, header, size) ||
         view->table < lowest) {
         return BLOB_VIEW_E_DAMAGED;
     }

@@ -223,8 +223,8 @@ def test_a_slot_that_the_application_holds_is_not_overwritten(attach, save):
 
 
 def test_partitions_are_chosen_by_name_or_address(attach):
-    places = PartitionSpec("kws", 1 << 16), PartitionSpec("vision", 1 << 16)
-    device, port = attach(partitions=places)
+    specs = PartitionSpec("kws", 1 << 16), PartitionSpec("vision", 1 << 16)
+    device, port = attach(partitions=specs)
     assert_refused(agent("flash", V1, *port), "kws, vision")
     agent_json("flash", V1, *port, "--partition", "vision")
     agent_json("flash", V2, *port, "--partition", "0x90000000")

@@ -62,10 +62,10 @@ def test_the_simulator_s_options_reach_the_device(tmp_path):
     assert (status["product"], status["device_id"], status["arena"]) == ("bell", "7", 8192)
     assert (status["key_ids"], status["accepts_unsigned"]) == ([key.public.id], False)
     assert (status["operators"], status["active"]) == (["CONV_2D", "SOFTMAX"], example(V1).sha256)
-    places = [
+    partitions = [
         (p["name"], p["slots"], p["slot_size"], p["write_size"]) for p in status["partitions"]
     ]
-    assert places == [("kws", 1, 65536 - 320, 8), ("vww", 1, 32768 - 320, 8)]
+    assert partitions == [("kws", 1, 65536 - 320, 8), ("vww", 1, 32768 - 320, 8)]
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,8 @@ class Site:
     def plug(self, name, runs=1, partitions=("model",), **options):
         """A device on the port sim://NAME that trusts the service's key."""
         first = blob(runs).data if runs else None
-        places = tuple(PartitionSpec(p, 1 << 15, builtin=first, **options) for p in partitions)
-        spec = DeviceSpec(partitions=places, keys=(self.live.key,), device_id=name)
+        specs = tuple(PartitionSpec(p, 1 << 15, builtin=first, **options) for p in partitions)
+        spec = DeviceSpec(partitions=specs, keys=(self.live.key,), device_id=name)
         device = self.devices[f"sim://{name}"] = SimDevice(spec)
         return device
 

@@ -17,9 +17,9 @@ def test_a_gateway_delivers_what_it_cannot_read_and_the_way_back_too(site):
         ("one", 1, blob(1).data),
         ("new", 2, None),
     ):
-        places = (PartitionSpec("model", 1 << 15, builtin=builtin, slots=slots),)
+        specs = (PartitionSpec("model", 1 << 15, builtin=builtin, slots=slots),)
         spec = DeviceSpec(
-            partitions=places, keys=(site.live.key,), device_id=name, encryption_key=key
+            partitions=specs, keys=(site.live.key,), device_id=name, encryption_key=key
         )
         devices.append(site.devices.setdefault(f"sim://{name}", SimDevice(spec)))
     keyless = site.plug("keyless")

@@ -6,8 +6,8 @@ import pytest
 
 from blobtool.api.rollouts import Phase, RolloutPlan
 from blobtool.errors import BlobtoolError
-from blobtool.update import Status as Code
-from device_agent.gateway import installing, pacing
+from blobtool.update import Status
+from device_agent.gateway import installing
 from device_agent.link import Refused, Session
 from device_agent.sim import serve_in_thread
 from tests.client.live import as_json, refused, typed
@@ -18,8 +18,8 @@ from tests.service.servers import wait_until
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(pacing, "FIRST_WAIT", 0.1)
-    monkeypatch.setattr(pacing, "LONGEST_WAIT", 0.5)
+    monkeypatch.setattr("device_agent.gateway.visits.FIRST_WAIT", 0.1)
+    monkeypatch.setattr("device_agent.gateway.visits.LONGEST_WAIT", 0.5)
 
 
 def roll_out(site, number):
@@ -62,8 +62,8 @@ def test_a_failed_self_test_is_reported_in_words_and_not_repeated(site):
 @pytest.mark.parametrize(
     ("code", "history"),
     [
-        (Code.PATCH, [("delta", "failed"), ("full", "confirmed")]),
-        (Code.HELD, [("delta", "confirmed")]),
+        (Status.PATCH, [("delta", "failed"), ("full", "confirmed")]),
+        (Status.HELD, [("delta", "confirmed")]),
     ],
 )
 def test_a_refused_delta_gives_way_to_the_full_image_but_a_busy_device_is_no_failure(
@@ -76,7 +76,7 @@ def test_a_refused_delta_gives_way_to_the_full_image_but_a_busy_device_is_no_fai
     device, send = site.plug("d"), Session.send
     site.pin("d", 2)
     monkeypatch.setattr(Session, "send", refuse_once)
-    assert bool(site.once()[0].problem) == (code == Code.HELD)
+    assert bool(site.once()[0].problem) == (code == Status.HELD)
     site.once()
     assert (site.history("d"), device.model()) == (history, blob(2).data)
 

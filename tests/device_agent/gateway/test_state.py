@@ -1,4 +1,4 @@
-"""Downloads, the journal and the pacing, each by itself."""
+"""Downloads, the journal and the waits, each by itself."""
 
 import hashlib
 import random
@@ -11,9 +11,9 @@ import pytest
 from blobtool.api.updates import Offer, Report
 from blobtool.client import Unavailable
 from blobtool.errors import BlobtoolError
-from device_agent.gateway import pacing
 from device_agent.gateway.downloads import Downloads
 from device_agent.gateway.journal import Journal
+from device_agent.gateway.visits import wait_after_failure
 from tests.support import ROOT
 
 DATA = bytes(range(250)) * 4
@@ -101,6 +101,6 @@ def test_the_first_releases_journal_opens_and_a_newer_one_is_refused(tmp_path):
 def test_back_off_doubles_up_to_a_ceiling_and_obeys_the_service():
     chance = random.Random(1)
     for failures, ceiling in (1, 1), (4, 8), (10, 300), (10**6, 300):
-        waits = [pacing.after_failure(failures, 0, chance) for _ in range(100)]
+        waits = [wait_after_failure(failures, 0, chance) for _ in range(100)]
         assert ceiling / 2 <= min(waits) < ceiling * 0.6 < ceiling * 0.9 < max(waits) <= ceiling
-    assert pacing.after_failure(1, 900, chance) > 900
+    assert wait_after_failure(1, 900, chance) > 900

@@ -1,14 +1,15 @@
 """First inputs for firmware/tests/fuzz_link.c: whole conversations."""
 
 from device_agent.link import messages
-from device_agent.link.messages import Area, Command
+from device_agent.link.messages import Command, ReadableArea
 
 
 def link_seeds(updates):
     asked = [
-        messages.request(command, 1, messages.range_body(0, Area.LOCAL)) for command in Command
+        messages.request(command, 1, messages.range_body(0, ReadableArea.LOCAL))
+        for command in Command
     ]
-    for area in Area:
+    for area in ReadableArea:
         for block in 0, 64:
             asked.append(
                 messages.request(Command.READ, 2, messages.range_body(0, area, 5, 300, block))

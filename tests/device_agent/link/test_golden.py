@@ -6,7 +6,7 @@ from blobtool.release import PublicKey
 from blobtool.update import parse_report
 from device_agent.link import messages
 from device_agent.link.framing import FrameReader, frame
-from device_agent.link.messages import Area, Command
+from device_agent.link.messages import Command, ReadableArea
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice
 from tests.support import ROOT
 
@@ -77,22 +77,22 @@ def test_the_host_makes_the_same_requests():
     assert requests[0] == frame(messages.request(Command.HELLO, 0))
     chunk = FrameReader().feed(requests[4])[0][messages.DATA_HEAD :]
     assert requests[4] == frame(messages.data(4, 360, chunk))
-    body = messages.range_body(0, Area.MODEL, 0, 1024, 512)
+    body = messages.range_body(0, ReadableArea.MODEL, 0, 1024, 512)
     assert any(frame(messages.request(Command.READ, tag, body)) in requests for tag in range(256))
 
 
 def test_the_host_reads_the_answers():
     limits = messages.parse_limits(answers_to(Command.HELLO)[0].body)
-    assert limits == messages.Limits(window=767, halt=1.0, lockstep=False)
+    assert limits == messages.LinkLimits(window=767, halt=1.0, lockstep=False)
     before, after = (parse_report(answer.body) for answer in answers_to(Command.REPORT))
-    place = after.abilities.partition()
+    partition = after.abilities.partition()
     assert before.abilities.partition().active is None
-    assert place.active == "917e0c4d70bb6eacce76847a0cc95d4f6fb1243e095db7ea38965c173d5a0fba"
+    assert partition.active == "917e0c4d70bb6eacce76847a0cc95d4f6fb1243e095db7ea38965c173d5a0fba"
     assert (after.abilities.product, after.device_id) == ("doorbell", "SN-1")
-    assert (place.floors, place.slot_size) == ({"02a29cfab70838c8": 7}, 65216)
+    assert (partition.floors, partition.slot_size) == ({"02a29cfab70838c8": 7}, 65216)
     assert (after.metrics, after.running["model"].address) == ({"confidence": 0.5}, 0x90000000)
     assert (after.running["model"].needs, after.running["model"].settings) == (None, None)
     wanted = [messages.parse_progress(answer.body).wanted for answer in answers_to(Command.DATA)]
     assert wanted[0] == 360 and all(a < b for a, b in itertools.pairwise(wanted))
     local = messages.parse_local(answers_to(Command.LOCAL)[0].body)
-    assert (local.size, local.steps, local.samples, local.base) == (7, 3, 24, place.active)
+    assert (local.size, local.steps, local.samples, local.base) == (7, 3, 24, partition.active)

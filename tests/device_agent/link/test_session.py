@@ -11,7 +11,7 @@ from blobtool.release import PrivateKey, Release, sign
 from blobtool.update import Status, parse_report
 from device_agent.link import LinkError, Refused, Session
 from device_agent.link.channel import Channel
-from device_agent.link.messages import Area, Command, parse_limits, range_body
+from device_agent.link.messages import Command, ReadableArea, parse_limits, range_body
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice
 from tests.device_agent.bench_support import USB, changed, noise, small_device, update_to
 
@@ -24,7 +24,7 @@ def holding(blob, **spec):
     return device
 
 
-def place_of(device):
+def partition_of(device):
     return Session(device.connect()).status().abilities.partition()
 
 
@@ -61,15 +61,15 @@ def test_a_model_is_followed_from_pending_through_trial_to_confirmed():
     session = Session(device.connect(USB))
     session.send(update_to(NEW))
     assert session.wait(None, NEW.sha256, timeout=2).state == "pending"
-    assert (place_of(device).active, place_of(device).pending) == (OLD.sha256, NEW.sha256)
+    assert (partition_of(device).active, partition_of(device).pending) == (OLD.sha256, NEW.sha256)
     device.stop_at = "trial"
     assert session.wait(None, NEW.sha256, timeout=2).state == "trial"
-    assert (place_of(device).active, place_of(device).trial) == (OLD.sha256, NEW.sha256)
+    assert (partition_of(device).active, partition_of(device).trial) == (OLD.sha256, NEW.sha256)
     with pytest.raises(Refused, match="on trial"):
         session.send(update_to(noise(100)))
     device.stop_at = "confirmed"
     assert session.wait(None, NEW.sha256).state == "confirmed"
-    assert (place_of(device).active, place_of(device).spare) == (NEW.sha256, OLD.sha256)
+    assert (partition_of(device).active, partition_of(device).spare) == (NEW.sha256, OLD.sha256)
 
 
 def test_the_host_learns_why_a_model_was_dropped():
@@ -90,7 +90,7 @@ def test_floors_and_retired_keys_are_reported():
     session = Session(device.connect())
     session.send(update_to(OLD, key=first, sequence=7))
     session.wait(None, OLD.sha256)
-    assert place_of(device).floors == {first.public.id: 7, second.public.id: 0}
+    assert partition_of(device).floors == {first.public.id: 7, second.public.id: 0}
     retire = Release("sim", "model", 1, action="retire-key", retired_key=first.public.id)
     session.send(sign(retire, second).to_bytes())
     assert session.status().abilities.key_ids == (second.public.id,)
@@ -132,7 +132,7 @@ def test_a_good_guess_leaves_little_to_read(cut):
     assert session.bytes_received < 6000
 
 
-@pytest.mark.parametrize("area", [*Area, 3])
+@pytest.mark.parametrize("area", [*ReadableArea, 3])
 @pytest.mark.parametrize("block", [0, 32])
 def test_a_device_that_forbids_reading_gives_neither_bytes_nor_checksums(area, block):
     device = holding(OLD, allow_read=False, allow_pull=False)
@@ -142,7 +142,7 @@ def test_a_device_that_forbids_reading_gives_neither_bytes_nor_checksums(area, b
     assert (answer.status, answer.body) == (Status.FORBIDDEN, b"")
 
 
-@pytest.mark.parametrize("area", Area)
+@pytest.mark.parametrize("area", ReadableArea)
 @pytest.mark.parametrize(("partition", "offset"), [(1, 0), (0, 6000), (0, 2**32 - 8)])
 def test_nothing_outside_a_model_can_be_read(area, partition, offset):
     device = holding(OLD)

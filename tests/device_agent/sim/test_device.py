@@ -7,7 +7,7 @@ import pytest
 from blobtool.blob import load_blob
 from blobtool.update import Status
 from device_agent.link import LinkError, Refused, Session
-from device_agent.link.messages import Limits
+from device_agent.link.messages import LinkLimits
 from device_agent.sim import DeviceSpec, LineSettings, PowerCut, SimDevice
 from device_agent.sim.application import probe_test
 from device_agent.sim.line import Wire
@@ -44,7 +44,7 @@ def test_timed_flash_takes_the_part_s_time():
 def test_a_host_that_ignores_the_limits_is_seen_to_overrun(halts):
     port = small_device(timed=True, buffer_size=4096 if halts else 256, halts=halts).connect(USB)
     session = Session(port)
-    session._limits = Limits(window=512 if halts else 1024, halt=1, lockstep=False)
+    session._limits = LinkLimits(window=512 if halts else 1024, halt=1, lockstep=False)
     with contextlib.suppress(LinkError):
         session.send(update_to(noise(9000)))
     assert port.rig.overrun > 0

@@ -39,9 +39,9 @@ class Fleet:
         self._names = (f"d{number}" for number in itertools.count())
 
     def device(self, slots=2, builtin=None, **changes):
-        place = PartitionSpec(slot_size=32768, slots=slots, local_size=32768, builtin=builtin)
+        partition = PartitionSpec(slot_size=32768, slots=slots, local_size=32768, builtin=builtin)
         fleet = FleetSpec(next(self._names), self.token, range_size=4096)
-        spec = DeviceSpec("meter", (place,), keys=(self.key,), fleet=fleet)
+        spec = DeviceSpec("meter", (partition,), keys=(self.key,), fleet=fleet)
         device = SimDevice(replace(spec, **changes))
         device.name, device.now, device.requests, device.trials = fleet.name, 0.0, 0, []
         device.passes = True

@@ -35,8 +35,8 @@ class Client:
     """A device that runs version 1, on a clock that jumps to its next request."""
 
     def __init__(self, token=TOKEN, slots=2, **fleet):
-        place = PartitionSpec(slot_size=65536, slots=slots, local_size=4096)
-        spec = DeviceSpec("rig", (place,), fleet=FleetSpec("door-1", token, **fleet))
+        partition = PartitionSpec(slot_size=65536, slots=slots, local_size=4096)
+        spec = DeviceSpec("rig", (partition,), fleet=FleetSpec("door-1", token, **fleet))
         self.device, self.now = SimDevice(spec), 2**32 / 1000 - 100  # Milliseconds soon wrap.
         self.device.install(update(None, V1))
 
