@@ -51,6 +51,8 @@ def _text(value: object) -> str:
     match value:
         case None:
             return "-"
+        case bool():
+            return "yes" if value else "no"
         case int():
             return f"{value:,}"
         case datetime():
@@ -58,5 +60,10 @@ def _text(value: object) -> str:
         case list():
             return ", ".join(map(_text, value))
         case dict():
-            return ", ".join(f"{key}={_text(item)}" for key, item in value.items())
+            return ", ".join(f"{key}={_nested(item)}" for key, item in value.items())
     return str(value)
+
+
+def _nested(value: object) -> str:
+    """Brackets show where an inner list or mapping ends."""
+    return f"({_text(value)})" if isinstance(value, list | dict) else _text(value)

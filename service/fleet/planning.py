@@ -153,7 +153,8 @@ def _release(
     stored = stored_releases(tx, unsigned)
     if key_id:  # A key that anyone can make must not stand in for ours where a device lists none.
         stored = [release for release in stored if release.key_id in (key_id, *abilities.key_ids)]
-    taken = registry.ask(numbers_taken, unsigned.product, unsigned.partition, abilities.key_ids)
+    may_sign = abilities.key_ids[-1:] if unsigned.retired_key else abilities.key_ids
+    taken = registry.ask(numbers_taken, unsigned.product, unsigned.partition, may_sign)
     return routes.choose_release(unsigned, abilities, wanted, stored, signer, retired, taken)
 
 

@@ -104,6 +104,28 @@ def test_devices(live):
     assert len(as_json("blobtool devices list")) == 1
 
 
+def test_the_audit_log_shows_only_what_was_done(live):
+    def details(action):
+        lines = typed(f"blobtool audit --action {action}").stdout.splitlines()
+        return [line[lines[0].index("detail") :] for line in reversed(lines[1:])]
+
+    push(1, 2)
+    live.service.device("door")
+    typed("blobtool devices pin door -m digits")
+    typed("blobtool devices pin door -m digits --force")
+    new = sha(2)[:12]
+    assert details("device.pinned") == [
+        f"partition=model, sha256={new}, builds=({new})",
+        f"partition=model, sha256={new}, was={new}, builds=({new}), force=yes",
+    ]
+    typed("blobtool devices tag door --add a,b --set site=eu")
+    typed("blobtool devices tag door --remove a,b")
+    assert details("device.changed") == [
+        "tags=(a, b), attributes=(site=eu), was=(tags=(), attributes=())",
+        "tags=(), was=(tags=(a, b))",
+    ]
+
+
 def pass_without_readings(live):
     recount(live.service.context, 1)
     refused("blobtool rollouts watch 1 --timeout 0", "waiting for readings of confidence")

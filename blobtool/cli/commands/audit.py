@@ -1,3 +1,4 @@
+import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,6 +28,20 @@ def command(
 
 
 def _row(event: "Event") -> list[object]:
-    given = {key: value for key, value in event.detail.items() if value not in (None, "", [])}
-    detail = {key: short(value) if key == "sha256" else value for key, value in given.items()}
+    """What is empty or switched off is left out, unless the event made it so."""
+    was = event.detail.get("was")
+    changed = was if isinstance(was, dict) else {}
+    given = {
+        key: value
+        for key, value in event.detail.items()
+        if key in changed or (value is not False and value not in (None, "", [], {}))
+    }
+    detail = {key: _shortened(value) for key, value in given.items()}
     return [event.at, event.actor, event.action, event.subject, detail]
+
+
+def _shortened(value: object) -> object:
+    if isinstance(value, list):
+        return [_shortened(item) for item in value]
+    is_hash = isinstance(value, str) and re.fullmatch("[0-9a-f]{64}", value)
+    return short(str(value)) if is_hash else value

@@ -204,12 +204,15 @@ def _to_upload(
         return Obstacle("release", "it has lost its model: roll the rollout back, or pin it")
     partition = abilities.partition(unsigned.partition)
     floor = max([partition.floor, *partition.floors.values()])
+    subject = f"version {str(unsigned.sha256)[:12]}" if unsigned.sha256 else "the order"
+    if unsigned.retired_key:  # Only the second key can sign it, so only that key's floor counts.
+        second_key = abilities.key_ids[-1]
+        floor, subject = partition.floor_for(second_key), f"the order with key {second_key}"
     why = refusal.message if refusal else "no release is uploaded"
     if withdrawn := [number for number in taken if taken[number] and number > floor]:
         why += f", and sequence number {min(withdrawn)} was withdrawn"
     while floor + 1 in taken:
         floor += 1
-    subject = f"version {str(unsigned.sha256)[:12]}" if unsigned.sha256 else "the order"
     return Obstacle(
         "release",
         f"{why}: sign {subject} for the "

@@ -95,6 +95,28 @@ def test_a_withdrawn_release_is_not_served_and_its_number_stays_taken(start, new
     assert device.update() and device.floor == 2
 
 
+def test_the_advice_for_a_retirement_goes_by_the_second_key_alone(start):
+    service, spare = start(signing="offline"), PrivateKey.generate()
+    first, second = KEY.public.id, spare.public.id
+    service.push(1)
+    service.post("/v1/releases", content=signed(1, 4).to_bytes())
+    floors = {"floors": {first: 900, second: 3}}
+    service.device(key=KEY.public, key_ids=[first, second], partition=floors)
+
+    def refusals_after_uploading(sequence):
+        order = Release("meter", "model", sequence, action="retire-key", retired_key=first)
+        service.post("/v1/releases", content=sign(order, spare).to_bytes())
+        plan = {"action": "retire-key", "key": first, "phases": [{"percent": 100}]}
+        return service.post("/v1/rollouts/dry-run", plan)["incompatible"]
+
+    (refusal,) = refusals_after_uploading(2)
+    assert refusal["reason"] == (
+        f"the sequence number 2 is below the device's floor of 3: sign the order with key {second} "
+        "for the product meter, partition model, with a sequence number above 3, and upload it"
+    )
+    assert refusals_after_uploading(4) == []
+
+
 def test_a_key_of_the_publishers_own_making_changes_nothing(service):
     service.push(1, 2)
     for release in signed(2, 2**32 - 1), signed(2, 1, product="rival"):
