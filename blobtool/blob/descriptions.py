@@ -12,7 +12,7 @@ from blobtool.model.names import dtype_name
 _HEAD = struct.Struct("<IHbBiII")
 
 
-class Description(NamedTuple):
+class TensorDescription(NamedTuple):
     tensor: Tensor
     operator: str
     """The first operator that reads it."""
@@ -34,7 +34,7 @@ def describe(tensor: Tensor, operator: str, data: bytes) -> Record:
     return Record(RecordType.TENSOR, name, head + shape + scales + zero_points + words)
 
 
-def read_description(data: bytes, record: StoredRecord) -> Description:
+def read_description(data: bytes, record: StoredRecord) -> TensorDescription:
     """The tensor's `data` is left empty: the table has it."""
     if record.value.size < _HEAD.size:
         raise DamagedBlob("a tensor's record is incomplete")
@@ -49,4 +49,4 @@ def read_description(data: bytes, record: StoredRecord) -> Description:
     grid = Quantization(scales, zero_points, ABSENT, ABSENT, axis) if scales.size else None
     extents = struct.unpack(f"<{rank}i", shape.of(data))
     tensor = Tensor(subgraph, index, record.name, dtype_name(code), extents, ABSENT, grid, layout)
-    return Description(tensor, operator)
+    return TensorDescription(tensor, operator)

@@ -32,7 +32,7 @@ class WeightBytes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Region:
+class WeightsRegion:
     span: Span
     offsets: Mapping[Hashable, int]
     """Each item's position in the blob."""
@@ -40,7 +40,9 @@ class Region:
     """All bytes from the end of the table's content to the end of the region."""
 
 
-def lay_out(items: Mapping[Hashable, WeightBytes], table_end: int, options: PackOptions) -> Region:
+def lay_out(
+    items: Mapping[Hashable, WeightBytes], table_end: int, options: PackOptions
+) -> WeightsRegion:
     """Each item is aligned and follows its length, which makes it a flatbuffer vector."""
     start = round_up(table_end + _LENGTH_SIZE, max(options.align, 16))
     apart = [key for key, item in items.items() if options.sector and item.is_trainable]
@@ -59,7 +61,7 @@ def lay_out(items: Mapping[Hashable, WeightBytes], table_end: int, options: Pack
     pieces: list[Bytes] = []
     for key, gap in zip(offsets, lengths, strict=True):
         pieces += [struct.pack("<I", len(items[key].data)).rjust(gap, b"\0"), items[key].data]
-    return Region(Span(start, end - start), offsets, [*pieces, bytes(end - position)])
+    return WeightsRegion(Span(start, end - start), offsets, [*pieces, bytes(end - position)])
 
 
 def write_table(

@@ -21,7 +21,7 @@ _CUSTOM = 32
 _CODE_IN_WIDE_FIELD = 127
 
 
-class TooLarge(BlobtoolError):
+class ModelTooLarge(BlobtoolError):
     """The model is past a limit of what is read, and may still be sound."""
 
 
@@ -88,7 +88,7 @@ def _subgraph_tables(root: Table) -> list[Table]:
 
 def require_within(count: int, limit: int, what: str) -> None:
     if count > limit:
-        raise TooLarge(
+        raise ModelTooLarge(
             f"the model has {count:,} {what}, and the limit is {limit:,}. "
             "If it is not damaged, pack it with --raw."
         )

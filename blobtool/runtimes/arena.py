@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from blobtool.runtimes.process import RuntimeFailed, Worker
+from blobtool.runtimes.process import RuntimeFailed, RuntimeProcess
 
 _TIMEOUT = 60
 
@@ -21,7 +21,7 @@ class ArenaMeter:
     """Keeps the runtime alive between models. Close it when done."""
 
     def __init__(self) -> None:
-        self._worker = Worker("tflite-micro", "blobtool.runtimes.arena")
+        self._worker = RuntimeProcess("tflite-micro", "blobtool.runtimes.arena")
 
     def measure(self, data: bytes, room: int) -> Allocation:
         """Raises RuntimeFailed with the runtime's reason if it cannot allocate within `room`."""

@@ -41,7 +41,7 @@ def installed() -> list[str]:
     return [name for name, module in MODULES.items() if importlib.util.find_spec(module)]
 
 
-class Worker:
+class RuntimeProcess:
     def __init__(self, runtime: str, module: str = "blobtool.runtimes.worker") -> None:
         self._runtime, self._module = runtime, module
         self._scratch = tempfile.TemporaryDirectory(prefix="blobtool-", ignore_cleanup_errors=True)

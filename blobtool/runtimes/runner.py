@@ -6,7 +6,13 @@ import numpy as np
 
 from blobtool.errors import BlobtoolError
 from blobtool.runtimes.ports import Array, Samples, fit_samples, noise
-from blobtool.runtimes.process import MODULES, RuntimeFailed, RuntimeMissing, Worker, installed
+from blobtool.runtimes.process import (
+    MODULES,
+    RuntimeFailed,
+    RuntimeMissing,
+    RuntimeProcess,
+    installed,
+)
 from blobtool.runtimes.signature import Signature, signature_of
 
 if TYPE_CHECKING:
@@ -31,7 +37,7 @@ class Runner:
             raise BlobtoolError(f"no runtime is called {runtime}. Use {', '.join(MODULES)}.")
         self.used: str | None = None
         self._runtime, self._timeout = runtime, timeout
-        self._workers: dict[str, Worker] = {}
+        self._workers: dict[str, RuntimeProcess] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +78,7 @@ class Runner:
         failures = []
         for name in self._candidates(signature):
             if name not in self._workers:
-                self._workers[name] = Worker(name)
+                self._workers[name] = RuntimeProcess(name)
             try:
                 outputs = self._workers[name].run(data, signature, inputs, steps, self._timeout)
             except RuntimeFailed as failure:

@@ -11,7 +11,7 @@ from blobtool.model import Tensor, read_model, with_buffers
 from blobtool.model.flatbuffer import Bytes
 from blobtool.runtimes import RuntimeFailed, RuntimeMissing, installed
 from blobtool.runtimes.ports import Array
-from blobtool.runtimes.process import Worker
+from blobtool.runtimes.process import RuntimeProcess
 from blobtool.training.data import Examples
 from blobtool.training.frame import Frame, TrainedState, read_frame, write_frame
 from blobtool.training.weights import Values, label
@@ -20,7 +20,7 @@ _TIMEOUT = 3600
 _CHECKPOINT = "state.ckpt"
 
 
-class Session:
+class TrainingSession:
     """`tensors` are those that train, as the base has them. Close it when done."""
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
@@ -29,7 +29,7 @@ class Session:
                 "training needs onert, which is not installed. On Linux with Python 3.11 or 3.12, "
                 "install it with: pip install 'blobtool[onert]'"
             )
-        self._worker = Worker("onert", "blobtool.training.worker")
+        self._worker = RuntimeProcess("onert", "blobtool.training.worker")
         self._tensors = tensors
         self._entries: dict[Tensor, int] = {}
         self._files: dict[Examples, list[str]] = {}

@@ -16,7 +16,7 @@ from blobtool.training.data import Examples, LossAndAccuracy, batches, score
 from blobtool.training.frame import TrainedState
 from blobtool.training.indexed import write_micro
 from blobtool.training.layers import choice_warnings, weights_of
-from blobtool.training.session import Session
+from blobtool.training.session import TrainingSession
 from blobtool.training.settings import TrainingSettings, with_settings
 from blobtool.training.weights import differing, require_finite, with_own_buffers, with_weights
 
@@ -72,7 +72,7 @@ def train(
     plain = with_own_buffers(unpack(base), [tensor.place for tensor in state.weights])
     plus = with_settings(plain, replace(settings, loss=loss, batch_size=size))
     epochs, losses = range(state.epochs or 0, settings.epochs), list[float]()
-    with closing(Session(tensors)) as session, Runner("onert") as runner:
+    with closing(TrainingSession(tensors)) as session, Runner("onert") as runner:
         session.open(plus, state, plan.examples, np.arange(size))
         before = _measure(runner, with_weights(base, state.weights), plan)
         for epoch in epochs:
@@ -110,7 +110,7 @@ def _start(base: Blob, plan: TrainingPlan) -> TrainedState:
 
 
 def _epoch(
-    session: Session,
+    session: TrainingSession,
     examples: Examples,
     rows: Array,
     watcher: TrainingCallbacks,

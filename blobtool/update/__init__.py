@@ -10,7 +10,7 @@ from blobtool.update.encryption import (
 )
 from blobtool.update.factory import FactoryLayout, factory_image
 from blobtool.update.report import DeviceReport, ReportError, Running, parse_report
-from blobtool.update.status import Status, describe_status
+from blobtool.update.status import StatusCode, describe_status
 from blobtool.update.stream import (
     UpdateError,
     build_update,
@@ -25,7 +25,7 @@ __all__ = [
     "FactoryLayout",
     "ReportError",
     "Running",
-    "Status",
+    "StatusCode",
     "UpdateError",
     "build_update",
     "decrypt_update",

@@ -8,12 +8,12 @@ _SEND_AGAIN = "Send the update again"
 _UPDATE_FIRMWARE = "Update the firmware, or send a model that suits it"
 
 
-class Status(IntEnum):
+class StatusCode(IntEnum):
     """Each member's `words` say what happened and what to do."""
 
     words: str
 
-    def __new__(cls, code: int, cause: str = "", advice: str = "") -> "Status":
+    def __new__(cls, code: int, cause: str = "", advice: str = "") -> "StatusCode":
         member = int.__new__(cls, code)
         member._value_ = code
         member.words = f"{cause} (code {code})." + (f" {advice}." if advice else "")
@@ -130,6 +130,6 @@ class Status(IntEnum):
 def describe_status(code: int) -> str:
     """One line for a status code: the cause, the number, and what to do."""
     try:
-        return Status(code).words
+        return StatusCode(code).words
     except ValueError:
         return f"the device gave a status that is unknown here (code {code}). Upgrade blobtool."

@@ -10,7 +10,7 @@ from blobtool.errors import BlobtoolError
 from blobtool.files import MAX_FILE_SIZE, read_file, write_file
 from blobtool.gate.receiver import ANY
 from blobtool.release import Abilities, Partition, Release
-from blobtool.update import DeviceReport, Running, Status, split_update
+from blobtool.update import DeviceReport, Running, StatusCode, split_update
 from device_agent.link import LocalData, LocalInfo, OnProgress, Transfer, UpdateOutcome
 from device_agent.link.session import outcome_of
 
@@ -78,7 +78,7 @@ class FileDevice:
     def replace(self, data: bytes) -> Transfer:
         write_file(self.path, data)
         self.bytes_sent += len(data)
-        return Transfer(Status.OK, len(data), True, 0, 0)
+        return Transfer(StatusCode.OK, len(data), True, 0, 0)
 
     def send(self, update: bytes, progress: OnProgress | None = None) -> Transfer:
         from blobtool.delta import apply

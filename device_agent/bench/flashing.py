@@ -19,7 +19,7 @@ from blobtool.errors import BlobtoolError
 from blobtool.gate.receiver import window_refusal
 from blobtool.release import Release
 from blobtool.update import (
-    Status,
+    StatusCode,
     build_update,
     encrypt_update,
     encryption_key_id,
@@ -32,7 +32,7 @@ from device_agent.bench.request import FlashRequest, ModelFile, Payload, ReadyUp
 from device_agent.link import Refused
 from device_agent.link.errors import refusal
 
-_WRONG_BASE = Status.BASE, Status.HASH, Status.READ
+_WRONG_BASE = StatusCode.BASE, StatusCode.HASH, StatusCode.READ
 """Refusals of a delta that a full image may cure."""
 
 
@@ -114,7 +114,7 @@ class Flasher:
         try:
             self._send(update.data, release)
         except Refused as refused:
-            if refused.code != Status.PROFILE:
+            if refused.code != StatusCode.PROFILE:
                 raise
             # Only the device could see the header of an encrypted patch.
             raise BlobtoolError(str(window_refusal(self._partition))) from refused
@@ -153,7 +153,7 @@ class Flasher:
             self._remember(blob, None)
             return
         if partition.trial:
-            raise refusal(Status.IN_TRIAL)
+            raise refusal(StatusCode.IN_TRIAL)
         if request.release and request.release.sha256 != blob.sha256:
             raise BlobtoolError(
                 f"the release is for another blob than {blob.sha256[:12]}. "

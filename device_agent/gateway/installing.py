@@ -4,12 +4,12 @@ import time
 from dataclasses import dataclass, field
 
 from blobtool.api.updates import Offer, Report
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from device_agent.gateway.uplink import Uplink
 from device_agent.gateway.visits import SentUpdate
 from device_agent.link import Refused, Session, UpdateOutcome
 
-_NOT_NOW = Status.IN_TRIAL, Status.HELD, Status.APPLYING, Status.INTERRUPTED
+_NOT_NOW = StatusCode.IN_TRIAL, StatusCode.HELD, StatusCode.APPLYING, StatusCode.INTERRUPTED
 """These say nothing against the update, so the service is not told that it failed."""
 _HEARTBEAT = 60.0
 _VERDICT_SECONDS = 30

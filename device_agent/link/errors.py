@@ -3,7 +3,7 @@
 import re
 
 from blobtool.errors import BlobtoolError
-from blobtool.update import Status, describe_status
+from blobtool.update import StatusCode, describe_status
 
 _ESCAPE_SEQUENCE = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 _NO_RECEIVER = (
@@ -29,13 +29,13 @@ class Refused(BlobtoolError):
 
 
 def refusal(code: int, encrypted: bool = False) -> Refused:
-    if code == Status.CODEC and encrypted:
+    if code == StatusCode.CODEC and encrypted:
         return Refused(
             code,
             "the device refused the update: it is encrypted, and the device holds no encryption "
             f"key or lacks the patch's codec (code {code}). `blob-agent status` shows what it has.",
         )
-    if code == Status.NEED_INPUT:
+    if code == StatusCode.NEED_INPUT:
         return Refused(code, "the update is cut short. Copy or export it again.")
     return Refused(code, f"the device refused the update: {describe_status(code)}")
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from blobtool.update import Status, describe_status
+from blobtool.update import StatusCode, describe_status
 from device_agent.link import messages
 from device_agent.link.channel import Channel
 from device_agent.link.errors import LinkError, forbidden, garbled
@@ -35,9 +35,9 @@ class AreaReader:
 
     def describe_local(self) -> LocalInfo | None:
         answer = self._channel.ask(Command.LOCAL, messages.range_body(self._index, self._area))
-        if answer.status == Status.FORBIDDEN:
+        if answer.status == StatusCode.FORBIDDEN:
             raise forbidden("pulling its local area", "BLOB_ALLOW_PULL")
-        return None if answer.status == Status.NO_LOCAL else messages.parse_local(_body(answer))
+        return None if answer.status == StatusCode.NO_LOCAL else messages.parse_local(_body(answer))
 
     def pull(self, progress: OnProgress | None) -> LocalData | None:
         if (info := self.describe_local()) is None:
@@ -110,6 +110,6 @@ def _blank(size: int) -> bytearray:
 
 
 def _body(answer: LinkAnswer) -> bytes:
-    if answer.status != Status.OK:
+    if answer.status != StatusCode.OK:
         raise LinkError(f"the device cannot be read: {describe_status(answer.status)}")
     return answer.body

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from blobtool.release import Failure, Partition, Release
-from blobtool.update import DeviceReport, ReportError, Status, is_encrypted, parse_report
+from blobtool.update import DeviceReport, ReportError, StatusCode, is_encrypted, parse_report
 from device_agent.link import messages
 from device_agent.link.channel import Channel
 from device_agent.link.errors import LinkError, NoAnswer, forbidden, garbled, refusal
@@ -90,12 +90,12 @@ class Session:
             if result.status == messages.NOT_BEGUN:
                 self._greet()
                 if result.all_sent and self._has_arrived(release):
-                    result = replace(result, status=Status.OK)
-            if result.status == Status.OK:
+                    result = replace(result, status=StatusCode.OK)
+            if result.status == StatusCode.OK:
                 if progress:
                     progress(len(update), len(update))
                 return result
-            if result.status not in (messages.NOT_BEGUN, Status.INTERRUPTED):
+            if result.status not in (messages.NOT_BEGUN, StatusCode.INTERRUPTED):
                 raise refusal(result.status, is_encrypted(update))
             restarts = 0 if result.reached > furthest else restarts + 1
             furthest = max(furthest, result.reached)

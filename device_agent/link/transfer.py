@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from device_agent.link import messages
 from device_agent.link.channel import Channel
 from device_agent.link.errors import LinkError
@@ -36,7 +36,7 @@ def transfer(
 ) -> Transfer:
     now = channel.transport.now
     begun = channel.ask(Command.BEGIN)
-    if begun.status != Status.OK:
+    if begun.status != StatusCode.OK:
         return Transfer(begun.status, 0, False, 0, 0)
     window = SlidingWindow(update, limits, channel.tags, now(), channel.latency)
     moved_at = now()
@@ -47,7 +47,7 @@ def transfer(
             before = window.wanted
             if (result := _take(answer, window, len(update), now())) is not None:
                 return result
-            if answer.status == Status.BUSY or window.wanted > before:
+            if answer.status == StatusCode.BUSY or window.wanted > before:
                 moved_at = now()
             if progress and window.wanted != before:
                 progress(min(window.wanted, len(update)), len(update))
@@ -64,8 +64,8 @@ def _take(answer: LinkAnswer, window: SlidingWindow, size: int, now: float) -> T
         return None
     reached = window.wanted
     wanted, erases = messages.parse_progress(answer.body)
-    if not window.on_answer(answer.tag, wanted, now) or answer.status == Status.BUSY:
+    if not window.on_answer(answer.tag, wanted, now) or answer.status == StatusCode.BUSY:
         return None
-    if answer.status == Status.NEED_INPUT and wanted < size:
+    if answer.status == StatusCode.NEED_INPUT and wanted < size:
         return None
     return Transfer(answer.status, reached, window.all_sent, window.resumed_from, erases)

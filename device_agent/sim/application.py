@@ -5,21 +5,21 @@ from collections.abc import Callable, Mapping
 from blobtool.blob import Blob
 from blobtool.errors import BlobtoolError
 from blobtool.model.arena import arena_estimate
-from blobtool.update import Status
+from blobtool.update import StatusCode
 
 
 def probe_test(
     runtime: str | None, say: Callable[[str], None], arena: int = 0
-) -> Callable[[bytes], bool | Status]:
+) -> Callable[[bytes], bool | StatusCode]:
     """A blob without a probe passes. `runtime` is used if this computer can have it."""
 
-    def passes(data: bytes) -> bool | Status:
+    def passes(data: bytes) -> bool | StatusCode:
         try:
             blob = Blob.parse(data)
         except BlobtoolError:
             return True  # The receiver installs any bytes, and there is no probe in these.
         if runtime == "tflite-micro" and blob.model and 0 < arena < arena_estimate(blob.model):
-            return Status.ALLOCATION
+            return StatusCode.ALLOCATION
         if blob.probe is None or blob.model is None:
             return True
         return _run_probe(blob, runtime, say)

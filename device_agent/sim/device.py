@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from blobtool.errors import BlobtoolError
-from blobtool.update import Status, describe_status
+from blobtool.update import StatusCode, describe_status
 from device_agent.link.errors import refusal
 from device_agent.sim import _receiver
 from device_agent.sim.flash_file import map_flash
@@ -50,7 +50,7 @@ class SimDevice:
         self,
         spec: DeviceSpec | None = None,
         path: Path | None = None,
-        self_test: Callable[[bytes], bool | Status] | None = None,
+        self_test: Callable[[bytes], bool | StatusCode] | None = None,
         stop_at: Literal["pending", "trial", "confirmed"] = "confirmed",
         metrics_of: Callable[[bytes], Mapping[str, float]] | None = None,
     ) -> None:
@@ -100,14 +100,14 @@ class SimDevice:
     def install(self, update: bytes) -> None:
         """Give an update straight to the receiver, as a download would, and run the application."""
         status = self._native.feed(update)
-        if status not in (Status.OK, _OFF):
+        if status not in (StatusCode.OK, _OFF):
             raise refusal(status)
         self.settle()
-        self._check(Status.OK)
+        self._check(StatusCode.OK)
 
     def model(self, partition: str | None = None) -> bytes | None:
         """The running model's bytes in flash."""
-        self._check(Status.OK)
+        self._check(StatusCode.OK)
         return self._native.model(self._index(partition))
 
     def hold(self, partition: str | None = None, held: bool = True) -> None:
@@ -125,7 +125,7 @@ class SimDevice:
 
     def reboot(self) -> None:
         """Start from flash, and run the application. A cut that is due may strike meanwhile."""
-        if (status := self._native.boot()) not in (Status.OK, _OFF):
+        if (status := self._native.boot()) not in (StatusCode.OK, _OFF):
             raise BlobtoolError(f"the simulated device cannot start: {describe_status(status)}")
         self.settle()
         self._note_metrics()
@@ -142,7 +142,7 @@ class SimDevice:
     def step(self, now: float) -> bool:
         """One turn of the firmware's main loop. Returns whether there is more to do."""
         status = self._native.step(_milliseconds(now), self.spec.timed)
-        if status != Status.OK:
+        if status != StatusCode.OK:
             return status != _OFF
         if changed := any([self._run_application(n) for n in range(len(self.layouts))]):  # noqa: C419
             self._note_metrics()
@@ -151,7 +151,7 @@ class SimDevice:
     def next_request(self, now: float) -> FleetRequest | float:
         """What the fleet client wants sent, or the seconds for which it has nothing to do."""
         wanted = self._native.fleet_next(_milliseconds(now))
-        self._check(Status.OK)
+        self._check(StatusCode.OK)
         return wanted / 1000 if isinstance(wanted, int) else FleetRequest(*wanted)
 
     def take_answer(self, http_status: int, body: bytes, now: float) -> None:
@@ -162,7 +162,7 @@ class SimDevice:
         """Give the fleet client a sample of how the running model does, if there is one."""
         kept = self._metric_names.setdefault(name, name)  # The C code points into it.
         status = self._native.fleet_measure(self._index(partition), kept, value)
-        self._check(Status.OK if status == Status.NO_MODEL else status)
+        self._check(StatusCode.OK if status == StatusCode.NO_MODEL else status)
 
     def restart_fleet_client(self) -> None:
         """It forgets any download, as it must once the link has used the receiver."""
@@ -182,12 +182,12 @@ class SimDevice:
     def _run_application(self, index: int) -> bool:
         pending, trial = self._native.state(index)
         if pending and self.stop_at != "pending":
-            return self._native.activate(index) in (Status.OK, Status.BUSY)
+            return self._native.activate(index) in (StatusCode.OK, StatusCode.BUSY)
         if trial and self.stop_at == "confirmed":
             verdict = self.self_test is None or self.self_test(self._native.model(index) or b"")
-            if not isinstance(verdict, Status):
-                verdict = Status.OK if verdict else Status.SELF_TEST
-            return self._native.end_trial(index, verdict) == Status.OK
+            if not isinstance(verdict, StatusCode):
+                verdict = StatusCode.OK if verdict else StatusCode.SELF_TEST
+            return self._native.end_trial(index, verdict) == StatusCode.OK
         return False
 
     def _note_metrics(self) -> None:
@@ -202,7 +202,7 @@ class SimDevice:
     def _check(self, status: int) -> None:
         if not self.chip.powered:
             raise PowerCut("the simulated device has lost power. Reboot it.")
-        if status != Status.OK:
+        if status != StatusCode.OK:
             raise BlobtoolError(f"the simulated device refused: {describe_status(status)}")
 
     def _build(self, cells: memoryview) -> _receiver.Device:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cffi
 
-from blobtool.update import Status, parse_report
+from blobtool.update import StatusCode, parse_report
 from tests.support import C_FLAGS, ROOT, need_program
 
 FIRMWARE = ROOT / "firmware"
@@ -96,12 +96,12 @@ class Device:
         self.config.keys = [
             self.lend(key.public.point) if key else ffi.NULL for key in [*keys, None][:2]
         ]
-        assert self.boot() == Status.OK
+        assert self.boot() == StatusCode.OK
         return self
 
     def decrypt_with(self, key):
         self.lib.rig_decrypt(self.c, self.lend(key.secret))
-        assert self.boot() == Status.OK
+        assert self.boot() == StatusCode.OK
         return self
 
     def build_in(self, blob):
@@ -109,7 +109,7 @@ class Device:
         aligned = memory + -int(ffi.cast("uintptr_t", memory)) % 16
         ffi.memmove(aligned, blob.data, len(blob.data))
         self.layout.builtin, self.layout.builtin_size = aligned, len(blob.data)
-        assert self.boot() == Status.OK
+        assert self.boot() == StatusCode.OK
         return self
 
     def call(self, name, *arguments):
@@ -118,7 +118,7 @@ class Device:
 
     def _checked(self, code):
         assert not self.chip.violation, ffi.string(self.chip.violation)
-        return Status(code)
+        return StatusCode(code)
 
     def boot(self):
         self.chip.cut_in = 0
@@ -131,16 +131,16 @@ class Device:
         return self._checked(self.lib.rig_finish(self.c))
 
     def install(self, update):
-        assert self._checked(self.lib.rig_install(self.c, update, len(update))) == Status.OK
+        assert self._checked(self.lib.rig_install(self.c, update, len(update))) == StatusCode.OK
         return self
 
     def activate(self, partition=0):
         status = self.call("activate", partition)
-        return self.finish() if status == Status.BUSY else status
+        return self.finish() if status == StatusCode.BUSY else status
 
     def report(self, partition=0):
         report = ffi.new("blob_report *")
-        assert self.call("describe", partition, report) == Status.OK
+        assert self.call("describe", partition, report) == StatusCode.OK
         return report
 
     def tell(self):

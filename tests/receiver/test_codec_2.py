@@ -7,7 +7,7 @@ import pytest
 from blobtool.blob import pack
 from blobtool.delta import read_header
 from blobtool.delta.patch import load_pair
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from tests.delta.npu_cases import fine_tuned, program, sides, tflite
 from tests.receiver.rig import Device, library
 from tests.receiver.stories import cut_through
@@ -67,7 +67,7 @@ def test_the_sectors_of_frozen_layers_are_kept(slots):
 def test_a_device_reports_its_codec_and_refuses_a_higher_one():
     new = made_up()[1]
     plain = Device().install(update(None, version(1, 1024)))
-    assert plain.refuses(update(None, new, 2)) == Status.CODEC
+    assert plain.refuses(update(None, new, 2)) == StatusCode.CODEC
     devices = plain, Device(lib=with_codec_2())
     assert [device.tell().abilities.formats.codec for device in devices] == [1, 2]
 
@@ -82,6 +82,10 @@ def test_firmware_that_lost_codec_2_does_not_start_on_a_staged_patch():
     old, new = made_up()
     before, after = Device(slots=1, lib=with_codec_2()), Device(slots=1)
     before.install(update(None, old))
-    assert before.send(update_for(before, old, new, 2)) == Status.OK
+    assert before.send(update_for(before, old, new, 2)) == StatusCode.OK
     after.flash[:] = before.flash[:]
-    assert (after.boot(), after.activate(), after.model()) == (Status.OK, Status.CODEC, old.data)
+    assert (after.boot(), after.activate(), after.model()) == (
+        StatusCode.OK,
+        StatusCode.CODEC,
+        old.data,
+    )

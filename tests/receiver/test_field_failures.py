@@ -19,7 +19,7 @@ import random
 import pytest
 
 from blobtool.delta import apply
-from blobtool.update import Status, build_update, describe_status
+from blobtool.update import StatusCode, build_update, describe_status
 from tests.receiver.rig import GEOMETRIES, Device, ffi, hex_of
 from tests.receiver.updates import KEY, patch, release, update, update_for, version
 
@@ -30,7 +30,7 @@ SMALL = [version(n, 3000) for n in range(5)]
 def test_1_any_bits_in_a_torn_record_of_a_revert_give_a_safe_state():
     device = Device().install(update(None, SMALL[0]))
     assert (device.send(update(None, SMALL[1])), device.activate()) == (0, 0)
-    device.call("revert", 0, Status.REJECTED, 0)
+    device.call("revert", 0, StatusCode.REJECTED, 0)
     at, chance = device.record_offset(), random.Random(1)
     whole = device.flash[at : at + 128]
     device.lib.rig_save(device.c)
@@ -59,7 +59,7 @@ def test_2_progress_survives_cuts_with_state_and_slots_on_unlike_flashes(slots):
         internal.chip.cut_in = cut
         device.lib.rig_install(device.c, sent, len(sent))
         internal.chip.off = internal.chip.cut_in = 0
-        assert (device.boot(), device.finish()) == (Status.OK, Status.OK)
+        assert (device.boot(), device.finish()) == (StatusCode.OK, StatusCode.OK)
         if device.model() != V2.data:
             assert device.model() == V1.data
             assert device.install(sent).model() == V2.data
@@ -75,7 +75,7 @@ def test_3_what_cannot_be_read_counts_as_empty(device, place):
         "its release": (spare + len(V1.data), 8),
         "old records": ((device.record_offset() // 4096 + 1) % 3 * 4096, 4096),
     }[place]
-    assert (device.boot(), device.model()) == (Status.OK, V2.data)
+    assert (device.boot(), device.model()) == (StatusCode.OK, V2.data)
     assert device.install(update(V2, V3, target=V1)).model() == V3.data
 
 
@@ -110,7 +110,7 @@ def test_5_no_update_depends_on_what_the_last_attempt_left(geometry, slots):
 
 def test_6_the_device_says_what_it_holds_and_refuses_another_base(device):
     device.install(update(V1, V2))
-    assert device.refuses(update(V1, V3)) == Status.BASE
+    assert device.refuses(update(V1, V3)) == StatusCode.BASE
     assert hex_of(device.report().active) == V2.sha256
     assert device.install(update(V2, V3)).model() == V3.data
 
@@ -154,7 +154,7 @@ def test_10_a_new_update_begins_from_any_point_of_an_interrupted_one(slots):
         device.call("begin")
         for _ in range(steps):
             device.call("step", given)
-        assert device.send(second) == Status.OK
+        assert device.send(second) == StatusCode.OK
         assert hex_of(device.report().pending) == SMALL[2].sha256
 
 
@@ -165,8 +165,8 @@ def test_11_a_good_signature_does_not_save_a_patch_that_makes_other_bytes(slots)
     assert len(twin.data) == len(V2.data)
     made = patch(V1, twin, device.report().window)
     made = made.replace(bytes.fromhex(twin.sha256), bytes.fromhex(V2.sha256))
-    assert device.send(build_update(release(V2, 2, KEY), made)) == Status.HASH
-    assert (device.activate(), device.model()) == (Status.NO_PENDING, V1.data)
+    assert device.send(build_update(release(V2, 2, KEY), made)) == StatusCode.HASH
+    assert (device.activate(), device.model()) == (StatusCode.NO_PENDING, V1.data)
 
 
 def test_12_models_packed_back_to_back_off_sector_boundaries_are_refused():
@@ -174,4 +174,4 @@ def test_12_models_packed_back_to_back_off_sector_boundaries_are_refused():
     first, second = device.layout.slots
     first.size = 50_000
     second.offset = first.offset + 50_000
-    assert device.boot() == Status.ALIGNMENT
+    assert device.boot() == StatusCode.ALIGNMENT

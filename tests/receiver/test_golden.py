@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from blobtool.release import load_public_key
-from blobtool.update import EncryptionKey, Status, split_update
+from blobtool.update import EncryptionKey, StatusCode, split_update
 from tests.receiver.rig import Device, ffi
 from tests.support import ROOT
 
@@ -44,10 +44,10 @@ def test_a_factory_image_runs_and_takes_the_update():
 
 def test_an_interrupted_transfer_resumes_and_the_local_area_opens():
     device, local = _device("interrupted"), ffi.new("blob_local *")
-    assert device.call("local_open", 0, local) == Status.OK
+    assert device.call("local_open", 0, local) == StatusCode.OK
     assert bytes(ffi.buffer(local.data, local.size)) == b"trained weights"
     assert (local.steps, local.samples, local.fits) == (200, 6400, 1)
-    assert device.send(UPDATE[:400]) == Status.NEED_INPUT
+    assert device.send(UPDATE[:400]) == StatusCode.NEED_INPUT
     assert device.lib.blob_offset(device.c.receiver) > 7168
     assert _runs(device.install(UPDATE)) == INDEX["new"]
 
@@ -55,7 +55,7 @@ def test_an_interrupted_transfer_resumes_and_the_local_area_opens():
 def test_firmware_that_gains_an_encryption_key_resumes_the_same_transfer():
     device = _device("interrupted").decrypt_with(EncryptionKey(bytes(range(32))))
     sealed = (GOLDEN / "encrypted.update").read_bytes()
-    assert device.send(sealed[:1400]) == Status.NEED_INPUT
+    assert device.send(sealed[:1400]) == StatusCode.NEED_INPUT
     assert device.lib.blob_offset(device.c.receiver) > 7168
     assert _runs(device.install(sealed)) == INDEX["new"]
 
@@ -65,5 +65,5 @@ def test_firmware_that_gains_an_encryption_key_resumes_the_same_transfer():
 )
 def test_an_update_in_place_finishes(name, go_on):
     device = _device(name)
-    assert go_on(device) == Status.OK
+    assert go_on(device) == StatusCode.OK
     assert _runs(device) == INDEX["new"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from tests.receiver.rig import Device, ffi
 from tests.receiver.updates import update, version
 
@@ -93,6 +93,6 @@ def test_mapped_reads_fail_during_a_write_and_work_between_the_receivers_steps()
     sent = update(old, new)
     given = ffi.new("blob_input *", (device.lend(sent), len(sent), 0))
     device.call("begin")
-    while device.call("step", given) == Status.BUSY:
+    while device.call("step", given) == StatusCode.BUSY:
         assert (infer(ffi.addressof(device.chip)), bytes(to)) == (0, old.data)
     assert set(amid) == {-1}

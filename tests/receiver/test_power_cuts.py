@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from blobtool.blob import load_blob
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from tests.receiver.rig import GEOMETRIES, Device, ffi
 from tests.receiver.stories import STORIES, cut_storm, cut_through, trusting
 from tests.receiver.updates import KEY, OTHER_KEY, release, update, version
@@ -61,7 +61,7 @@ def test_a_release_without_a_patch_takes_effect_whole_or_not_at_all(action):
         device.lib.rig_restore(device.c)
         device.boot()
         device.chip.cut_in, device.chip.random = 1 + seed % 4, seed
-        assert device.send(sent) == Status.WRITE
+        assert device.send(sent) == StatusCode.WRITE
         device.boot()
         report = device.report()
         seen.add((report.keys[1].floor, report.keys[0].retired, device.model()))
@@ -145,5 +145,5 @@ def test_a_glitch_in_reading_a_record_again_does_not_drop_it():
         return -1 if offset == place and next(reads) in (3, 9) else read(user, offset, to, size)
 
     device.chip.flash.read = glitching
-    assert device.boot() == Status.OK
+    assert device.boot() == StatusCode.OK
     assert device.config.memory.at == newest and next(reads) > 9

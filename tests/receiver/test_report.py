@@ -7,7 +7,7 @@ import pytest
 from blobtool.blob import PackOptions, Probe, pack
 from blobtool.blob.probe import Sample
 from blobtool.release import Needs
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from tests.receiver.rig import Device, ffi
 from tests.receiver.updates import KEY, OTHER_KEY, release, update, update_for, version
 from tests.support import ROOT
@@ -45,7 +45,7 @@ def test_the_report_says_which_settings_the_model_has(options, extras, settings,
 def test_the_report_has_the_needs_of_the_running_model(geometry, key):
     device = Device(geometry).trust(key) if key else Device(geometry)
     device.install(update(None, version(1), 1, key, needs=NEEDS))
-    assert device.send(update(None, version(2), 2, key)) == Status.OK
+    assert device.send(update(None, version(2), 2, key)) == StatusCode.OK
     assert device.tell().running["model"].needs == NEEDS
 
 
@@ -72,7 +72,9 @@ def test_no_blob_keeps_the_report_from_ending():
 def test_a_retired_key_and_a_cleared_partition_show_in_the_report():
     device = Device().trust(OTHER_KEY, KEY).install(update(None, version(1), 1, KEY))
     retire = release(None, 2, KEY, action="retire-key", retired_key=OTHER_KEY.public.id)
-    assert device.send(retire) == device.send(release(None, 3, KEY, action="clear")) == Status.OK
+    assert (
+        device.send(retire) == device.send(release(None, 3, KEY, action="clear")) == StatusCode.OK
+    )
     device.boot()
     abilities = device.tell().abilities
     assert abilities.key_ids == (KEY.public.id,)
@@ -94,7 +96,7 @@ def _unmapped(slots):
     """The model's address is then no memory at all, so a read through it would crash."""
     device = Device(slots=slots)
     device.chip.flash.mapped, device.chip.flash.address = ffi.NULL, 0
-    assert device.boot() == Status.OK
+    assert device.boot() == StatusCode.OK
     return device.install(update(None, version(1)))
 
 
@@ -104,25 +106,25 @@ def test_unmapped_flash_takes_a_delta_while_its_model_is_copied_between_any_two_
     sent = update_for(device, version(1), version(2))
     rest, seen = ffi.new("blob_input *", (device.lend(sent), len(sent), 0)), set()
     device.call("begin")
-    while (status := device.call("step", rest)) == Status.BUSY:
+    while (status := device.call("step", rest)) == StatusCode.BUSY:
         seen.add(_copy(device))
-    assert seen == {(Status.OK, version(1).data), (Status.BUSY, None)}
-    assert (status, device.activate()) == (Status.OK, Status.OK)
-    assert _copy(device) == (Status.OK, version(2).data)
+    assert seen == {(StatusCode.OK, version(1).data), (StatusCode.BUSY, None)}
+    assert (status, device.activate()) == (StatusCode.OK, StatusCode.OK)
+    assert _copy(device) == (StatusCode.OK, version(2).data)
     assert device.tell().running["model"].settings == ()
 
 
 def test_a_copy_is_checked_where_it_will_run():
     device = _unmapped(2)
-    assert _copy(device, len(version(1).data) - 1) == (Status.TOO_LARGE, None)
+    assert _copy(device, len(version(1).data) - 1) == (StatusCode.TOO_LARGE, None)
     device.damage(device.layout.slots[0], 5000)
-    assert _copy(device) == (Status.HASH, None)
-    assert _copy(Device()) == (Status.NO_MODEL, None)
+    assert _copy(device) == (StatusCode.HASH, None)
+    assert _copy(Device()) == (StatusCode.NO_MODEL, None)
 
 
 def test_a_mapping_may_move_from_one_boot_to_the_next(device):
     window = device.lend(device.flash[:])
     device.chip.flash.mapped = window
-    assert device.boot() == Status.OK
+    assert device.boot() == StatusCode.OK
     assert device.hold().data == window + device.layout.slots[0].offset
     assert device.tell().running["model"].address == 0x90000000 + device.layout.slots[0].offset

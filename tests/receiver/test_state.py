@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from tests.receiver.rig import Device, ffi
 from tests.receiver.updates import update, update_for, version
 
@@ -22,7 +22,7 @@ def test_wear_is_spread_over_the_whole_state_area(reboots):
     device = Device()
     device.layout.state.offset = device.layout.slots[0].offset + 4096
     device.layout.state.size, device.layout.slots[0].size = 8 * 4096, 4096
-    assert device.boot() == Status.OK
+    assert device.boot() == StatusCode.OK
     wear = device.chip.wear = device.lend(len(device.flash) // 4096, "uint32_t[]")
     for n in range(200):
         assert device.install(update(None, SMALL[n % 2])).model() == SMALL[n % 2].data
@@ -43,10 +43,10 @@ def test_a_worn_out_bank_is_passed_over(device, bank):
 
 
 def test_when_no_record_can_be_written_the_model_runs_on(device):
-    assert device.send(update(None, SMALL[0])) == Status.OK
+    assert device.send(update(None, SMALL[0])) == StatusCode.OK
     device.chip.worn_offset, device.chip.worn_size = device.layout.state.offset, 3 * 4096
-    assert device.activate() == Status.WRITE
-    assert device.send(update(None, SMALL[1])) == Status.WRITE
+    assert device.activate() == StatusCode.WRITE
+    assert device.send(update(None, SMALL[1])) == StatusCode.WRITE
     assert device.model() == version(1).data
     device.boot()
     assert device.model() == version(1).data
@@ -54,7 +54,7 @@ def test_when_no_record_can_be_written_the_model_runs_on(device):
 
 def test_a_worn_slot_fails_the_update_and_not_the_device(device):
     device.chip.worn_offset, device.chip.worn_size = device.layout.slots[1].offset + 9000, 1
-    assert device.send(update(None, version(2))) == Status.WRITE
+    assert device.send(update(None, version(2))) == StatusCode.WRITE
     device.boot()
     assert device.model() == version(1).data
 
@@ -63,8 +63,8 @@ def test_state_of_a_newer_format_is_named_and_left_alone(device):
     at = device.record_offset()
     device.flash[at : at + 128] = _resealed(b"BST\2" + device.flash[at + 4 : at + 124])
     device.build_in(SMALL[0])
-    assert (device.model(), device.report().reason) == (SMALL[0].data, Status.STATE_NEWER)
-    assert device.refuses(update(None, SMALL[1])) == Status.STATE_NEWER
+    assert (device.model(), device.report().reason) == (SMALL[0].data, StatusCode.STATE_NEWER)
+    assert device.refuses(update(None, SMALL[1])) == StatusCode.STATE_NEWER
 
 
 @pytest.mark.parametrize("slots", [1, 2])
@@ -78,13 +78,13 @@ def test_flash_that_drops_out_for_a_moment_needs_no_restart(slots):
         device.lib.rig_restore(device.c)
         device.boot()
         device.chip.cut_in = device.chip.random = cut
-        if device.lib.rig_install(device.c, sent, len(sent)) == Status.OK:
+        if device.lib.rig_install(device.c, sent, len(sent)) == StatusCode.OK:
             break
         device.chip.off = 0
         if not device.report().trial:
-            assert device.report().pending or device.send(sent) == Status.OK
-            assert device.activate() == Status.OK
-        assert device.call("confirm", 0) == Status.OK
+            assert device.report().pending or device.send(sent) == StatusCode.OK
+            assert device.activate() == StatusCode.OK
+        assert device.call("confirm", 0) == StatusCode.OK
         device.boot()
         assert (device.model(), device.report().trial) == (new.data, 0)
     assert cut > 70
@@ -98,13 +98,13 @@ def test_a_confirm_that_one_boot_saw_is_not_taken_back_by_the_next(device):
     device.boot()
     device.damage(device.layout.state, repeat - 128)
     device.boot()
-    assert (device.model(), device.report().reason) == (SMALL[0].data, Status.OK)
+    assert (device.model(), device.report().reason) == (SMALL[0].data, StatusCode.OK)
 
 
 def test_a_write_that_fails_silently_is_noticed(device):
     lie = ffi.callback("int(void *, uint32_t, uint8_t *, uint32_t)", lambda *_: 0)
     device.chip.flash.program = lie
-    assert device.send(update(None, SMALL[0])) == Status.WRITE
+    assert device.send(update(None, SMALL[0])) == StatusCode.WRITE
     assert device.model() == version(1).data
 
 
@@ -113,9 +113,9 @@ def _checkpointed(slots):
     device = Device(slots=slots).install(update(None, version(1)))
     sent = update_for(device, version(1), version(2))
     if slots == 2:
-        assert device.send(sent[:-500]) == Status.NEED_INPUT
+        assert device.send(sent[:-500]) == StatusCode.NEED_INPUT
     else:
-        assert (device.send(sent), device.call("activate", 0)) == (Status.OK, Status.BUSY)
+        assert (device.send(sent), device.call("activate", 0)) == (StatusCode.OK, StatusCode.BUSY)
         while device.config.memory[0].record.journal.made < 20_480:
             device.call("step", ffi.NULL)
     return device, sent
@@ -127,11 +127,11 @@ def test_a_lone_record_whose_checkpoint_is_half_erased_is_passed_over():
     assert second % 4096 == 3072 + 128
     device.damage(device.layout.state, second)
     device.damage(device.layout.state, second - 2000)
-    assert (device.boot(), device.finish()) == (Status.OK, Status.OK)
+    assert (device.boot(), device.finish()) == (StatusCode.OK, StatusCode.OK)
     assert device.model() == version(2).data
 
 
-@pytest.mark.parametrize(("slots", "saving"), [(2, Status.OK), (1, Status.WRITE)])
+@pytest.mark.parametrize(("slots", "saving"), [(2, StatusCode.OK), (1, StatusCode.WRITE)])
 def test_an_unreadable_checkpoint_is_given_up_only_if_the_update_can_start_again(slots, saving):
     device, sent = _checkpointed(slots)
     at = device.record_offset()
@@ -140,14 +140,14 @@ def test_an_unreadable_checkpoint_is_given_up_only_if_the_update_can_start_again
     device.build_in(SMALL[0])
     assert device.call("local_save", 0, ffi.NULL, 0, 1, 1) == saving
     device.chip.bad_size = 0
-    assert (device.boot(), device.finish()) == (Status.OK, Status.OK)
+    assert (device.boot(), device.finish()) == (StatusCode.OK, StatusCode.OK)
     assert (device.install(sent) if slots == 2 else device).model() == version(2).data
 
 
 def test_a_new_bank_outranks_a_torn_record_that_boot_could_not_see(device):
     last = device.config.memory[0].record.serial
     device.boot()
-    assert device.send(update(None, SMALL[0])[:-10]) == Status.NEED_INPUT
+    assert device.send(update(None, SMALL[0])[:-10]) == StatusCode.NEED_INPUT
     second = device.record_offset()
     assert struct.unpack("<I", device.flash[second - 124 : second - 120]) == (last + 2,)
 
@@ -163,5 +163,5 @@ def test_boot_reads_only_the_records_again_that_could_be_its_anchor(device):
         return read(user, offset, to, size)
 
     device.chip.flash.read = counting
-    assert device.boot() == Status.OK
+    assert device.boot() == StatusCode.OK
     assert 24 + 32 <= sum(reads) <= 24 + 2 * 32

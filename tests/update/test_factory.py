@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from blobtool.update import FactoryLayout, Status, UpdateError, factory_image
+from blobtool.update import FactoryLayout, StatusCode, UpdateError, factory_image
 from tests.receiver.rig import GEOMETRIES, Device
 from tests.receiver.updates import KEY, release, update_for, version
 
@@ -23,7 +23,7 @@ def _program(device, signed):
             assert flash.erase(flash.user, at, sector) == 0
             at += sector
         assert flash.program(flash.user, start, data, len(data)) == 0
-    assert device.boot() == Status.OK
+    assert device.boot() == StatusCode.OK
 
 
 @pytest.mark.parametrize("slots", [1, 2])
@@ -34,7 +34,7 @@ def test_a_device_runs_the_image_whatever_it_held_and_updates_from_it(geometry, 
         device.install(update_for(device, None, V3, sequence, KEY))
     _program(device, release(V1, 7, KEY))
     assert (device.model(), device.report().trial) == (V1.data, 0)
-    assert device.refuses(update_for(device, V1, V2, 7, KEY)) == Status.SEQUENCE
+    assert device.refuses(update_for(device, V1, V2, 7, KEY)) == StatusCode.SEQUENCE
     device.install(update_for(device, V1, V2, 8, KEY)).boot()
     assert device.model() == V2.data
 

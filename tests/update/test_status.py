@@ -1,6 +1,6 @@
 import re
 
-from blobtool.update import Status, describe_status
+from blobtool.update import StatusCode, describe_status
 from tests.support import ROOT
 
 
@@ -9,7 +9,7 @@ def test_the_codes_are_exactly_those_of_the_c_headers():
     text = "".join(path.read_text() for path in headers)
     pattern = r"BLOB_(?:RELEASE_)?(?:E_(\w+)|(OK|BUSY|NEED_INPUT)) = (\d+)"
     in_c = {error or other: int(code) for error, other, code in re.findall(pattern, text)}
-    assert in_c == {status.name: status.value for status in Status}
+    assert in_c == {status.name: status.value for status in StatusCode}
 
 
 def test_words_are_one_line_that_keeps_the_number():

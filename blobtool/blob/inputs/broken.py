@@ -8,7 +8,7 @@ from blobtool.formats import format_of
 from blobtool.formats.onnx import ONNX
 from blobtool.model.archive import END_RECORD, LOCAL_HEADER
 from blobtool.model.flatbuffer import Bytes, DamagedModel, Table
-from blobtool.model.reader import TooLarge
+from blobtool.model.reader import ModelTooLarge
 from blobtool.text import decode_text
 
 
@@ -31,7 +31,7 @@ def refuse_broken(data: bytes) -> None:
         return
     try:
         graph = format.read(data)
-    except TooLarge:
+    except ModelTooLarge:
         return  # Such a model can be shipped only raw.
     if not format.may_lack_weights:
         refuse_external_weights(graph.external)

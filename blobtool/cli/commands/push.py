@@ -79,13 +79,13 @@ def command(
 def _measured(path: Path, data: bytes) -> dict[str, float]:
     from pydantic import BaseModel, ValidationError
 
-    class Report(BaseModel):
+    class EvalOutput(BaseModel):
         metrics: dict[str, float | None]
         sha256: str | None = None
         model_file: str | None = None
 
     try:
-        report = Report.model_validate_json(decode_text(read_file(path)))
+        report = EvalOutput.model_validate_json(decode_text(read_file(path)))
     except ValidationError as error:
         raise BlobtoolError(
             f"{path} has no metrics. Give a file with the output of `blobtool eval --json`."

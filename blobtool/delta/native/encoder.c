@@ -139,7 +139,7 @@ uint32_t bp_wanted_value(bp_run *run) {
     return planned_step(encoder_of(run->state), bp_weights_of(run)->position);
 }
 
-/* How many places below the last one of exponent `floor` a value's leading bit is; 0 for a zero. */
+/* How many bits below the last one of exponent `floor` a value's leading bit is; 0 for a zero. */
 uint32_t bp_wanted_depth(const bp_tensor *tensor, uint32_t value, int32_t floor) {
     bp_factor parts = unpack(tensor, value);
     uint32_t length = bp_bit_length((uint32_t)parts.mantissa);

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from blobtool.api import binary
 from blobtool.api.common import in_words
 from blobtool.api.updates import Poll, Readings, Report
-from blobtool.update import Status as Code
+from blobtool.update import StatusCode as Code
 from service.api.routing import (
     BINARY,
     MAX_JSON_BYTES,

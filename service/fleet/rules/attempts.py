@@ -7,7 +7,7 @@ download that has got further, renews the deadline, so every attempt ends.
 
 from typing import NamedTuple
 
-from blobtool.update import Status as Code
+from blobtool.update import StatusCode as Code
 
 _ANSWERS = {"failed": "failed", "reverted": "reverted", "confirmed": "confirmed"}
 TRANSITIONS: dict[str, dict[str, str]] = {

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from blobtool.release import Abilities, Partition
-from blobtool.update import Status as Code
+from blobtool.update import StatusCode as Code
 from service.fleet.rules import attempts
 from service.fleet.rules.attempts import Attempt, Moment
 from service.fleet.rules.situation import (

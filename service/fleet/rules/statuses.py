@@ -9,7 +9,7 @@ its sequence floor tell the two apart.
 import json
 
 from blobtool.release import Partition
-from blobtool.update import Status as Code
+from blobtool.update import StatusCode as Code
 from service.fleet.rules import attempts
 from service.fleet.rules.attempts import Attempt
 from service.fleet.rules.draft import Draft, arrive, cancel, with_active

@@ -6,7 +6,7 @@ import pytest
 
 from blobtool.api.rollouts import Phase, RolloutPlan
 from blobtool.errors import BlobtoolError
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from device_agent.gateway import installing
 from device_agent.link import Refused, Session
 from device_agent.sim import serve_in_thread
@@ -62,8 +62,8 @@ def test_a_failed_self_test_is_reported_in_words_and_not_repeated(site):
 @pytest.mark.parametrize(
     ("code", "history"),
     [
-        (Status.PATCH, [("delta", "failed"), ("full", "confirmed")]),
-        (Status.HELD, [("delta", "confirmed")]),
+        (StatusCode.PATCH, [("delta", "failed"), ("full", "confirmed")]),
+        (StatusCode.HELD, [("delta", "confirmed")]),
     ],
 )
 def test_a_refused_delta_gives_way_to_the_full_image_but_a_busy_device_is_no_failure(
@@ -76,7 +76,7 @@ def test_a_refused_delta_gives_way_to_the_full_image_but_a_busy_device_is_no_fai
     device, send = site.plug("d"), Session.send
     site.pin("d", 2)
     monkeypatch.setattr(Session, "send", refuse_once)
-    assert bool(site.once()[0].problem) == (code == Status.HELD)
+    assert bool(site.once()[0].problem) == (code == StatusCode.HELD)
     site.once()
     assert (site.history("d"), device.model()) == (history, blob(2).data)
 

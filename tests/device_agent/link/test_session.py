@@ -8,7 +8,7 @@ import pytest
 
 from blobtool.errors import BlobtoolError
 from blobtool.release import PrivateKey, Release, sign
-from blobtool.update import Status, parse_report
+from blobtool.update import StatusCode, parse_report
 from device_agent.link import LinkError, Refused, Session
 from device_agent.link.channel import Channel
 from device_agent.link.messages import Command, ReadableArea, parse_limits, range_body
@@ -78,7 +78,7 @@ def test_the_host_learns_why_a_model_was_dropped():
     session = Session(device.connect(USB))
     session.send(update_to(NEW))
     outcome = session.wait(None, NEW.sha256)
-    assert (outcome.state, outcome.failure.code) == ("reverted", Status.SELF_TEST)
+    assert (outcome.state, outcome.failure.code) == ("reverted", StatusCode.SELF_TEST)
     assert outcome.failure.sha256 == NEW.sha256
     assert "self-test" in outcome.failure.message
     assert device.model() == OLD.data
@@ -102,7 +102,7 @@ def test_a_forged_signature_is_refused():
     update[8] ^= 2  # the sequence number
     with pytest.raises(Refused) as refusal:
         Session(small_device(keys=(key.public,)).connect()).send(bytes(update))
-    assert refusal.value.code == Status.SIGNATURE
+    assert refusal.value.code == StatusCode.SIGNATURE
 
 
 @pytest.mark.parametrize("spec", [{}, {"halts": True}, {"buffer_size": 97}])
@@ -139,7 +139,7 @@ def test_a_device_that_forbids_reading_gives_neither_bytes_nor_checksums(area, b
     device.install(update_to(NEW))
     device.save_local(b"private" * 20)
     answer = Channel(device.connect(), 5).ask(Command.READ, range_body(0, area, 0, 64, block))
-    assert (answer.status, answer.body) == (Status.FORBIDDEN, b"")
+    assert (answer.status, answer.body) == (StatusCode.FORBIDDEN, b"")
 
 
 @pytest.mark.parametrize("area", ReadableArea)
@@ -149,7 +149,7 @@ def test_nothing_outside_a_model_can_be_read(area, partition, offset):
     device.install(update_to(NEW))
     device.save_local(b"x" * 100)
     answer = Channel(device.connect(), 5).ask(Command.READ, range_body(partition, area, offset, 64))
-    assert answer.status != Status.OK and answer.body == b""
+    assert answer.status != StatusCode.OK and answer.body == b""
 
 
 def test_refused_reads_name_the_firmware_option():

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from blobtool.blob import PackOptions, pack
-from blobtool.update import EncryptionKey, Status, encrypt_update
+from blobtool.update import EncryptionKey, StatusCode, encrypt_update
 from device_agent.link import LinkError, NoAnswer, Refused, Session
 from device_agent.sim import GEOMETRIES, DeviceSpec, LineSettings, SimDevice
 from device_agent.transports import PortLost
@@ -121,7 +121,7 @@ def test_one_call_rides_out_a_power_cut_at_any_operation(slots):
         outcome = session.wait(None, new.sha256)
         assert device.model() == (new if outcome.state == "confirmed" else old).data
         if outcome.state != "confirmed":
-            assert outcome.failure.code == Status.NOT_CONFIRMED
+            assert outcome.failure.code == StatusCode.NOT_CONFIRMED
         if device.chip.writes + device.chip.erases < before.writes + before.erases + operation:
             return
     pytest.fail("the cuts never passed the update's end")
@@ -174,7 +174,7 @@ def test_a_refusal_comes_before_flash_is_touched_and_before_most_is_sent():
     session = Session(device.connect(USB))
     with pytest.raises(Refused, match="model that the device does not run") as refusal:
         session.send(update_to(noise(60_000), base=noise(5000, 1)))
-    assert refusal.value.code == Status.BASE
+    assert refusal.value.code == StatusCode.BASE
     assert device.chip.erases == device.chip.writes == 0
     assert session.bytes_sent < 8192
 

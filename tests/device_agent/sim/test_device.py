@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from blobtool.blob import load_blob
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from device_agent.link import LinkError, Refused, Session
 from device_agent.link.messages import LinkLimits
 from device_agent.sim import DeviceSpec, LineSettings, PowerCut, SimDevice
@@ -72,7 +72,7 @@ def test_a_model_left_on_trial_is_dropped_at_boot():
     assert device.model() == NEW.data
     device.reboot()
     outcome = Session(device.connect()).wait(None, NEW.sha256)
-    assert (device.model(), outcome.failure.code) == (OLD.data, Status.NOT_CONFIRMED)
+    assert (device.model(), outcome.failure.code) == (OLD.data, StatusCode.NOT_CONFIRMED)
 
 
 def test_install_refuses_as_the_link_does():
@@ -92,4 +92,4 @@ def test_a_model_that_outgrows_the_arena_is_reverted_for_that_reason():
     device = SimDevice(DeviceSpec("rig"), self_test=probe_test("tflite-micro", print, arena=300))
     device.install(update(None, blob))
     failure = Session(device.connect()).status().abilities.partitions[0].last_failure
-    assert (device.model(), failure.code) == (None, Status.ALLOCATION)
+    assert (device.model(), failure.code) == (None, StatusCode.ALLOCATION)

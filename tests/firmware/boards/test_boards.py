@@ -16,7 +16,7 @@ from blobtool.delta import diff
 from blobtool.release import PrivateKey, load_private_key, release_of, sign
 from blobtool.runtimes import run_model
 from blobtool.sources import receiver_files, write_folder
-from blobtool.update import Status, build_update
+from blobtool.update import StatusCode, build_update
 from device_agent.link import Refused, open_session
 from examples.model_builder import dense_model
 from tests.firmware.boards.emulator import Emulator
@@ -136,10 +136,10 @@ def test_the_board_keeps_its_model_until_a_good_one_comes(board, tmp_path):
     key, other_io = load_private_key(board.key), ROOT / "examples/digits-int8-v2.tflite"
     with open_session(board.port, timeout=60) as session:
         for code, file, sequence, signer in (
-            (Status.UNSIGNED, V2, 9, None),
-            (Status.KEY, V2, 9, PrivateKey.generate()),
-            (Status.SEQUENCE, V2, 4, key),
-            (Status.IO, other_io, 9, key),
+            (StatusCode.UNSIGNED, V2, 9, None),
+            (StatusCode.KEY, V2, 9, PrivateKey.generate()),
+            (StatusCode.SEQUENCE, V2, 4, key),
+            (StatusCode.IO, other_io, 9, key),
         ):
             release = release_of(blob := load_blob(file), "digits", "model", sequence)
             release = sign(release, signer) if signer else release

@@ -9,7 +9,7 @@ import pytest
 
 from blobtool.api import binary
 from blobtool.api.updates import Offer, Poll
-from blobtool.update import EncryptionKey, Status, encrypt_update
+from blobtool.update import EncryptionKey, StatusCode, encrypt_update
 from device_agent.sim import DeviceSpec, FleetSpec, PartitionSpec, SimDevice
 from device_agent.sim.device import FleetRequest
 from tests.receiver.updates import release, update, version
@@ -68,7 +68,7 @@ class Client:
                 self.answer(data[request.first : request.last + 1], 206)
                 continue
             told = binary.read_poll(request.body)
-            if told.progress and told.progress.code != Status.NEED_INPUT:
+            if told.progress and told.progress.code != StatusCode.NEED_INPUT:
                 return ranges, told
             self.answer(offer(data))
         return ranges, None
@@ -165,7 +165,7 @@ def test_an_offered_model_runs_only_once_the_service_knows(slots):
     client.poll(offer(data))
     ranges, told = client.download(data)
     assert ranges == [(0, 1023), (1024, len(data) - 1)]
-    assert told.progress == (7, len(data), Status.OK)
+    assert told.progress == (7, len(data), StatusCode.OK)
     client.answer(status=0)
     client.device.reboot()
     client.poll(b"", 503)
@@ -190,7 +190,7 @@ def test_a_download_resumes_after_a_reset():
     client.device.reboot()
     client.poll(offer(data, new))
     ranges, told = client.download(data)
-    assert told.progress.code == Status.OK and ranges[1][0] > len(data) - 14_000 > 1024
+    assert told.progress.code == StatusCode.OK and ranges[1][0] > len(data) - 14_000 > 1024
 
 
 def test_an_encrypted_update_resumes_too():
@@ -203,7 +203,7 @@ def test_an_encrypted_update_resumes_too():
     client.device.reboot()
     client.poll(offer(data, new))
     ranges, told = client.download(data)
-    assert told.progress.code == Status.OK and len(ranges) < len(data) / 1500 - 2
+    assert told.progress.code == StatusCode.OK and len(ranges) < len(data) / 1500 - 2
 
 
 def test_a_connection_that_always_breaks_early_still_gets_there(client):
@@ -225,7 +225,7 @@ def test_only_a_206_is_fed_to_the_receiver_and_a_withdrawn_offer_is_dropped(clie
     for status in 200, 404, 503, 0:
         assert not client.next().body
         client.answer(b"<html>" * 100, status)
-        assert client.poll(offer(data)).progress == (7, 0, Status.NEED_INPUT)
+        assert client.poll(offer(data)).progress == (7, 0, StatusCode.NEED_INPUT)
         waits.append(client.waited)
     assert all(later > 1.5 * earlier for earlier, later in itertools.pairwise(waits))
     client.next()
@@ -237,10 +237,10 @@ def test_only_a_206_is_fed_to_the_receiver_and_a_withdrawn_offer_is_dropped(clie
 @pytest.mark.parametrize(
     ("data", "code"),
     [
-        (update(V1, V2, product="other"), Status.PRODUCT),
-        (update(version(3), V2), Status.BASE),
-        (update(V1, V2)[:2000], Status.PATCH),
-        (release(None, action="clear"), Status.OK),
+        (update(V1, V2, product="other"), StatusCode.PRODUCT),
+        (update(version(3), V2), StatusCode.BASE),
+        (update(V1, V2)[:2000], StatusCode.PATCH),
+        (release(None, action="clear"), StatusCode.OK),
     ],
     ids=["product", "base", "short", "clear"],
 )
@@ -312,7 +312,7 @@ def test_a_recorded_conversation_still_reads_and_is_still_understood():
     assert (told.status.abilities.product, told.status.attributes) == ("rig", {"region": "eu"})
     assert [metric[1:] for metric in told.metrics] == [(0, "confidence", 0.5)]
     assert binary.read_poll(recorded("idle.request")).is_idle
-    assert binary.read_poll(recorded("progress.request")).progress == (7, 0, Status.NEED_INPUT)
+    assert binary.read_poll(recorded("progress.request")).progress == (7, 0, StatusCode.NEED_INPUT)
     trained = binary.read_trained(recorded("trained.request"))
     assert (trained.data, trained.steps, trained.samples, trained.is_whole) == (
         b"weights",

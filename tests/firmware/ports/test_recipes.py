@@ -7,7 +7,7 @@ import pytest
 
 from blobtool.blob import load_blob
 from blobtool.training import import_checkpoint
-from blobtool.update import Status
+from blobtool.update import StatusCode
 from tests.receiver.rig import FIRMWARE, INCLUDES, OTHERS, RECEIVER
 from tests.receiver.updates import update
 from tests.support import C_FLAGS, ROOT, need_program, run
@@ -89,4 +89,4 @@ def test_a_stored_update_installs_and_its_trainable_weights_go_on_from_the_last_
     before, after = (memoryview(b.table[-1].data.of(b.data)).cast("f") for b in (base, child))
     assert list(after) == pytest.approx([*before[:-1], before[-1] + 2])
     (tmp_path / "model.update").write_bytes(data[:-600])
-    assert device(len(data) - 600).returncode == Status.NEED_INPUT
+    assert device(len(data) - 600).returncode == StatusCode.NEED_INPUT
