@@ -58,20 +58,18 @@ function copyMistakes(form, answer) {
     control.setAttribute("aria-describedby", words?.id ?? "");
     if (words) control.closest("label").after(words);
   }
-  if (form.elements.file.ariaInvalid) {
+  if (form.elements.file?.ariaInvalid) {
     form.elements.file.value = "";
     form.elements.file.dispatchEvent(new Event("change"));
   }
   form.querySelector("[aria-invalid]")?.focus();
 }
 
-// After a refusal the file is still chosen, which a new page could not offer. The page is asked
-// for first, so that a new sign-in in another tab lets the same form go.
-async function upload(form) {
-  const meter = form.querySelector("progress");
-  const onprogress = ({ loaded, total }) => (meter.value = loaded / total);
+// Sends a form without leaving the page, since a new page could not offer the chosen file again.
+// Gives the request if it was carried out, and otherwise says why not. The page is asked for first,
+// so that a new sign-in in another tab lets the same form go.
+async function sendInPlace(form, onprogress) {
   complain(form, "");
-  meter.hidden = false;
   let request = await ask(location.pathname);
   const key = request.response?.querySelector("#upload [name=form_key]");
   if (key) {
@@ -80,14 +78,37 @@ async function upload(form) {
   }
   const answer = request.response;
   const isSignedOut = Boolean(answer?.querySelector(".sign-in"));
-  if (key && request.status === 200 && !isSignedOut) return location.assign(request.responseURL);
-  meter.hidden = true;
+  if (key && request.status === 200 && !isSignedOut) return request;
   form.removeAttribute("aria-busy");
   copyMistakes(form, answer);
   const said = isSignedOut
-    ? "Your sign-in has ended, so nothing was uploaded. Sign in in another tab, then upload again."
+    ? "Your sign-in has ended, so nothing was done. Sign in in another tab, then send this again."
     : answer?.getElementById("problem")?.textContent;
-  complain(form, said ?? "The upload did not get through. Check the connection, and try again.");
+  complain(form, said ?? "It did not get through. Check the connection, and try again.");
+  return null;
+}
+
+async function upload(form) {
+  const meter = form.querySelector("progress");
+  meter.hidden = false;
+  const request = await sendInPlace(form, ({ loaded, total }) => (meter.value = loaded / total));
+  if (request) location.assign(request.responseURL);
+  else meter.hidden = true;
+}
+
+// The page becomes that of the new name, and its upload form keeps what was typed and chosen.
+async function rename(dialog) {
+  const request = await sendInPlace(dialog);
+  if (!request) return;
+  const answer = request.response;
+  const [kept, fresh] = [document, answer].map((page) => page.getElementById("upload"));
+  morph(kept.elements.parent, fresh.elements.parent);
+  fresh.remove();
+  while (kept.previousSibling) kept.previousSibling.remove();
+  kept.before(...answer.getElementById("main").children);
+  history.replaceState(null, "", new URL(request.responseURL).pathname);
+  document.title = answer.title;
+  document.getElementById("done").focus();
 }
 
 // A dry run is asked for again until its patches are made, and is void once the plan is edited.
@@ -123,7 +144,13 @@ addEventListener("toggle", ({ target, newState }) => {
   if (newState === "open") (target.querySelector("[aria-invalid]") ?? controlsOf(target)[0]).focus();
   else if (target.hasAttribute("data-refused")) location.reload();
 }, { capture: true });
-addEventListener("beforetoggle", ({ target }) => target.matches(".ask") && target.reset(), { capture: true });
+addEventListener("beforetoggle", ({ target }) => {
+  if (!target.matches(".ask")) return;
+  target.reset();
+  if (target.id !== "ask-rename" || target.hasAttribute("data-refused")) return;
+  copyMistakes(target, null);
+  complain(target, "");
+}, { capture: true });
 addEventListener("keydown", (event) => {
   const dialog = document.querySelector(".ask:popover-open");
   if (!dialog || event.key !== "Tab") return;
@@ -140,10 +167,10 @@ addEventListener("submit", (event) => {
   if (event.defaultPrevented) return;
   if (form.hasAttribute("aria-busy")) return event.preventDefault();
   form.setAttribute("aria-busy", "true");
-  if (form.hasAttribute("data-upload")) {
-    event.preventDefault();
-    upload(form);
-  }
+  const send = { upload, "ask-rename": rename }[form.id];
+  if (!send) return;
+  event.preventDefault();
+  send(form);
 });
 addEventListener("pageshow", () => {
   document.querySelectorAll("[aria-busy]").forEach((form) => form.removeAttribute("aria-busy"));

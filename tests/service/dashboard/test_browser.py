@@ -352,3 +352,42 @@ def test_a_pin_goes_to_the_partition_that_runs_its_model(service, visit):
     expect(page.locator("#done")).to_have_text("Pinned.")
     partitions = service.get("/v1/devices/d0")["partitions"]
     assert {p["name"]: p["pinned"] for p in partitions} == {"kws": None, "digits": sha(2)}
+
+
+def test_renaming_a_model_keeps_the_upload_that_is_being_prepared(service, visit):
+    service.push(1)
+    service.post("/v1/models/taken/versions", content=blob(3).data)
+    page = visit(service)
+    page.goto("models/digits")
+    page.evaluate(DROP, ["next.blob", list(blob(2).data)])
+    page.get_by_label("Notes").fill("Typed before the new name")
+    name = page.get_by_label("New name")
+    button(page, "Rename…").click()
+    name.fill("taken")
+    button(page, "Rename").click()
+    expect(name).to_have_accessible_description(re.compile("already a model taken"))
+    button(page, "Cancel").click()
+    button(page, "Rename…").click()
+    expect(name).to_have_value("digits")
+    expect(page.get_by_role("dialog")).not_to_contain_text("already")
+    name.fill("numbers")
+    button(page, "Rename").click()
+    expect(page.locator("#done")).to_be_focused()
+    expect(page.locator("h1")).to_have_text("numbers")
+    expect(page.locator("[name=parent]")).to_contain_text("numbers #1")
+    assert page.url.endswith("/ui/models/numbers") and page.title().startswith("numbers")
+    button(page, "Upload").click()
+    page.wait_for_url("models/numbers/versions/2*")
+    assert service.get("/v1/models/numbers/versions/2")["notes"] == "Typed before the new name"
+
+
+def test_the_halt_rules_list_only_guarded_metrics(start, visit):
+    service = start()
+    service.push(1, 2)
+    service.device().api.post("/v1/d/readings", {"sha256": sha(1), "metrics": {"ms": 4, "mv": 9}})
+    service.roll_out(halt={"metrics": [{"name": "ms", "better": "lower"}]})
+    page = visit(service)
+    page.goto("rollouts/1")
+    rules = page.locator("#halt-rules tbody th")
+    expect(rules).to_have_text(["Failed", "Reverted", "Silent for 1 hour", "ms"])
+    expect(page.locator("#unguarded tbody th")).to_have_text(["mv"])
