@@ -1,4 +1,9 @@
-"""The C header, with a uTensor RomTensor for each constant."""
+"""The C header, with a uTensor RomTensor for each constant.
+
+uTensor wants fully-connected weights transposed. If the blob was not packed that way, the tensor
+transposes at each read, which is right but slower. A constant that uTensor cannot hold, such as
+int64, float16 or one in a blocked layout, gets only its pointer.
+"""
 
 import re
 from collections import Counter

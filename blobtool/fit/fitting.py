@@ -5,6 +5,7 @@ the old weights are of no use. One number, the price of a bit, sets the size of 
 layer, against what an error there costs at the outputs. The search tries prices, and makes the real
 patch for each, until the patch fills the budget or the candidate just agrees well enough. Half of
 the samples steer all that. The other half only measure the result, and can turn it down.
+Each candidate that they turn down makes their figure a little optimistic, so the report counts it.
 
 What an error costs is learned by running the model backwards in numpy (network.py, curvature.py),
 on the samples or on noise. Each rounding error is passed on to weights that can make up for it

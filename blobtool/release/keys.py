@@ -1,4 +1,8 @@
-"""P-256 keys, and the standard files that hold them."""
+"""P-256 keys, and the standard files that hold them.
+
+A file may be PEM or DER, and a certificate may stand for its public key. The curve is P-256 because
+Mbed TLS, which most firmware already has, lacks Ed25519.
+"""
 
 import hashlib
 import os

@@ -34,6 +34,10 @@ def command(
 ) -> None:
     """Say whether a target can run a model. Exits 1 on an error, and 0 on warnings alone.
 
+    --json gives ok, target, sha256, size, arena and findings. A finding has severity, code, message
+    and advice. Where they apply, it also has operator, places (each a subgraph and an operator's
+    index), tensor, found and expected.
+
     Example: blobtool check v2.tflite --target tflite-micro --against v1.tflite
     """
     from blobtool.blob import load_blob

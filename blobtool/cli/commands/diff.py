@@ -32,12 +32,20 @@ def command(
         str, typer.Option(metavar="SPEED", help="A baud rate, or such as 250kbit/s or 2kB/s.")
     ] = "115200",
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the report as .png, .svg or .pdf.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Draw the report as .png, .svg or .pdf. Needs blobtool[plot]."
+        ),
     ] = None,
     every_layer: Annotated[bool, typer.Option("--all", help="List unchanged layers too.")] = False,
     json: JsonFlag = False,
 ) -> None:
     """Make the lossless patch from one model or blob to another, and say where its bytes go.
+
+    A layer is `changed` after a fine-tune, `requantized` if only its scales are new, and
+    `retrained` if its weights are unrelated to the old ones. It is `converted` if it has another
+    type, and `reshaped` if it has another shape. Otherwise it is the `same`, or `added`. The time
+    leaves out the link's framing and the erasing of flash.
 
     Example: blobtool diff v1.tflite v2.tflite -o update.patch
     """

@@ -59,6 +59,10 @@ def command(
 ) -> None:
     """Measure a model's accuracy, its recall and precision by class, or its error.
 
+    With --max-drop 1%, it fails if accuracy or AUC fell by more than one point, or an error grew by
+    more than 1%. It also fails if one class's recall or precision fell that far, provided that the
+    figure halved or the fall is more than chance explains.
+
     Example: blobtool eval v2.tflite --data test.npz --against v1.tflite --max-drop 1%
     """
     from blobtool.evaluation import evaluate

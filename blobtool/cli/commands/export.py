@@ -76,7 +76,11 @@ def command(
     output: Annotated[Path, Option("--output", "-o", help="The file to write.")],
     format: Annotated[
         ExportFormat | None,
-        Option(case_sensitive=False, help="By default, the output's extension."),
+        Option(
+            case_sensitive=False,
+            help="By default, the output's extension. That is the format's name, or .h for "
+            "c-header, .hpp for utensor, .ckpt for checkpoint, or .s19, .s37 or .mot for srec.",
+        ),
     ] = None,
     since: Annotated[
         Path | None,
@@ -130,7 +134,7 @@ def command(
     ] = None,
     window: Annotated[int | None, _size("Update: a one-slot device's window.")] = None,
     spare: Annotated[
-        Path | None, Option(help="Update: the blob that it overwrites, to save erases.")
+        Path | None, Option(help="Update: the blob in the slot that it overwrites, to save erases.")
     ] = None,
     codec: Annotated[
         int | None,
@@ -143,6 +147,9 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a model in the form that firmware, a debug probe or a factory line takes.
+
+    --json gives format, files, warnings, forced, and the blob's sha256 and size. Depending on the
+    format, it adds tensors, operators, arena, segments, release, kind and base.
 
     Example: blobtool export model.tflite --format hex --address 0x90000000 -o model.hex
     """

@@ -33,7 +33,9 @@ def command(
     ] = None,
     overall: Annotated[
         bool,
-        typer.Option("--overall", help="Count agreement over all samples, not for each class."),
+        typer.Option(
+            "--overall", help="Count all samples together, which can hide a rare class's loss."
+        ),
     ] = False,
     task: TaskOption = None,
     threshold: ThresholdOption = None,
@@ -54,6 +56,10 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Make a version near NEW whose patch from OLD is small. This is lossy, and `diff` never is.
+
+    Two versions agree on a sample if their best class is the same, or if their scores are on the
+    same side of the threshold. Other outputs agree within --tolerance. If the lossless patch fits
+    the budget, the result is NEW itself.
 
     Example: blobtool fit v1.tflite v2.tflite --budget 5% --eval test.npz -o near.blob
     """

@@ -26,6 +26,9 @@ def command(
 ) -> None:
     """Put trained weights into the model that they came from, which gives a new version.
 
+    onert's checkpoints tell tensors apart only by size. If two trained tensors have the same size,
+    import the model that onert's train_export_circle writes instead.
+
     Example: blobtool import-checkpoint v1.circle device.ckpt -o trained.blob
     """
     from blobtool.blob import load_blob

@@ -21,9 +21,22 @@ _MODEL = (
     "A .tflite, .circle, .onnx, .pte or .ptd, also as a C array, nnpackage, zip or gzip. "
     "- is standard input."
 )
-_LAYOUT = "Reorder weights: utensor, a oneDNN tag such as hwio, or KIND=TAG. Repeatable."
+_LAYOUT = (
+    "With --weights-only, reorder the weights: utensor, cmsis-nn (the model's own order), a oneDNN "
+    "tag such as hwio, or KIND=TAG for one of conv, depthwise, fc and transpose-conv. Repeatable."
+)
+_WEIGHTS_ONLY = (
+    "Leave the graph out, and write it beside the blob as NAME.graph.tflite or NAME.graph.circle."
+)
+_META_FILE = (
+    "A JSON object of keys, which --meta overrides. "
+    "An ESPHome manifest's tensor_arena_size counts as the key `arena`."
+)
 _SECTOR = "Give a circle+'s trainable tensors their own flash sectors of this size, such as 4096."
-_TOLERANCE = "How far the probe's output may be off. Default: 3 steps of int8, 0.001 of a float."
+_TOLERANCE = (
+    "How far the probe's output may be off. Default: 3 steps for 8 bits, 256 for int16, and 0 for "
+    "other integers. For floats it is 0.001, times the expected value's size if that is over 1."
+)
 
 
 def command(
@@ -32,16 +45,14 @@ def command(
     align: Annotated[
         int | None, Option(parser=parse_size, metavar="N", help="Tensor alignment. Default: 16.")
     ] = None,
-    weights_only: Annotated[
-        bool, Option("--weights-only", help="Leave the graph out, and write it beside the blob.")
-    ] = False,
+    weights_only: Annotated[bool, Option("--weights-only", help=_WEIGHTS_ONLY)] = False,
     raw: Annotated[bool, Option("--raw", help="Take a file of any format as it is.")] = False,
     layout: Annotated[list[str] | None, Option(metavar="TAG", help=_LAYOUT)] = None,
     sector: Annotated[int | None, Option(parser=parse_size, metavar="N", help=_SECTOR)] = None,
     meta: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="A typed key. Repeatable.")
     ] = None,
-    meta_file: Annotated[Path | None, Option(help="A JSON object of keys.")] = None,
+    meta_file: Annotated[Path | None, Option(help=_META_FILE)] = None,
     attach: Annotated[
         list[str] | None, Option(metavar="[NAME=]FILE", help="A file to carry. Repeatable.")
     ] = None,
@@ -56,6 +67,13 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Pack a model into a blob, and write its manifest beside it.
+
+    The content decides the format, never the file's name. The manifest is what `inspect --json`
+    prints, and no command reads it.
+
+    A model may have up to 2 GiB, 65,535 subgraphs, and 500,000 each of tensors, operators and
+    buffers. A tensor may have 64 dimensions. Archives may hold 256 MiB in 10,000 members, nested 4
+    deep. A blob takes 4,096 keys and files, with names of 255 bytes and values nested 32 deep.
 
     Example: blobtool pack model.tflite -o model.blob --meta threshold=0.8 --attach labels.txt
     """

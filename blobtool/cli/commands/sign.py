@@ -38,7 +38,10 @@ def command(
         ),
     ] = None,
     accelerator: Annotated[
-        str | None, typer.Option(help="The accelerator that it is compiled for.")
+        str | None,
+        typer.Option(
+            help="The accelerator that it needs. By default, the one that Vela compiled for."
+        ),
     ] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Drop the partition's models.")] = False,
     retire: Annotated[
@@ -49,7 +52,10 @@ def command(
         bool, typer.Option("--prepare", help="Write only the bytes for an outside signer to sign.")
     ] = False,
     signature: Annotated[
-        Path | None, typer.Option(help="Attach the outside signer's signature: DER, or r then s.")
+        Path | None,
+        typer.Option(
+            help="The outside signer's signature: DER, or r then s, in binary, hex or base64."
+        ),
     ] = None,
     force: ForceFlag = False,
     as_json: JsonFlag = False,

@@ -50,6 +50,9 @@ def command(
 ) -> None:
     """Fine-tune a model in onert. Options override the settings of a circle+.
 
+    The graph and the frozen tensors come out unchanged. A resumed run ends with the same bytes as
+    one that never stopped.
+
     Example: blobtool train plus.circle --data samples.npz -o new.blob
     """
     names = "train", "optimizer", "learning_rate", "loss", "reduction", "batch_size", "epochs"

@@ -53,6 +53,10 @@ def command(
 ) -> None:
     """Choose which operators train and how, in a circle+. Without options, show the settings.
 
+    What you do not give stays as the model has it. onert-micro crashes if it has a config file,
+    Adam and frozen weights, so there the default is SGD. It also crashes on the ranks upper and
+    lower in a fully-connected layer. Both are refused.
+
     Example: blobtool train-config model.circle --train last2 -o plus.circle
     """
     options = {name: value for name, value in locals().items() if name in _SETTINGS.split()}
