@@ -14,7 +14,25 @@ def list_events(
     subject: Line | None = None,
     search: Line | None = None,
 ) -> Page[Event]:
-    """`action` may end in `*`. Each word of `search` must be somewhere in the event."""
+    """The audit log. `action` may end in `*`. Each word of `search` must be in the event.
+
+    These are the actions, here and for webhooks:
+
+    - `rollout.` started, advanced, awaiting_approval, approved, halted, paused, resumed, retried,
+      reopened, overtaken, woke, completed, aborted, rolled_back
+    - `device.` added, import_started, imported, enrolled, registered, changed, pinned, unpinned,
+      token_issued, revoked, reinstated, deleted
+    - `version.` added, changed, retired, restored
+    - `release.` added, withdrawn, discarded
+    - `model.` renamed, removed
+    - `session.` started, ended
+    - `signing.` failed, recovered
+    - `encryption_key.` added, removed
+    - `fleet.` restored, resumed
+    - `token.` issued, revoked
+    - `webhook.` added, deleted
+    - `garbage.` collected
+    """
     with call.reading() as tx:
         return event_search.list_events(
             tx, paging, event_search.events_matching(action, subject, search)

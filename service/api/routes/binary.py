@@ -64,6 +64,7 @@ async def _read(request: Request, reader: Callable[[bytes], Message]) -> Message
 
 @_route("enrol", "enrolment")
 async def enrol_in_binary(call: Call, request: Request) -> BinaryAnswer:
+    """Enrolment in the fleet client's protocol, which docs/formats/fleet.md gives."""
     wanted = await _read(request, binary.read_enrolment)
 
     def enrol() -> str:
@@ -75,6 +76,7 @@ async def enrol_in_binary(call: Call, request: Request) -> BinaryAnswer:
 
 @_route("poll", "device")
 async def poll_in_binary(call: Call, request: Request) -> BinaryAnswer:
+    """A poll in the fleet client's protocol."""
     told = await _read(request, binary.read_poll)
     token = request.headers["authorization"].partition(" ")[2].strip()
     polls = call.app.quick_polls
@@ -85,6 +87,8 @@ async def poll_in_binary(call: Call, request: Request) -> BinaryAnswer:
 
 @_route("trained", "device")
 async def upload_trained_in_binary(call: Call, request: Request) -> BinaryAnswer:
+    """Trained weights in the fleet client's protocol."""
+
     def keep(body: bytes) -> None:
         weights = binary.read_trained(body)
         if not weights.is_whole:

@@ -33,6 +33,7 @@ def download_delta(
     window: Annotated[int, Query(ge=0, le=2**30, description="For one slot.")] = 0,
     codec: Annotated[int, Query(ge=1, le=LATEST_CODEC, description="The device's highest.")] = 1,
 ) -> Response:
+    """The patch between two blobs. Give `none` as the base for a full image."""
     if window & (window - 1):
         raise ServiceError("the window must be a power of two, or 0 for two slots.")
     with call.reading() as tx:

@@ -42,5 +42,6 @@ def check_readiness(request: Request) -> dict[str, str]:
     openapi_extra=allow("viewer"),
 )
 def get_metrics(call: Call) -> Response:
+    """Prometheus text. Requests are counted only for the process that is asked."""
     call.principal.reach.require_all("read the whole service's metrics")
     return Response(call.app.metrics.render(), media_type=CONTENT_TYPE_LATEST)

@@ -10,22 +10,26 @@ router = new_router("tokens")
 
 @router.get("/v1/whoami", openapi_extra=allow(*ROLES))
 def whoami(call: Call) -> Identity:
+    """The name and the role of the caller's token."""
     return view(Identity, call.principal)
 
 
 @router.post("/v1/tokens", status_code=201, openapi_extra=allow("admin"))
 def issue_token(call: Call, wanted: NewToken) -> IssuedToken:
+    """The token is shown once. Only its hash is stored."""
     with call.writing() as tx:
         return service.issue_token(tx, wanted)
 
 
 @router.get("/v1/tokens", openapi_extra=allow("admin"))
 def list_tokens(call: Call, paging: Paged) -> Page[TokenInfo]:
+    """Their names, roles and limits, without their secrets."""
     with call.reading() as tx:
         return service.list_tokens(tx, paging)
 
 
 @router.delete("/v1/tokens/{id}", status_code=204, openapi_extra=allow("admin"))
 def revoke_token(call: Call, id: Id) -> None:
+    """It takes effect on the next request."""
     with call.writing() as tx:
         service.revoke_token(tx, id)

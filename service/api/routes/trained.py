@@ -29,6 +29,8 @@ async def upload_trained(
     samples: Count | None = None,
     device: Behind = None,
 ) -> Version:
+    """A checkpoint or a blob, trained from `base`, which the device must have run."""
+
     def keep(data: bytes) -> Added:
         with call.reading() as tx:
             row = Visit.by(tx, call.principal, device).device
@@ -47,5 +49,6 @@ async def upload_trained(
     openapi_extra=allow("publisher"),
 )
 def merge_versions(call: Call, response: Response, name: Name, wanted: Merge) -> Version:
+    """Combine the weights that devices trained from one base into a new version."""
     added = merges.merge_versions(call.context, call.principal.actor, name, wanted)
     return answer_with(response, added)

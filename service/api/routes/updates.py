@@ -20,18 +20,21 @@ IN_THE_FIELD = "device", "gateway"
 
 @router.post("/v1/enrol", status_code=201, openapi_extra=allow("enrolment"))
 def enrol(call: Call, wanted: Enrolment) -> DeviceToken:
+    """Exchange a device's name for its token."""
     with call.writing() as tx:
         return enrolment.enrol(tx, call.principal, wanted)
 
 
 @router.post("/v1/gateway/devices", status_code=204, openapi_extra=allow("gateway"))
 def register_device(call: Call, registration: Registration) -> None:
+    """Claim a device for the gateway, and send its status. It is safe to repeat."""
     with call.writing() as tx:
         enrolment.register(tx, call.principal, registration)
 
 
 @router.put("/v1/d/status", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
 def send_status(call: Call, status: Status, device: Behind = None) -> None:
+    """Send it at every start, and again if a poll answers 409."""
     with call.writing() as tx:
         Visit.by(tx, call.principal, device).take_status(status)
 
@@ -44,6 +47,10 @@ def poll(
     active: Active = None,
     partition: Line | None = None,
 ) -> Poll:
+    """Ask for an update. `active` is the hash that the device runs, or `none`.
+
+    An offer's `url` is a path, unless the service has a `PUBLIC_URL`.
+    """
     response.headers["Cache-Control"] = "no-store"
     with call.writing() as tx:
         visit = Visit.by(tx, call.principal, device)
@@ -56,6 +63,7 @@ def poll(
 def download_update(
     call: Call, request: Request, id: Annotated[str, Path(pattern=rf"^[0-9a-f]{{{ID_DIGITS}}}$")]
 ) -> Response:
+    """An offer's bytes, for the receiver. A gateway need not name the device."""
     with call.context.glancing() as tx:
         download, is_watched = download_for(tx, call.principal, id)
     response = serve(request, download)
@@ -67,11 +75,13 @@ def download_update(
 
 @router.post("/v1/d/report", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
 def send_report(call: Call, report: Report, device: Behind = None) -> None:
+    """Say how an offer is going."""
     with call.writing() as tx:
         Visit.by(tx, call.principal, device).take_report(report)
 
 
 @router.post("/v1/d/readings", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
 def send_readings(call: Call, readings: Readings, device: Behind = None) -> None:
+    """The application's metrics, for a rollout's guards."""
     with call.writing() as tx:
         Visit.by(tx, call.principal, device).take_readings(readings)

@@ -29,12 +29,14 @@ _METRICS = TypeAdapter(Metrics)
 
 @router.get("/v1/models", openapi_extra=allow("viewer"))
 def list_models(call: Call, paging: Paged) -> Page[ModelInfo]:
+    """Each with its number of versions, and the latest."""
     with call.reading() as tx:
         return service.list_models(tx, paging)
 
 
 @router.get("/v1/models/{name}", openapi_extra=allow("viewer"))
 def get_model(call: Call, name: Name) -> ModelInfo:
+    """Its number of versions, and the latest."""
     with call.reading() as tx:
         return service.get_model(tx, name)
 
@@ -60,6 +62,12 @@ async def upload_version(
     run_url: RunUrl | None = None,
     fitted_from: Sha256 | None = None,
 ) -> Version:
+    """A blob, which is stored as it is, or a model, which is packed like its parent.
+
+    If that parent has a self-test, the answer is 422 with the code `pack_first`, because the
+    service runs no model. Uploading known bytes again fills in what was missing, and overwrites
+    nothing. A `metric` is written as `accuracy=0.93`.
+    """
     about = intake.Description(name, label, notes, _parse_metrics(metric), variant=variant or MAIN)
     about = replace(about, commit=commit, run_url=run_url, fitted_from=fitted_from)
     actor = call.principal.actor
@@ -108,12 +116,18 @@ def list_versions(
     parent: VersionRef | None = None,
     origin: Literal["upload", "device", "merge"] | None = None,
 ) -> Page[Version]:
+    """One item for each build."""
     with call.reading() as tx:
         return service.list_versions(tx, name, paging, parent, origin)
 
 
 @router.get("/v1/models/{name}/versions/{ref}", openapi_extra=allow("viewer"))
 def get_version(call: Call, name: Name, ref: VersionRef, variant: Name | None = None) -> Version:
+    """`ref` is a hash or at least 8 of its digits, a label, a number, `latest` or `fleet`.
+
+    `fleet` is the version that most devices run. A hash gives its own build, and the others give
+    the main one.
+    """
     with call.reading() as tx:
         return service.get_version(tx, name, ref, variant)
 
@@ -122,12 +136,17 @@ def get_version(call: Call, name: Name, ref: VersionRef, variant: Name | None = 
     "/v1/models/{name}/versions/{ref}", name="change_version", openapi_extra=allow("publisher")
 )
 def edit_version(call: Call, name: Name, ref: VersionRef, change: VersionChange) -> Version:
+    """Describe a version, or retire it with `{"retired": true}`.
+
+    With `was`, a field that somebody else has changed meanwhile gives 409.
+    """
     with call.writing() as tx:
         return change_version(tx, name, ref, change)
 
 
 @router.get("/v1/models/{name}/versions/{ref}/manifest", openapi_extra=allow("viewer"))
 def get_manifest(call: Call, name: Name, ref: VersionRef) -> dict[str, Any]:
+    """What `blobtool pack` writes beside the blob."""
     with call.reading() as tx:
         sha256 = find_version(tx, name, ref).sha256
     with call.context.heavy:
@@ -136,11 +155,13 @@ def get_manifest(call: Call, name: Name, ref: VersionRef) -> dict[str, Any]:
 
 @router.get("/v1/models/{name}/compare/{old}/{new}", openapi_extra=allow("viewer"))
 def compare_versions(call: Call, name: Name, old: VersionRef, new: VersionRef) -> VersionComparison:
+    """What differs between them, and the size of the patch."""
     return call.app.comparer.compare(call.principal.actor, name, old, new)
 
 
 @download_route(router, "/v1/blobs/{sha256}", allow("viewer"))
 def download_blob(call: Call, request: Request, sha256: Sha256) -> Response:
+    """The bytes of one build."""
     with call.reading() as tx:
         size = find_by_hash(tx, sha256).size
     return serve(request, Download(blob_key(sha256), size, sha256))

@@ -63,9 +63,10 @@ def test_the_manual_has_every_setting_and_route(start):
     assert [
         name for name in Settings.model_fields if f"`{name.upper()}`" not in docs["service"]
     ] == []
-    documented = set(re.findall(r"`([A-Z]+) (/[^` ]*)`", docs["api"]))
-    paths = start().app.openapi()["paths"]
-    assert {(method.upper(), path) for path in paths for method in paths[path]} <= documented
+    listed = re.findall(r"`(/[^` ]*)`", docs["api"])
+    for path, operations in start().app.openapi()["paths"].items():
+        assert re.match(r"(/v1)?/[\w-]+", path)[0] in listed
+        assert all(operation.get("description") for operation in operations.values()), path
 
 
 def test_a_damaged_database_is_one_line(tmp_path):
