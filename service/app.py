@@ -1,4 +1,4 @@
-"""The web application: every resource's routes behind one gate."""
+"""The web application: every resource's routes behind one check of the token."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -8,33 +8,31 @@ from typing import Any
 from fastapi import FastAPI
 
 from service.api.errors import handle_errors
-from service.api.gate import Gate
+from service.api.middleware import AccessMiddleware
 from service.api.routes import (
-    audit,
+    access,
     binary,
     deltas,
     devices,
-    garbage,
     health,
     models,
     releases,
     rollouts,
-    tokens,
     trained,
     updates,
     versions,
-    webhooks,
 )
 from service.api.state import AppState
 from service.dashboard.routes import dashboard_routes
 from service.fleet.clocks import Uptime
 from service.fleet.context import FleetContext
-from service.jobs.loops import Loop, attempt
+from service.jobs.loops import Loop, log_if_it_fails
 from service.jobs.worker import Worker
 
-_RESOURCES = (
-    updates, models, versions, deltas, releases, garbage, devices, rollouts,
-    trained, binary, tokens, audit, webhooks, health,
+_ROUTERS = (
+    updates.router, models.router, versions.router, deltas.router, releases.router, devices.router,
+    rollouts.router, trained.router, binary.router, access.tokens_router, access.audit_router,
+    access.webhooks_router, health.router, health.open_router,
 )  # fmt: skip
 
 
@@ -57,7 +55,7 @@ def create_app(context: FleetContext, *, with_worker: bool = False) -> FastAPI:
         yield
         flushing.stop()
         ticking.stop()
-        attempt(flush)
+        log_if_it_fails(flush)
         if worker:
             worker.stop()
         state.quick_polls.close()
@@ -74,9 +72,9 @@ def create_app(context: FleetContext, *, with_worker: bool = False) -> FastAPI:
     )
     app.state.service = state
     handle_errors(app)
-    app.add_middleware(Gate, state=state)
+    app.add_middleware(AccessMiddleware, state=state)
     # `include_router` would build every route again, which takes longer than the rest of a start.
-    for router in *(resource.router for resource in _RESOURCES), health.open_router:
+    for router in _ROUTERS:
         app.router.routes.extend(router.routes)
     app.router.routes.extend(dashboard_routes())
     return app

@@ -69,12 +69,12 @@ def _refusal(error: ServiceError) -> Response:
 def _in_words(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "json_invalid":
         return f"the body is not JSON: {problem['ctx']['error']} at character {problem['loc'][1]}"
-    place = ".".join(map(str, problem["loc"][1:] or problem["loc"]))[:100]
+    field = ".".join(map(str, problem["loc"][1:] or problem["loc"]))[:100]
     if problem["type"] == "extra_forbidden":
-        return f"{place}: there is no such key, so check its spelling"
+        return f"{field}: there is no such key, so check its spelling"
     if words := _PATTERNS.get(problem.get("ctx", {}).get("pattern")):
-        return f"{place}: {words}"
-    return f"{place}: {problem['msg'].removeprefix('Value error, ')}"
+        return f"{field}: {words}"
+    return f"{field}: {problem['msg'].removeprefix('Value error, ')}"
 
 
 def handle_errors(app: FastAPI) -> None:

@@ -29,7 +29,7 @@ _BY_STATE = {
 }
 
 
-class Metrics:
+class PrometheusMetrics:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._registry = registry = CollectorRegistry()

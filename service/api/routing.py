@@ -1,17 +1,19 @@
 """How a route says who may call it, and what it is handed."""
 
+import tempfile
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.routing import APIRoute
 from starlette.types import Message
 
 from blobtool.api.common import ErrorBody, Line
 from service.api.state import AppState, state_of
-from service.core.errors import TooLarge
+from service.core.errors import ServiceError, TooLarge, Unavailable
 from service.core.paging import Paging
 from service.fleet.context import FleetContext, FleetTransaction
 from service.tokens.principal import Principal, roles_for
@@ -19,6 +21,8 @@ from service.tokens.principal import Principal, roles_for
 MAX_JSON_BYTES = 1 << 18
 BINARY = "application/octet-stream"
 _TEXT_SCHEMA = {"schema": {"type": "string", "format": "binary"}}
+_IN_MEMORY = 1 << 20
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,29 @@ async def limited_body(request: Request, limit: int) -> AsyncIterator[bytes]:
         if size > limit:
             raise too_large
         yield chunk
+
+
+async def with_upload(request: Request, limit: int, use: Callable[[bytes], Result]) -> Result:
+    """Call `use` on the body, in a thread. Bodies wait on disk, so that few are in memory."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise ServiceError("send the file itself as the body, as `curl --data-binary @FILE` does.")
+    app = state_of(request)
+    context = app.context
+
+    def finish() -> Result:
+        with context.heavy:
+            spool.seek(0)
+            return use(spool.read())
+
+    try:
+        with tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(context.settings.data)) as spool:
+            async for chunk in limited_body(request, limit):
+                spool.write(chunk)
+            return await to_thread.run_sync(finish, limiter=app.upload_threads)
+    except OSError as error:
+        raise Unavailable(
+            f"the service cannot hold the upload: {error.strerror}. Check its free space."
+        ) from error
 
 
 def new_router(tag: str) -> APIRouter:

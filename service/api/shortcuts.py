@@ -19,7 +19,7 @@ from starlette.types import Message, Receive, Scope
 
 from blobtool.api.updates import Poll, Report
 from service.api.downloads import serve
-from service.api.limits import RateLimits
+from service.api.rate_limits import RateLimits
 from service.api.routing import MAX_JSON_BYTES
 from service.fleet.context import FleetContext
 from service.fleet.packages import plain_download_for

@@ -3,8 +3,8 @@
 from anyio import CapacityLimiter
 from starlette.requests import Request
 
-from service.api.limits import RateLimits
-from service.api.metrics import Metrics
+from service.api.metrics import PrometheusMetrics
+from service.api.rate_limits import RateLimits
 from service.fleet.context import FleetContext
 from service.fleet.quick import QuickPolls
 from service.registry.comparison import Comparer
@@ -14,7 +14,7 @@ class AppState:
     def __init__(self, context: FleetContext) -> None:
         self.context = context
         self.limits = RateLimits(context)
-        self.metrics = Metrics(context)
+        self.metrics = PrometheusMetrics(context)
         self.quick_polls = QuickPolls(context)
         self.comparer = Comparer(context)
         # Their own, so that a crowd of uploads cannot take the threads that polls need.

@@ -7,11 +7,11 @@ from blobtool.cli.output import print_json, printable
 
 if TYPE_CHECKING:
     from blobtool.api.devices import Held
-    from service.upkeep.backup_layout import Index
+    from service.upkeep.backup_layout import BackupIndex
 
 
 def report_backup(
-    verb: str, path: Path, index: "Index", as_json: bool, held: "Held | None" = None
+    verb: str, path: Path, index: "BackupIndex", as_json: bool, held: "Held | None" = None
 ) -> None:
     counts = {name: index.rows[name] for name in ("versions", "devices", "rollouts")}
     counts["files"] = len(index.files)

@@ -32,7 +32,7 @@ class JobRow(Table):
 Row = TypeVar("Row", bound=JobRow)
 
 
-def claimed(tx: Transaction, table: type[Row], row_id: int, job: str) -> Row | None:
+def lock_pending(tx: Transaction, table: type[Row], row_id: int, job: str) -> Row | None:
     """The locked row, unless its work is done or belongs to a later try."""
     query = select(table).where(table.id == row_id, table.job == job, table.state == "pending")
     return tx.session.scalar(query.with_for_update(key_share=True))

@@ -12,7 +12,7 @@ from blobtool.errors import BlobtoolError
 from service.audit.tables import DeliveryRow, EventRow, WebhookRow
 from service.audit.webhooks import SECRET_PREFIX
 from service.core.context import Context
-from service.core.jobs import claimed, new_job_id
+from service.core.jobs import lock_pending, new_job_id
 from service.core.paging import view
 
 RETRY_SECONDS = 2, 10, 60, 300, 1800, 7200, 21600, 43200
@@ -21,14 +21,14 @@ _TIMEOUT_SECONDS = 10
 
 def deliver(context: Context, delivery_id: int, job: str) -> None:
     with context.writing() as tx:
-        if (delivery := claimed(tx, DeliveryRow, delivery_id, job)) is None:
+        if (delivery := lock_pending(tx, DeliveryRow, delivery_id, job)) is None:
             return
         hook = tx.session.get_one(WebhookRow, delivery.webhook_id)
         event = view(Event, tx.session.get_one(EventRow, delivery.event))
     body = event.model_dump_json().encode()
     error = _post(hook.url, body, _headers(hook.secret, _message_id(event), int(tx.now), body))
     with context.writing() as tx:
-        if delivery := claimed(tx, DeliveryRow, delivery_id, job):
+        if delivery := lock_pending(tx, DeliveryRow, delivery_id, job):
             _settle(delivery, error, tx.now)
 
 

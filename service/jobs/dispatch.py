@@ -27,14 +27,14 @@ class JobType(NamedTuple):
     run: Callable[[Context, int, str], None]
 
 
-KINDS = {"deltas": JobType(DeltaRow, make_delta), "deliveries": JobType(DeliveryRow, deliver)}
+JOB_TYPES = {"deltas": JobType(DeltaRow, make_delta), "deliveries": JobType(DeliveryRow, deliver)}
 
 Enqueue = Callable[[str, Mapping[str, int]], None]
 """Given a kind, and the id of each job's row. It skips the jobs that the queue already has."""
 
 
 def dispatch(context: Context, enqueue: Enqueue) -> None:
-    for kind, (table, _) in KINDS.items():
+    for kind, (table, _) in JOB_TYPES.items():
         with context.reading() as tx:
             is_due = _is_due(tx, table)
             query = select(table.job, table.id).where(is_due).order_by(table.due_at).limit(_BATCH)
@@ -58,7 +58,7 @@ def _is_due(tx: Transaction, table: type[JobRow]) -> ColumnElement[bool]:
 def give_up(context: Context, jobs: Collection[str], error: str) -> None:
     with context.writing() as tx:
         failed = {"state": "failed", "error": error, "due_at": tx.now + RETRY_FAILED_SECONDS}
-        for table, _ in KINDS.values():
+        for table, _ in JOB_TYPES.values():
             rows = update(table).where(table.state == "pending", table.job.in_(jobs))
             tx.session.execute(rows.values(failed))
 

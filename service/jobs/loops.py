@@ -26,13 +26,13 @@ class Loop:
 
     def _run(self) -> None:
         while not self._stopping.is_set():
-            if not attempt(self._step):
+            if not log_if_it_fails(self._step):
                 self._stopping.wait(_AFTER_FAILURE_SECONDS)
             self._wake.wait(self._seconds)
             self._wake.clear()
 
 
-def attempt(step: Callable[[], None]) -> bool:
+def log_if_it_fails(step: Callable[[], None]) -> bool:
     try:
         step()
     except Exception as error:

@@ -7,7 +7,7 @@ from blobtool.delta import Profile, diff
 from blobtool.errors import BlobtoolError
 from service.core.context import Context
 from service.core.errors import Unavailable
-from service.core.jobs import claimed
+from service.core.jobs import lock_pending
 from service.core.logs import log, log_failure
 from service.core.store import patch_key
 from service.registry.lookup import load_blob
@@ -19,7 +19,7 @@ RETRY_FAILED_SECONDS = 600
 def make_delta(context: Context, delta_id: int, job: str) -> None:
     """An outage leaves the row pending, so the job comes again."""
     with context.writing() as tx:
-        if (row := claimed(tx, DeltaRow, delta_id, job)) is None:
+        if (row := lock_pending(tx, DeltaRow, delta_id, job)) is None:
             return
     try:
         _keep(context, row, _compute(context, row))
@@ -50,7 +50,7 @@ def _keep(context: Context, row: DeltaRow, patch: bytes) -> None:
     context.store.put(patch_key(digest), patch)
     with context.writing() as tx:
         tx.lock()
-        if current := claimed(tx, DeltaRow, row.id, row.job):
+        if current := lock_pending(tx, DeltaRow, row.id, row.job):
             if not context.store.has(patch_key(digest)):  # A collection came in between.
                 context.store.put(patch_key(digest), patch)
             current.state, current.error = "ready", None
@@ -59,6 +59,6 @@ def _keep(context: Context, row: DeltaRow, patch: bytes) -> None:
 
 def _fail(context: Context, row: DeltaRow, error: str) -> None:
     with context.writing() as tx:
-        if current := claimed(tx, DeltaRow, row.id, row.job):
+        if current := lock_pending(tx, DeltaRow, row.id, row.job):
             current.state, current.error = "failed", error
             current.due_at = tx.now + RETRY_FAILED_SECONDS

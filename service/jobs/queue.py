@@ -15,7 +15,7 @@ from dbos import DBOS, DBOSConfig, SetWorkflowID, WorkflowStatus
 from service.core.context import Context
 from service.core.errors import Unavailable
 from service.core.logs import log_failure
-from service.jobs.dispatch import KINDS, give_up
+from service.jobs.dispatch import JOB_TYPES, give_up
 
 MAX_CRASHES = 8
 _GIVEN_UP = "MAX_RECOVERY_ATTEMPTS_EXCEEDED"
@@ -80,7 +80,7 @@ class JobQueue:
         if not self._slots[kind].acquire(timeout=self._context.settings.lease_seconds / 3):
             return
         try:
-            KINDS[kind].run(self._context, row_id, job)
+            JOB_TYPES[kind].run(self._context, row_id, job)
         except Unavailable as outage:
             log_failure("job put off", outage, expected=True)
         finally:

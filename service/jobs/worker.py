@@ -13,7 +13,7 @@ from service.core.logs import log
 from service.fleet.context import FleetContext
 from service.fleet.watch import watch_rollouts
 from service.jobs.dispatch import dispatch, end_lease, renew_lease
-from service.jobs.loops import Loop, attempt
+from service.jobs.loops import Loop, log_if_it_fails
 
 if TYPE_CHECKING:
     from service.jobs.queue import JobQueue
@@ -53,7 +53,7 @@ class Worker:
     def stop(self) -> None:
         for loop in self._loops:
             loop.stop()
-        attempt(partial(end_lease, self._context, self._name))
+        log_if_it_fails(partial(end_lease, self._context, self._name))
         if self._queue:
             self._queue.close()
 

@@ -14,7 +14,7 @@ KEY = "signing.pem"
 _LEFT_OUT = "alembic_version", "sessions", "workers"
 
 
-class Index(BaseModel):
+class BackupIndex(BaseModel):
     format: int
     revision: str
     rows: dict[str, int]

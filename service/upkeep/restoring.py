@@ -22,7 +22,7 @@ from service.upkeep.backup_layout import (
     FORMAT,
     INDEX,
     KEY,
-    Index,
+    BackupIndex,
     decode_row,
     table_entry,
     tables_of,
@@ -32,7 +32,7 @@ _BATCH = 2000
 _DAMAGE = BadZipFile, KeyError, ValueError, TypeError, EOFError, zlib.error, StatementError
 
 
-def restore_backup(context: Context, path: Path) -> tuple[Index, Held]:
+def restore_backup(context: Context, path: Path) -> tuple[BackupIndex, Held]:
     """The tables are filled in one transaction, so a restore that fails can be run again."""
     try:
         with ZipFile(path) as archive:
@@ -45,14 +45,14 @@ def restore_backup(context: Context, path: Path) -> tuple[Index, Held]:
         ) from error
 
 
-def _read_index(archive: ZipFile) -> Index:
+def _read_index(archive: ZipFile) -> BackupIndex:
     fields = json.loads(archive.read(INDEX))
     if fields["format"] != FORMAT:
         raise BlobtoolError(f"the backup has format {fields['format']}. Upgrade blobtool.")
-    return Index.model_validate(fields)
+    return BackupIndex.model_validate(fields)
 
 
-def _restore(context: Context, archive: ZipFile, index: Index) -> tuple[Index, Held]:
+def _restore(context: Context, archive: ZipFile, index: BackupIndex) -> tuple[BackupIndex, Held]:
     key_file = context.settings.key_file
     key = archive.read(KEY) if KEY in archive.namelist() else None
     with context.writing(CONSOLE) as tx:

@@ -17,7 +17,7 @@ from service.upkeep.backup_layout import (
     FORMAT,
     INDEX,
     KEY,
-    Index,
+    BackupIndex,
     encode_row,
     table_entry,
     tables_of,
@@ -27,7 +27,7 @@ from service.upkeep.garbage import keys_in_use
 _BATCH = 2000
 
 
-def save_backup(context: Context, path: Path) -> Index:
+def save_backup(context: Context, path: Path) -> BackupIndex:
     """It appears whole or not at all, and only its owner can read it: it holds secret keys."""
     if path.exists() and not path.is_file():
         raise BlobtoolError(f"{path} is not a file. Give a name like backup.zip.")
@@ -67,7 +67,7 @@ def _belongs_to_service(settings: Settings, path: Path) -> bool:
     return is_database or is_stored or (target.exists() and not is_zipfile(target))
 
 
-def _write(context: Context, archive: ZipFile) -> Index:
+def _write(context: Context, archive: ZipFile) -> BackupIndex:
     with context.reading() as tx:
         # One snapshot for all tables. SQLite's transactions are that already.
         options = None if context.database.is_sqlite else {"isolation_level": "REPEATABLE READ"}
@@ -79,7 +79,7 @@ def _write(context: Context, archive: ZipFile) -> Index:
         archive.writestr(KEY, read_file(context.settings.key_file))
     for key in files:
         archive.writestr(key, context.store.get(key))
-    index = Index(format=FORMAT, revision=revision, rows=rows, files=files)
+    index = BackupIndex(format=FORMAT, revision=revision, rows=rows, files=files)
     archive.writestr(INDEX, index.model_dump_json())
     return index
 

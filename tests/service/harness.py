@@ -16,7 +16,7 @@ from service.app import create_app
 from service.core.settings import Settings
 from service.fleet.tables import UptimeRow
 from service.fleet.watch import watch_rollouts
-from service.jobs.dispatch import KINDS
+from service.jobs.dispatch import JOB_TYPES
 from service.startup import open_service
 from tests.support import ROOT
 
@@ -100,7 +100,7 @@ class Service(Caller):
         return [self.post(path, content=blob(n).data, **query) for n in numbers][-1]
 
     def run_jobs(self):
-        for table, run in KINDS.values():
+        for table, run in JOB_TYPES.values():
             with self.context.reading() as tx:
                 due = select(table).where(table.state == "pending", table.due_at <= tx.now)
                 rows = tx.session.scalars(due).all()

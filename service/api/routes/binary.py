@@ -22,8 +22,8 @@ from service.api.routing import (
     gives,
     limited_body,
     new_router,
+    with_upload,
 )
-from service.api.uploads import with_upload
 from service.core.errors import NotFound, ServiceError
 from service.core.logs import log
 from service.fleet import enrolment, trained

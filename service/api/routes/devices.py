@@ -18,8 +18,7 @@ from blobtool.api.devices import (
     NewDevice,
     Pin,
 )
-from service.api.routing import Call, Paged, allow, gives, new_router
-from service.api.uploads import with_upload
+from service.api.routing import Call, Paged, allow, gives, new_router, with_upload
 from service.fleet import bulk, holds, queries
 from service.fleet import devices as service
 

@@ -3,8 +3,7 @@ from fastapi import Request
 from blobtool.api.common import Id, Line, Page, Sha256
 from blobtool.api.registry import EncryptionKeyInfo, NewEncryptionKey, ReleaseInfo, SigningKey
 from blobtool.release import MAX_RELEASE_SIZE
-from service.api.routing import BINARY, Call, Paged, allow, new_router
-from service.api.uploads import with_upload
+from service.api.routing import BINARY, Call, Paged, allow, new_router, with_upload
 from service.fleet.abilities import encryption_warnings
 from service.registry import encryption
 from service.registry import releases as service

@@ -2,10 +2,9 @@ from fastapi import Request, Response
 
 from blobtool.api.common import Count, Name, Sha256
 from blobtool.api.registry import Merge, Version
-from service.api.routes.updates import IN_THE_FIELD, Behind
+from service.api.routes.updates import DEVICE_ROLES, ForDevice
 from service.api.routes.versions import ALREADY_THERE, answer_with
-from service.api.routing import BINARY, Call, allow, new_router
-from service.api.uploads import with_upload
+from service.api.routing import BINARY, Call, allow, new_router, with_upload
 from service.fleet import trained as uploads
 from service.fleet.visits import Visit
 from service.registry import merges
@@ -18,7 +17,7 @@ router = new_router("training")
     "/v1/d/trained",
     status_code=201,
     responses=ALREADY_THERE,
-    openapi_extra=allow(*IN_THE_FIELD, upload=BINARY),
+    openapi_extra=allow(*DEVICE_ROLES, upload=BINARY),
 )
 async def upload_trained(
     call: Call,
@@ -27,7 +26,7 @@ async def upload_trained(
     base: Sha256,
     steps: Count | None = None,
     samples: Count | None = None,
-    device: Behind = None,
+    device: ForDevice = None,
 ) -> Version:
     """A checkpoint or a blob, trained from `base`, which the device must have run."""
 

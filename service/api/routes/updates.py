@@ -13,9 +13,9 @@ from service.fleet.quick import NO_MODEL
 from service.fleet.visits import Visit
 
 router = new_router("device API")
-Behind = Annotated[DeviceName | None, Query(description="For a gateway: which of its devices.")]
+ForDevice = Annotated[DeviceName | None, Query(description="For a gateway: which of its devices.")]
 Active = Annotated[str | None, Query(pattern=rf"^([0-9a-f]{{64}}|{NO_MODEL})$")]
-IN_THE_FIELD = "device", "gateway"
+DEVICE_ROLES = "device", "gateway"
 
 
 @router.post("/v1/enrol", status_code=201, openapi_extra=allow("enrolment"))
@@ -32,18 +32,18 @@ def register_device(call: Call, registration: Registration) -> None:
         enrolment.register(tx, call.principal, registration)
 
 
-@router.put("/v1/d/status", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
-def send_status(call: Call, status: Status, device: Behind = None) -> None:
+@router.put("/v1/d/status", status_code=204, openapi_extra=allow(*DEVICE_ROLES))
+def send_status(call: Call, status: Status, device: ForDevice = None) -> None:
     """Send it at every start, and again if a poll answers 409."""
     with call.writing() as tx:
         Visit.by(tx, call.principal, device).take_status(status)
 
 
-@router.get("/v1/d/poll", openapi_extra=allow(*IN_THE_FIELD))
+@router.get("/v1/d/poll", openapi_extra=allow(*DEVICE_ROLES))
 def poll(
     call: Call,
     response: Response,
-    device: Behind = None,
+    device: ForDevice = None,
     active: Active = None,
     partition: Line | None = None,
 ) -> Poll:
@@ -59,7 +59,7 @@ def poll(
         return visit.poll(partition)
 
 
-@download_route(router, "/v1/d/u/{id}", allow(*IN_THE_FIELD))
+@download_route(router, "/v1/d/u/{id}", allow(*DEVICE_ROLES))
 def download_update(
     call: Call, request: Request, id: Annotated[str, Path(pattern=rf"^[0-9a-f]{{{ID_DIGITS}}}$")]
 ) -> Response:
@@ -73,15 +73,15 @@ def download_update(
     return response
 
 
-@router.post("/v1/d/report", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
-def send_report(call: Call, report: Report, device: Behind = None) -> None:
+@router.post("/v1/d/report", status_code=204, openapi_extra=allow(*DEVICE_ROLES))
+def send_report(call: Call, report: Report, device: ForDevice = None) -> None:
     """Say how an offer is going."""
     with call.writing() as tx:
         Visit.by(tx, call.principal, device).take_report(report)
 
 
-@router.post("/v1/d/readings", status_code=204, openapi_extra=allow(*IN_THE_FIELD))
-def send_readings(call: Call, readings: Readings, device: Behind = None) -> None:
+@router.post("/v1/d/readings", status_code=204, openapi_extra=allow(*DEVICE_ROLES))
+def send_readings(call: Call, readings: Readings, device: ForDevice = None) -> None:
     """The application's metrics, for a rollout's guards."""
     with call.writing() as tx:
         Visit.by(tx, call.principal, device).take_readings(readings)

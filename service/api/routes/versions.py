@@ -5,11 +5,10 @@ from fastapi import Query, Request, Response
 from pydantic import Field, TypeAdapter, ValidationError
 
 from blobtool.api.common import Line, Metrics, Name, Page, Sha256, Text, VersionRef
-from blobtool.api.registry import ModelInfo, RunUrl, Version, VersionChange, VersionComparison
+from blobtool.api.registry import RunUrl, Version, VersionChange, VersionComparison
 from blobtool.blob import manifest_of
 from service.api.downloads import download_route, serve
-from service.api.routing import BINARY, Call, Paged, allow, new_router
-from service.api.uploads import with_upload
+from service.api.routing import BINARY, Call, Paged, allow, new_router, with_upload
 from service.core.downloads import Download
 from service.core.errors import NotFound, ServiceError
 from service.core.paging import view
@@ -25,20 +24,6 @@ ALREADY_THERE: dict[int | str, dict[str, Any]] = {
     200: {"model": Version, "description": "It was there already."}
 }
 _METRICS = TypeAdapter(Metrics)
-
-
-@router.get("/v1/models", openapi_extra=allow("viewer"))
-def list_models(call: Call, paging: Paged) -> Page[ModelInfo]:
-    """Each with its number of versions, and the latest."""
-    with call.reading() as tx:
-        return service.list_models(tx, paging)
-
-
-@router.get("/v1/models/{name}", openapi_extra=allow("viewer"))
-def get_model(call: Call, name: Name) -> ModelInfo:
-    """Its number of versions, and the latest."""
-    with call.reading() as tx:
-        return service.get_model(tx, name)
 
 
 @router.post(

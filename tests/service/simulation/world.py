@@ -28,7 +28,7 @@ from service.fleet.rules.attempts import FAILED
 from service.fleet.tables import AttemptRow
 from service.fleet.visits import Visit
 from service.fleet.watch import watch_rollouts
-from service.jobs.dispatch import KINDS
+from service.jobs.dispatch import JOB_TYPES
 from service.registry.intake import Description, upload_version
 from service.startup import connect, open_service
 from service.tokens.principal import Principal
@@ -126,7 +126,7 @@ class World:
 
     def _make_patches(self) -> None:
         for number, job in self._sql("SELECT id, job FROM deltas WHERE state = 'pending'"):
-            KINDS["deltas"].run(self.context, number, job)
+            JOB_TYPES["deltas"].run(self.context, number, job)
 
     def _observe(self, commanded=None) -> None:
         for number, state, phase, revision, progress, findings, still in self._sql(_ROLLOUTS):

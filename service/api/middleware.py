@@ -17,7 +17,7 @@ from service.tokens.principal import Principal
 _GUARDED = "/v1/", "/metrics"
 
 
-class Gate:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, state: AppState) -> None:
         self._app = app
         self._context, self._limits, self._metrics = state.context, state.limits, state.metrics
