@@ -154,9 +154,9 @@ class SimDevice:
         self._check(StatusCode.OK)
         return wanted / 1000 if isinstance(wanted, int) else FleetRequest(*wanted)
 
-    def take_answer(self, http_status: int, body: bytes, now: float) -> None:
+    def take_answer(self, http_status: int, body: bytes, now: float, retry_after: int = 0) -> None:
         """End the fleet client's request. The status is 0 if no answer came."""
-        self._check(self._native.fleet_answer(http_status, body, _milliseconds(now)))
+        self._check(self._native.fleet_answer(http_status, body, _milliseconds(now), retry_after))
 
     def measure(self, name: str, value: float, partition: str | None = None) -> None:
         """Give the fleet client a sample of how the running model does, if there is one."""

@@ -50,11 +50,10 @@ typedef struct {
     void *user;
 
     /* The rest may be left zero. */
-    const char *device_token; /* one given at the factory, instead of enrolling */
-    const char
-        *serial_number;     /* lets the service notice that the board under a name was replaced */
-    const char *attributes; /* for choosing devices, such as "firmware=1.4\nregion=eu" */
-    uint32_t range_size;    /* the most bytes that one request downloads; 0: 32 KiB */
+    const char *device_token;   /* one given at the factory, instead of enrolling */
+    const char *serial_number;  /* lets the service notice that a board was replaced */
+    const char *attributes;     /* for choosing devices, such as "firmware=1.4\nregion=eu" */
+    uint32_t range_size;        /* the most bytes that one request downloads; 0: 32 KiB */
     blob_fleet_metric *metrics; /* RAM for blob_fleet_measure: one for each name and partition */
     uint32_t metric_count;
 } blob_fleet_config;
@@ -112,6 +111,10 @@ blob_status blob_fleet_receive(blob_fleet *fleet, int http_status, blob_input *i
 
 /* Ends the request. `http_status` is 0 if no answer came. */
 void blob_fleet_end(blob_fleet *fleet, int http_status, uint32_t now_ms);
+
+/* Call this after blob_fleet_end if a 429 or 503 came with `Retry-After: SECONDS`. The client then
+ * waits that much longer, by an hour at most. */
+void blob_fleet_retry_after(blob_fleet *fleet, uint32_t seconds);
 
 /* Use this instead of blob_activate. A model that the service offered stays pending, with the
  * result BLOB_E_NO_PENDING, until the service knows that it is about to run. So a model that

@@ -76,6 +76,7 @@ static void answer(blob_fleet *fleet, uint32_t options, const uint8_t *bytes, ui
         }
     }
     blob_fleet_end(fleet, http_status, now_ms);
+    if (http_status >= 429 && size) blob_fleet_retry_after(fleet, crc);
     free(body);
 }
 

@@ -78,9 +78,10 @@ PyObject *fleet_next(device *self, PyObject *arguments) {
 PyObject *fleet_answer(device *self, PyObject *arguments) {
     blob_input input = {NULL, 0, 0};
     Py_ssize_t size;
-    uint32_t now_ms;
+    uint32_t now_ms, retry_after;
     int http_status;
-    if (!PyArg_ParseTuple(arguments, "iy#I", &http_status, &input.bytes, &size, &now_ms) ||
+    if (!PyArg_ParseTuple(arguments, "iy#II", &http_status, &input.bytes, &size, &now_ms,
+                          &retry_after) ||
         !has_joined(self)) {
         return NULL;
     }
@@ -89,6 +90,7 @@ PyObject *fleet_answer(device *self, PyObject *arguments) {
         continue;
     }
     if (!self->chip.off) blob_fleet_end(&self->fleet, http_status, now_ms);
+    blob_fleet_retry_after(&self->fleet, retry_after);
     return status_of(self, BLOB_OK);
 }
 

@@ -1,6 +1,7 @@
 /* Carries the fleet client's requests with esp_http_client. */
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "blob_port.h"
 #include "esp_http_client.h"
@@ -16,8 +17,16 @@
 static esp_http_client_handle_t client; /* NULL between connections, which frees TLS's memory */
 static char buffer[512];
 
+static esp_err_t on_event(esp_http_client_event_t *event) {
+    if (event->event_id == HTTP_EVENT_ON_HEADER && !strcasecmp(event->header_key, "Retry-After")) {
+        blob_ota_retry_after(event->header_value, (uint32_t)strlen(event->header_value));
+    }
+    return ESP_OK;
+}
+
 static void dial(const char *url) {
     esp_http_client_config_t config = {.url = url,
+                                       .event_handler = on_event,
                                        .timeout_ms = CONFIG_BLOB_TIMEOUT_SECONDS * 1000,
                                        .disable_auto_redirect = true};
 #ifdef BLOB_HAS_CA

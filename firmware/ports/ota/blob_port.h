@@ -40,6 +40,12 @@ uint32_t blob_ota_body(uint32_t offset, uint8_t *to, uint32_t size);
 /* Takes a piece of an answer's body. Returns whether more is wanted. */
 int blob_ota_receive(int http_status, const uint8_t *bytes, uint32_t size);
 
+/* Takes the value of an answer's Retry-After header, whole or in pieces. */
+void blob_ota_retry_after(const char *text, uint32_t size);
+
+/* Logs why blob_init gave this status, with the sizes that a partition has and needs. */
+void blob_ota_explain(const blob_partition *partition, blob_status status);
+
 /* The serial link is feeding the receiver, so the fleet client must keep off. Needs the lock. */
 void blob_ota_give_way(void);
 

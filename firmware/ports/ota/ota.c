@@ -120,7 +120,7 @@ static blob_status start_receiver(void) {
     if (status == BLOB_OK) status = set_up_builtin();
     if (status != BLOB_OK) return status;
     if ((status = blob_init(&receiver, &config)) != BLOB_OK) {
-        BLOB_LOG_ERROR("blob_init gave status %d: see blob_status.h", status);
+        blob_ota_explain(&partition, status);
         return status;
     }
     while (blob_step(&receiver, NULL) == BLOB_BUSY) continue; /* one slot: finish an update */

@@ -1,6 +1,6 @@
 # What the Zephyr module and the ESP-IDF component both compile. Set blob_root first.
 file(GLOB_RECURSE blob_sources ${blob_root}/src/*.c)
-list(APPEND blob_sources ${blob_root}/ota/ota.c)
+list(APPEND blob_sources ${blob_root}/ota/ota.c ${blob_root}/ota/ota_explain.c)
 if(CONFIG_BLOB_FLEET)
     list(APPEND blob_sources ${blob_root}/ota/ota_fleet.c)
 endif()

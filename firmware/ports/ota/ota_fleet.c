@@ -2,6 +2,7 @@
  * while it waits for the network. */
 #include <psa/crypto.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "blob_port.h"
@@ -29,7 +30,8 @@ static blob_fleet_config config = {.load = blob_port_load,
                                    .metric_count = CONFIG_BLOB_METRICS};
 static int is_running, is_connected, gives_way;
 static uint32_t link_spoke_at;
-static char complaint[200]; /* the start of an error's body, for the log */
+static char complaint[200];  /* the start of an error's body, for the log */
+static char retry_after[10]; /* the start of that header. A date gives 0 seconds */
 
 blob_status blob_ota_start_fleet(blob_receiver *receiver, const char *name, const char *serial) {
     blob_status status;
@@ -101,6 +103,11 @@ int blob_ota_receive(int http_status, const uint8_t *bytes, uint32_t size) {
     return status == BLOB_NEED_INPUT || !input.size;
 }
 
+void blob_ota_retry_after(const char *text, uint32_t size) {
+    size_t length = strlen(retry_after);
+    for (; size && length < sizeof retry_after - 1; size--) retry_after[length++] = *text++;
+}
+
 static void hang_up(void) {
     blob_port_hang_up();
     is_connected = 0;
@@ -114,6 +121,7 @@ static void make_request(const blob_fleet_request *request) {
     snprintf(range, sizeof range, "bytes=%lu-%lu", (unsigned long)request->first,
              (unsigned long)request->last);
     memset(complaint, 0, sizeof complaint);
+    memset(retry_after, 0, sizeof retry_after);
     if (!request->body_size && !request->first) BLOB_LOG_INFO("downloading an update");
     /* The server may have closed a connection that was kept. Any request may be made twice. */
     for (int tries = is_connected ? 2 : 1; tries && !status; tries--) {
@@ -131,6 +139,9 @@ static void make_request(const blob_fleet_request *request) {
     last_status = status;
     blob_port_lock();
     blob_fleet_end(&fleet, status, blob_port_now_ms());
+    if (status == 429 || status == 503) {
+        blob_fleet_retry_after(&fleet, (uint32_t)strtoul(retry_after, NULL, 10));
+    }
     blob_port_unlock();
 }
 

@@ -70,19 +70,25 @@ static int erase(void *user, uint32_t offset, uint32_t size) {
     return changed(partition, offset, size, flash_area_erase(partition->area, offset, size));
 }
 
-/* The partition's largest page, if one starts at every multiple of that. Otherwise 0. */
-static uint32_t sector_size(const struct flash_area *area) {
+/* The largest erase page that the partition touches, or 0 if it leaves the chip. */
+static uint32_t largest_page(const struct flash_area *area) {
     struct flash_pages_info page;
     uint32_t largest = SMALLEST_SECTOR, at;
     for (at = 0; at < area->fa_size; at += page.size) {
         if (flash_get_page_info_by_offs(area->fa_dev, area->fa_off + at, &page)) return 0;
         largest = MAX(largest, page.size);
     }
-    for (at = 0; at < area->fa_size; at += largest) {
+    return largest;
+}
+
+/* Whether a page starts at every multiple of `sector`, and the last sector is whole. */
+static bool is_whole_sectors(const struct flash_area *area, uint32_t sector) {
+    struct flash_pages_info page;
+    for (uint32_t at = 0; at < area->fa_size; at += sector) {
         flash_get_page_info_by_offs(area->fa_dev, area->fa_off + at, &page);
-        if (page.start_offset != area->fa_off + (off_t)at) return 0;
+        if (page.start_offset != area->fa_off + (off_t)at) return false;
     }
-    return area->fa_size % largest ? 0 : largest;
+    return area->fa_size % sector == 0;
 }
 
 /* A chip that is not mapped gets an address that no other has. */
@@ -113,10 +119,17 @@ static blob_status open_one(open_partition *partition, const declared_partition 
                           .user = partition,
                           .size = partition->area->fa_size,
                           .write_size = flash_area_align(partition->area),
-                          .sector_size = sector_size(partition->area)};
+                          .sector_size = largest_page(partition->area)};
     set_address(partition, wanted);
-    if (flash->sector_size) return BLOB_OK;
-    BLOB_LOG_ERROR("%s must be whole erase pages, and a multiple of its largest", wanted->label);
+    if (!flash->sector_size) {
+        BLOB_LOG_ERROR("%s is 0x%x bytes at 0x%x, which ends past its flash", wanted->label,
+                       (unsigned)flash->size, (unsigned)partition->area->fa_off);
+        return BLOB_E_OUTSIDE;
+    }
+    if (is_whole_sectors(partition->area, flash->sector_size)) return BLOB_OK;
+    BLOB_LOG_ERROR("%s is 0x%x bytes at 0x%x. Make both multiples of the erase page, 0x%x",
+                   wanted->label, (unsigned)flash->size, (unsigned)partition->area->fa_off,
+                   (unsigned)flash->sector_size);
     return BLOB_E_ALIGNMENT;
 }
 

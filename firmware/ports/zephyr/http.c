@@ -1,4 +1,5 @@
 /* Carries the fleet client's requests with Zephyr's sockets and http_client. */
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <zephyr/net/http/client.h>
@@ -18,6 +19,12 @@ static uint8_t buffer[512];
 static struct http_request exchange;
 static int http_status;
 static bool wants_more;
+
+/* A header's name and value may each come in pieces. */
+static struct {
+    char name[sizeof "retry-after" + 1]; /* its start, in lower case */
+    bool has_value;
+} header;
 
 static void copy_part(const struct http_parser_url *url, int part, char *to, size_t size) {
     if (!(url->field_set & BIT(part))) return;
@@ -82,6 +89,20 @@ static int send_body(int socket, struct http_request *request, void *user) {
     return (int)sent;
 }
 
+static int on_header_name(struct http_parser *parser, const char *text, size_t size) {
+    if (header.has_value) memset(&header, 0, sizeof header);
+    for (size_t at = strlen(header.name); size && at < sizeof header.name - 1; size--) {
+        header.name[at++] = (char)tolower((unsigned char)*text++);
+    }
+    return 0;
+}
+
+static int on_header_value(struct http_parser *parser, const char *text, size_t size) {
+    header.has_value = true;
+    if (!strcmp(header.name, "retry-after")) blob_ota_retry_after(text, size);
+    return 0;
+}
+
 static int on_headers(struct http_parser *parser) {
     http_status = parser->status_code;
     return 0;
@@ -99,7 +120,9 @@ static int on_response(struct http_response *response, enum http_final_call call
 
 int blob_port_request(const blob_fleet_request *request, const char *authorization,
                       const char *range) {
-    static const struct http_parser_settings callbacks = {.on_headers_complete = on_headers,
+    static const struct http_parser_settings callbacks = {.on_header_field = on_header_name,
+                                                          .on_header_value = on_header_value,
+                                                          .on_headers_complete = on_headers,
                                                           .on_body = on_body};
     char path[sizeof server.prefix + BLOB_FLEET_PATH_MAX], host[sizeof server.host + 2];
     const char *headers[] = {
@@ -123,6 +146,7 @@ int blob_port_request(const blob_fleet_request *request, const char *authorizati
                               .http_cb = &callbacks,
                               .recv_buf = buffer,
                               .recv_buf_len = sizeof buffer};
+    memset(&header, 0, sizeof header);
     http_status = 0;
     wants_more = true;
     if (http_client_req(connection, &exchange, CONFIG_BLOB_TIMEOUT_SECONDS * 1000, NULL) < 0 ||

@@ -11,6 +11,7 @@
 #define FIRST_RANGE 1024u /* enough for the receiver to see that it can resume */
 #define DEFAULT_RANGE 32768u
 #define LONGEST_WAIT_SECONDS (1u << 20) /* 12 days, so that milliseconds fit in 31 bits */
+#define LONGEST_RETRY_AFTER 3600u /* so that one wrong answer cannot silence a device for long */
 #define MOST_DOUBLINGS 10
 #define TRIAL_WATCH_MS 1000u
 
@@ -46,6 +47,10 @@ void blob_fleet_back_off(blob_fleet *fleet, uint32_t now_ms) {
     blob_fleet_wait(fleet, now_ms, 1u << fleet->failures);
     if (fleet->failures < MOST_DOUBLINGS) fleet->failures++;
     fleet->backing_off = 1;
+}
+
+void blob_fleet_retry_after(blob_fleet *fleet, uint32_t seconds) {
+    fleet->wait_ms += 1000 * (seconds < LONGEST_RETRY_AFTER ? seconds : LONGEST_RETRY_AFTER);
 }
 
 int blob_fleet_has_offered(const blob_fleet *fleet, uint32_t partition) {

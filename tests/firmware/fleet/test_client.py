@@ -129,6 +129,16 @@ def test_it_backs_off_from_any_bad_answer_and_recovers(status, body):
     assert client.waited < 1.2
 
 
+@pytest.mark.parametrize(("asked", "longer"), [(0, 0), (120, 120), (2**32 - 1, 3600)])
+def test_retry_after_lengthens_one_wait_by_an_hour_at_most(client, asked, longer):
+    client.next()
+    client.device.take_answer(429, b"{}", client.now, retry_after=asked)
+    client.poll()
+    assert client.waited == pytest.approx(longer + 1, abs=0.14)
+    client.poll()
+    assert client.waited < 68
+
+
 def test_an_answer_of_a_later_kind_or_with_more_bytes_is_understood(client):
     client.poll(sealed(IDLE[:1] + b"\x09" + IDLE[2:-4] + b"more"))
     assert client.poll().is_idle and client.waited > 50

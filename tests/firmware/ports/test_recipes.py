@@ -19,7 +19,7 @@ SDK = """
 extern blob_receiver receiver;
 int load_setting(void *, uint8_t *, uint32_t), true_random(void *, uint8_t *, uint32_t);
 int save_setting(void *, const uint8_t *, uint32_t), http_status(void);
-uint32_t board_milliseconds(void), http_read(uint8_t *, uint32_t);
+uint32_t board_milliseconds(void), http_retry_after(void), http_read(uint8_t *, uint32_t);
 void http_post(const char *, const char *, uint32_t), http_write(const uint8_t *, uint32_t);
 void http_get_range(const char *, const char *, uint32_t, uint32_t);
 void http_close(void), run_model(void);
