@@ -23,6 +23,7 @@ Body = BaseModel | bytes | None
 _TIMEOUT = httpx.Timeout(120.0, connect=10.0)
 _SAFE_TO_REPEAT = 429, 503
 """The service has changed nothing, so any request may be sent again."""
+_NOT_TLS = "WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"
 _LONGEST_WAIT = 3600.0
 _PAGE = 1000
 _NOT_IN_A_NAME = re.compile(r"[/\x00-\x1f\ud800-\udfff]")
@@ -167,7 +168,7 @@ class Connection:
         except (httpx.InvalidURL, UnicodeError) as error:
             raise BlobtoolError("a value is too long or is not valid text. Correct it.") from error
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise Unavailable(f"cannot reach {self.server}: {_why_not(error)}") from error
+            raise Unavailable(f"cannot reach {self.server}: {why_unreachable(error)}") from error
         except SOCKSError as error:
             raise Unavailable("the proxy does not answer in SOCKS5. Check its address.") from error
         except httpx.HTTPError as error:
@@ -186,12 +187,14 @@ def _encode(body: Body) -> tuple[bytes | None, dict[str, str]]:
     return body, {} if body is None else {"Content-Type": "application/octet-stream"}
 
 
-def _why_not(error: BaseException) -> str:
+def why_unreachable(error: BaseException) -> str:
     cause: BaseException | None = error
     while cause and not isinstance(cause, OSError):
         cause = cause.__cause__ or cause.__context__
     if isinstance(cause, ssl.SSLCertVerificationError):
         return f"{cause.verify_message.rstrip('.')}. For a private authority, give --ca FILE."
+    if isinstance(cause, ssl.SSLError) and cause.reason in _NOT_TLS:
+        return "it does not speak TLS. Start its address with http://."
     if isinstance(cause, ssl.SSLError):
         return f"TLS failed ({cause.reason}). Check whether its address starts with http://."
     reason = getattr(cause, "strerror", None) or "no answer"

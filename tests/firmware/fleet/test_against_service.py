@@ -17,9 +17,11 @@ from sqlalchemy import select
 from blobtool.blob import load_blob, pack
 from blobtool.export import divide
 from blobtool.model import read_model
-from blobtool.release import PublicKey
+from blobtool.release import PrivateKey, PublicKey, Release, sign
+from blobtool.update import EncryptionKey, is_encrypted
+from device_agent.link import Session
 from device_agent.sim import DeviceSpec, FleetSpec, PartitionSpec, PowerCut, SimDevice
-from device_agent.sim.fleet import HttpCarrier, take_turn
+from device_agent.sim.fleet import FleetAnswer, HttpCarrier, take_turn
 from service.fleet.tables import ReadingRow
 from tests.service.harness import MODEL, Service, blob, refused, sha
 from tests.support import ROOT
@@ -32,10 +34,10 @@ class Fleet:
     """The service on a loopback port. Its clock and its jobs move when a device waits."""
 
     def __init__(self, service, url):
-        self.service, self.url, self.complaints = service, url, []
+        self.service, self.url, self.said = service, url, []
         self.token = service.caller("enrolment").token
         self.key = PublicKey.parse(service.get("/v1/signing-key")["public_key"].encode())
-        self.carry = HttpCarrier(url, None, self.complaints.append)
+        self.carry = HttpCarrier(url, None, self.said.append)
         self._names = (f"d{number}" for number in itertools.count())
 
     def device(self, slots=2, builtin=None, **changes):
@@ -73,13 +75,17 @@ class Fleet:
         def carry(request):
             fault = (faults or {}).get(device.requests)
             device.requests += 1
-            status, body = (0, b"") if fault == "lost request" else self.carry(request)
-            assert status < 400 or status == 401, self.complaints
+            status, body, _ = (
+                FleetAnswer(0, b"") if fault == "lost request" else self.carry(request)
+            )
+            assert status < 400 or status == 401, self.said
             if fault == "reset before the answer":
                 raise PowerCut
             if fault == "lost answer":
-                return 0, b""
-            return status, body[: len(body) // 2] if fault == "half an answer" else body
+                return FleetAnswer(0, b"")
+            return FleetAnswer(
+                status, body[: len(body) // 2] if fault == "half an answer" else body
+            )
 
         rests = 0
         for _ in range(200):
@@ -176,8 +182,8 @@ def test_a_refusal_reaches_the_operator_in_words(fleet):
     carry = fleet.carry
 
     def damaging(request):
-        status, body = carry(request)
-        return status, body if request.body or request.first else b"X" + body[1:]
+        status, body, _ = carry(request)
+        return FleetAnswer(status, body if request.body or request.first else b"X" + body[1:])
 
     fleet.carry = damaging
     fleet.run(device)
@@ -198,6 +204,65 @@ def test_an_order_to_clear_a_partition_is_carried_out_and_confirmed(fleet, fault
     for step, device in enumerate(devices):
         assert_runs(fleet, fleet.run(device, {device.requests + step: fault}), 1)
         assert fleet.history(device) == ["confirmed", "confirmed"]
+
+
+@pytest.mark.parametrize("slots", [2, 1])
+def test_an_encrypted_update_arrives_whichever_request_a_reset_follows(fleet, slots):
+    key = EncryptionKey(bytes(range(32)))
+    fleet.service.post("/v1/encryption-keys", {"product": "meter", "secret": key.secret.hex()})
+    carry, starts = fleet.carry, []
+
+    def listening(request):
+        answer = carry(request)
+        if not request.body and not request.first:
+            starts.append(answer.body)
+        return answer
+
+    fleet.carry = listening
+    fleet.service.roll_out(2)
+    steps = fleet.run(fleet.device(slots, encryption_key=key)).requests
+    for step in range(steps):
+        device = fleet.run(fleet.device(slots, encryption_key=key), {step: "reset after"})
+        assert_runs(fleet, device, 2)
+        assert fleet.history(device) == ["confirmed"]
+    fleet.service.pin(device, 1)
+    assert_runs(fleet, fleet.run(device), 1)
+    last = fleet.service.get(f"/v1/devices/{device.name}/history")["items"][0]
+    assert (last["kind"], last["state"]) == ("delta", "confirmed")
+    assert len(starts) > steps and all(map(is_encrypted, starts))
+
+
+@pytest.mark.parametrize("fault", ["lost answer", "reset after"])
+def test_a_key_is_retired_for_good(fleet, fault):
+    spare = PrivateKey.generate()
+    keys = fleet.key, spare.public
+    devices = [fleet.run(fleet.device(builtin=blob(1).data, keys=keys)) for _ in range(5)]
+    order = Release("meter", "model", 1, action="retire-key", retired_key=fleet.key.id)
+    fleet.service.post("/v1/releases", content=sign(order, spare).to_bytes())
+    plan = {"action": "retire-key", "key": fleet.key.id, "phases": [{"percent": 100}]}
+    rollout = fleet.service.post("/v1/rollouts", plan)["id"]
+    for step, device in enumerate(devices):
+        assert fleet.run(device, {device.requests + step: fault}).model() == blob(1).data
+        assert fleet.history(device) == ["confirmed"]
+        known = fleet.service.get(f"/v1/devices/{device.name}")["abilities"]
+        assert known["key_ids"] == [spare.public.id]
+        device.reboot()
+        assert Session(device.connect()).status().abilities.key_ids == (spare.public.id,)
+    fleet.service.tick()
+    assert fleet.service.get(f"/v1/rollouts/{rollout}")["state"] == "completed"
+
+
+def test_the_simulator_says_how_far_a_download_has_come(fleet):
+    fleet.service.roll_out(2)
+    device = fleet.run(fleet.device())
+    size = fleet.service.get(f"/v1/devices/{device.name}/history")["items"][0]["size"]
+    assert fleet.said == [
+        f"connected to {fleet.url}",
+        *(
+            f"downloaded {done:,} of the update's {size:,} bytes"
+            for done in (*range(1024, size, 4096), size)
+        ),
+    ]
 
 
 def test_a_deleted_device_enrols_again(fleet):
