@@ -199,7 +199,10 @@ class Incompatible(BaseModel):
 
 
 class Progress(BaseModel):
-    """Counts of devices. The target is current + excluded + incompatible + eligible."""
+    """Counts of devices. The target is current + excluded + incompatible + eligible.
+
+    After a roll-back only `on_version`, `pinned_to_version`, `rolled_back` and `stranded` change.
+    """
 
     target: int = 0
     current: int = Field(default=0, description="They had the version without this rollout.")
@@ -214,7 +217,12 @@ class Progress(BaseModel):
     failed: int = 0
     reverted: int = 0
     silent: int = 0
-    on_version: int = Field(default=0, description="They run the version because of this rollout.")
+    on_version: int = Field(
+        default=0, description="They run the version because of this rollout, or are to go back."
+    )
+    pinned_to_version: int = Field(
+        default=0, description="They run it and are pinned to it, so a roll-back leaves them."
+    )
     rolled_back: int = 0
     stranded: int = Field(default=0, description="It was rolled back, and they have no way back.")
     bytes_sent: int = 0
@@ -282,3 +290,6 @@ class DryRun(BaseModel):
     pending: int = Field(description="Patches still being made. Ask again until it is 0.")
     overlaps: list[int] = Field(description="Older rollouts that this one would take devices from.")
     warnings: list[str]
+    unreported_guards: dict[str, str] = Field(
+        default={}, description="Guarded metrics that no device reports, each with its warning."
+    )

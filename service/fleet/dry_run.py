@@ -11,7 +11,7 @@ from service.fleet.clocks import moment
 from service.fleet.context import FleetContext
 from service.fleet.limits import confined
 from service.fleet.packages import request_patches, size_of_update
-from service.fleet.plans import builds_of_plan, warnings_about
+from service.fleet.plans import builds_of_plan, unreported_guards, warnings_about
 from service.fleet.rules.attempts import Attempt, Moment
 from service.fleet.rules.goals import Goals, Rollout
 from service.fleet.rules.partitions import PartitionState, Reported, apply
@@ -68,6 +68,7 @@ def _summary(
         pending=len({(r.sha256, r.patch) for _, r in waiting if not r.is_ready}),
         overlaps=_overlaps(census),
         warnings=[],
+        unreported_guards=unreported_guards(plan, progress.metrics),
     )
     found.warnings = list(warnings_about(tx, plan, found, progress.metrics, census.rollout.scope))
     return found

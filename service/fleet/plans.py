@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import select
 
-from blobtool.api.rollouts import DryRun, MetricSummary, RolloutPlan, Target
+from blobtool.api.rollouts import DryRun, MetricGuard, MetricSummary, RolloutPlan, Target
 from service.core.context import Transaction
 from service.core.errors import NotFound
 from service.fleet.labels import Matcher
@@ -61,18 +61,31 @@ def warnings_about(
     if plan.phases[-1].percent < 100:
         yield f"the last phase stops at {plan.phases[-1].percent:g}% of the devices"
     for guard in plan.halt.metrics:
-        readings = sum(m.rest_devices + m.new_devices for m in metrics if m.name == guard.name)
-        if readings < guard.min_devices:
-            known = ", ".join(sorted({metric.name for metric in metrics})) or "none"
-            yield (
-                f"{f'only {readings}' if readings else 'none'} of the devices report {guard.name}, "
-                f"so the first phase would wait for it. They report: {known}"
-            )
+        if (readings := _readings_of(guard, metrics)) < guard.min_devices:
+            yield _too_few_report(guard, readings, metrics)
         if found.eligible and found.phases[0] < guard.min_devices:
             yield (
                 f"the first phase is too small to judge {guard.name}: it reaches "
                 f"{found.phases[0]} of the {guard.min_devices} devices that the guard needs"
             )
+
+
+def unreported_guards(plan: RolloutPlan, metrics: list[MetricSummary]) -> dict[str, str]:
+    """The warning for each guard that has no reading at all, and so is probably misspelt."""
+    lacking = (guard for guard in plan.halt.metrics if not _readings_of(guard, metrics))
+    return {guard.name: _too_few_report(guard, 0, metrics) for guard in lacking}
+
+
+def _readings_of(guard: MetricGuard, metrics: list[MetricSummary]) -> int:
+    return sum(m.rest_devices + m.new_devices for m in metrics if m.name == guard.name)
+
+
+def _too_few_report(guard: MetricGuard, readings: int, metrics: list[MetricSummary]) -> str:
+    known = ", ".join(sorted({metric.name for metric in metrics})) or "none"
+    return (
+        f"{f'only {readings}' if readings else 'none'} of the devices report {guard.name}, "
+        f"so the first phase would wait for it. They report: {known}"
+    )
 
 
 def _about_version(tx: Transaction, plan: RolloutPlan, sha256: str) -> Iterator[str]:

@@ -37,6 +37,7 @@ from service.fleet.standings import IS_LISTED, is_blocked
 from service.fleet.store import ATTEMPT_COLUMNS
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
 from service.registry.lookup import visible_version
+from service.registry.tables import VersionRow
 
 MAX_VERSIONS_SHOWN = 200
 NO_MODEL = "none"
@@ -52,7 +53,7 @@ _BY_VERSION = (
 @dataclass(frozen=True)
 class DeviceFilter:
     search: str | None = None
-    """Words in any case, each of which is a part of its name, a tag or an attribute."""
+    """Words in any case, each a part of its name, a tag, an attribute or its model's name."""
     tags: list[str] = field(default_factory=list)
     active: str | None = None
     """A hash, or NO_MODEL."""
@@ -65,7 +66,7 @@ def no_such_device(name: str) -> NotFound:
 
 
 def get_device(tx: FleetTransaction, name: str) -> DeviceDetail:
-    device = _named(tx, name)
+    device = device_named(tx, name)
     return view(DeviceDetail, _show(tx, [device])[0], abilities=abilities_of(tx, device))
 
 
@@ -82,7 +83,7 @@ def matching(tx: FleetTransaction, wanted: DeviceFilter) -> ColumnElement[bool]:
     """Counts and lists both use it, so that they agree."""
     matcher = Matcher.of(Target.model_construct(tags=wanted.tags))
     conditions = [matcher.condition(tx.context.database.is_sqlite)]
-    conditions += [has_word(w, DeviceRow.name, DeviceRow.labels) for w in words_of(wanted.search)]
+    conditions += [_is_found_by(tx, word) for word in words_of(wanted.search)]
     if wanted.active:
         runs = PartitionRow.active == (None if wanted.active == NO_MODEL else wanted.active)
         conditions.append(DeviceRow.partitions.any(runs & (PartitionRow.position != ABSENT)))
@@ -103,7 +104,7 @@ def device_history(tx: Transaction, name: str, paging: Paging) -> Page[Attempt]:
 
 
 def history_of(tx: Transaction, name: str) -> Select[AttemptRow]:
-    ids = [partition.id for partition in _named(tx, name).partitions]
+    ids = [partition.id for partition in device_named(tx, name).partitions]
     return select(AttemptRow).where(AttemptRow.partition_id.in_(ids))
 
 
@@ -154,13 +155,29 @@ def _versions_in_field(tx: Transaction) -> list[VersionInField]:
     return versions
 
 
-def _named(tx: Transaction, name: str) -> DeviceRow:
+def device_named(tx: Transaction, name: str) -> DeviceRow:
     device = tx.session.scalar(
         select(DeviceRow).where(DeviceRow.name == name, devices_in_reach(tx))
     )
     if device is None:
         raise no_such_device(name)
     return device
+
+
+def situation_of(device: DeviceRow, row: PartitionRow) -> Situation:
+    return Situation(device.firmware_id, *(getattr(row, name) for name in Situation._fields[1:]))
+
+
+def _is_found_by(tx: Transaction, word: str) -> ColumnElement[bool]:
+    versions = select(VersionRow.sha256).where(
+        has_word(word, VersionRow.model), tx.reach.has_model(VersionRow.model)
+    )
+    runs_one = PartitionRow.active.in_(versions) & (PartitionRow.position != ABSENT)
+    found = has_word(word, DeviceRow.name, DeviceRow.labels)
+    # Most words name no model, and their search need not look at the partitions.
+    if tx.session.scalar(versions.limit(1)):
+        found |= DeviceRow.partitions.any(runs_one)
+    return found
 
 
 def _has_health(tx: FleetTransaction, health: str) -> ColumnElement[bool]:
@@ -196,8 +213,7 @@ def _show(tx: FleetTransaction, devices: Sequence[DeviceRow]) -> list[Device]:
     latest, given_up = attempts_by_id(tx, ids), _given_up(tx, devices)
 
     def state_of(device: DeviceRow, row: PartitionRow) -> PartitionState:
-        facts = (getattr(row, name) for name in Situation._fields[1:])
-        goals = lookups.goals(Situation(device.firmware_id, *facts), device.labels).all()
+        goals = lookups.goals(situation_of(device, row), device.labels).all()
         last = latest.get(row.attempt_id or 0)
         blocked = why_blocked(goals) or why_given_up(goals, given_up[row.id])
         return view(PartitionState, row, blocked=blocked, last_attempt=last)

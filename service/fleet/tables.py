@@ -206,7 +206,8 @@ class RolloutRow(Table):
 
     progress: Mapped[dict[str, Any]] = mapped_column(default=dict)
     findings: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    """What else the last count found, by the names of the API's `Rollout`."""
+    """What else the last count found, by the names of the API's `Rollout`. Also `is_final`, once
+    it has been counted after a roll-back."""
     trend: Mapped[list[Any]] = mapped_column(JSON, default=list)
     """The guarded metrics at earlier counts."""
     counted_at: Mapped[float | None]

@@ -13,7 +13,7 @@ from service.fleet.clocks import UPTIME, moment
 from service.fleet.context import FleetContext
 from service.fleet.packages import request_patches
 from service.fleet.rules import phases
-from service.fleet.rules.attempts import FAILED, Moment
+from service.fleet.rules.attempts import FAILED, RETRY, Moment
 from service.fleet.rules.phases import Evidence, Position
 from service.fleet.tables import AttemptRow, DeviceRow, RolloutRow
 
@@ -22,6 +22,8 @@ _IDLE_SECONDS = 60
 _REST_PER_COUNT = 4
 """After a count, a rollout rests this many times as long as the count took."""
 _TREND_POINTS = 240
+_WAY_BACK = {"on_version", "pinned_to_version", "rolled_back", "stranded"}
+"""The figures that still change after a roll-back. The others stay as its first count had them."""
 _ACTIONS = {
     "advance": "advanced",
     "ask": "awaiting_approval",
@@ -102,13 +104,24 @@ def recount(context: FleetContext, rollout_id: int) -> None:
         tx.lock()
         row = tx.session.get_one(RolloutRow, rollout_id, with_for_update=True)
         if row.revision == seen.revision:
-            _keep_count(row, census, evidence, now)
+            row.counted_at, row.counted_uptime, row.needs_count = now.wall, now.uptime, False
             row.count_after = now.uptime + rest if rest > context.settings.tick_seconds else 0
-            _decide(tx, row, census, evidence, now, seen.seats_taken)
+            row.revision += 1
+            if row.findings.get("is_final"):
+                _keep_way_back(row, census, evidence)
+            else:
+                _keep_findings(row, census, evidence, now)
+                _decide(tx, row, census, evidence, now, seen.seats_taken)
     lookups.catalog.full_until.clear()
 
 
-def _keep_count(row: RolloutRow, census: Census, evidence: Evidence, now: Moment) -> None:
+def _keep_way_back(row: RolloutRow, census: Census, evidence: Evidence) -> None:
+    row.progress = row.progress | evidence.progress.model_dump(include=_WAY_BACK)
+    stranded = [reason.model_dump() for reason in reasons(census.tally.stranded)]
+    row.findings = row.findings | {"stranded": stranded}
+
+
+def _keep_findings(row: RolloutRow, census: Census, evidence: Evidence, now: Moment) -> None:
     tally = census.tally
     awaited = [group for group in tally.present if group.standing not in ("confirmed", *FAILED)]
     row.findings = {
@@ -116,11 +129,10 @@ def _keep_count(row: RolloutRow, census: Census, evidence: Evidence, now: Moment
         "incompatible": [reason.model_dump() for reason in reasons(tally.incompatible)],
         "stranded": [reason.model_dump() for reason in reasons(tally.stranded)],
         "awaited": examples(awaited or [group for group, _ in tally.waiting]),
+        "is_final": census.rollout.is_rolled_back,
     }
     guarded = {guard.name for guard in census.rollout.plan.halt.metrics}
     _extend_trend(row, [m for m in evidence.progress.metrics if m.name in guarded], now)
-    row.counted_at, row.counted_uptime, row.needs_count = now.wall, now.uptime, False
-    row.revision += 1
 
 
 def _extend_trend(row: RolloutRow, metrics: list[MetricSummary], now: Moment) -> None:
@@ -155,6 +167,8 @@ def move(
     tx: Transaction, row: RolloutRow, position: Position, events: list[str], **detail: object
 ) -> None:
     """Store a locked rollout's new position, and announce the events that led to it."""
+    if position.state in phases.ENDED and row.state not in phases.ENDED:
+        _give_up_retries(tx, row)
     for name, value in asdict(position).items():
         setattr(row, name, value)
     if events:
@@ -166,3 +180,9 @@ def move(
     detail |= {"model": row.plan["model"], "sha256": row.sha256, "phase": row.phase}
     for event in events:
         record(tx, f"rollout.{_ACTIONS[event]}", str(row.id), reason=row.reason, **detail)
+
+
+def _give_up_retries(tx: Transaction, row: RolloutRow) -> None:
+    """A rollout that has ended makes no more offers, so a failure that awaited a retry stands."""
+    owed = update(AttemptRow).filter_by(rollout=row.id, cause="rollout", retry=RETRY, counts=True)
+    tx.session.execute(owed.values(retry=None))

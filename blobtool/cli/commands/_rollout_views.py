@@ -60,7 +60,8 @@ def counts(rollout: "Rollout") -> str:
     seen = rollout.progress
     if rollout.state == "rolled_back":
         way = f"to {short(rollout.back_to)}" if rollout.back_to else "to what each ran before"
-        return f"{seen.rolled_back:,} taken back {way}, {seen.on_version:,} still to go"
+        pinned = f", {seen.pinned_to_version:,} pinned to it" if seen.pinned_to_version else ""
+        return f"{seen.rolled_back:,} taken back {way}, {seen.on_version:,} still to go{pinned}"
     others = _named_counts(seen, "in_progress", "failed", "reverted", "silent", "overtaken")
     return ", ".join(
         [f"{seen.confirmed:,} of {seen.eligible + seen.overtaken:,} confirmed", *others]

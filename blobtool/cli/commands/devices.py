@@ -33,7 +33,9 @@ Partition = Annotated[str | None, typer.Option(help="For a device that has sever
 @remote
 def list_devices(
     client: "Client",
-    search: Annotated[str | None, typer.Argument(help="Parts of a name, tag or attribute.")] = None,
+    search: Annotated[
+        str | None, typer.Argument(help="Parts of a name, tag, attribute or model.")
+    ] = None,
     tag: Tags = None,
     runs: Annotated[
         str | None, typer.Option(metavar="MODEL:VERSION", help="Or a version's whole hash.")

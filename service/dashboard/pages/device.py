@@ -11,8 +11,11 @@ from service.dashboard.page_request import PageRequest
 from service.dashboard.versions import names_of, usable_versions
 from service.fleet import devices as service
 from service.fleet.context import FleetTransaction
+from service.fleet.outlook import outlooks_without_pin
 from service.fleet.queries import attempts_page, get_device, history_of
 from service.fleet.tables import AttemptRow
+from service.fleet.versions import withdrawn_by
+from service.registry.lookup import find_version
 
 _SEARCHED_FOR_ERRORS = Paging(100)
 
@@ -24,6 +27,7 @@ def show(request: PageRequest) -> Response:
         history = listing_of(tx, attempts_page(tx, query, paging), query, AttemptRow.id, paging)
         recent = attempts_page(tx, query, _SEARCHED_FOR_ERRORS).items
         choices = usable_versions(tx, chosen=request.typed("version"))
+        outlooks = outlooks_without_pin(tx, name)
     return request.render(
         "device",
         device=device,
@@ -31,6 +35,7 @@ def show(request: PageRequest) -> Response:
         history=history,
         last_error=next((attempt for attempt in recent if attempt.error), None),
         choices=choices,
+        outlooks=outlooks,
     )
 
 
@@ -57,17 +62,19 @@ def change(request: PageRequest) -> Response:
 
 
 def _pin(tx: FleetTransaction, device: Device, form: FormReader, partition: str | None) -> None:
-    """A pin that would put one model in the place of another is undone, unless that is meant."""
+    """A pin to a rolled-back version, or to another model, is undone unless a tick confirms it."""
     asked = form.version() | {"partition": partition, "force": form.is_ticked("force")}
     pin = form.finish(Pin, asked, lambda at: "partition" if "partition" in at else "version")
     with blaming("version", *["partition"] * (len(device.partitions) > 1)):
         pinned = service.pin_device(tx, device.name, pin)
+    doubts = {}
+    if rollout := withdrawn_by(tx, find_version(tx, pin.model, pin.version)):
+        doubts["withdrawn"] = f"This version was rolled back in rollout {rollout}."
     before = {state.name: state.pinned for state in device.partitions}
     for state in pinned.partitions:
         running = [row.model for row in names_of(tx, state.active, pin.model)]
-        is_replaced = (
-            state.pinned != before.get(state.name) and running and pin.model not in running
-        )
-        if is_replaced and not form.is_ticked("replace"):
+        if state.pinned != before.get(state.name) and running and pin.model not in running:
             words = f"The partition {state.name} runs {running[0]}, and this is {pin.model}."
-            raise Mistakes({"replace": f"{words} Tick this if you mean it."})
+            doubts["replace"] = words
+    if unticked := [box for box in doubts if not form.is_ticked(box)]:
+        raise Mistakes({box: f"{doubts[box]} Tick this if you mean it." for box in unticked})

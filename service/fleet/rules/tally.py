@@ -111,14 +111,17 @@ class Tally:
 
     def _add_result(self, rollout: Rollout, group: Group, goals: Goals, wanted: list[Goal]) -> None:
         at = group.situation
-        if at.installed_by == rollout.id and goals.has_version_of(rollout):
+        back = next((goal for goal in wanted if goal.cause == "rollback"), None)
+        back = back if back and back.rollout is rollout else None
+        if at.pinned in rollout.builds and at.active in rollout.builds:
+            self.counts["pinned_to_version"] += group.devices
+        elif (back or at.installed_by == rollout.id) and goals.has_version_of(rollout):
             self.counts["on_version"] += group.devices
         if not rollout.is_rolled_back:
             return
-        back = next((goal for goal in wanted if goal.cause == "rollback"), None)
-        if back and back.rollout is rollout and isinstance(back.route, Route):
+        if back and isinstance(back.route, Route):
             self.returning.append((group, back.route))
-        elif back and back.rollout is rollout and back.obstacle:
+        elif back and back.obstacle:
             self.stranded[back.obstacle].append(group)
         elif (
             not wanted and at.installed_by and at.active in rollout.builds and goals.is_for(rollout)

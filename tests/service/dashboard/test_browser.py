@@ -391,3 +391,69 @@ def test_the_halt_rules_list_only_guarded_metrics(start, visit):
     rules = page.locator("#halt-rules tbody th")
     expect(rules).to_have_text(["Failed", "Reverted", "Silent for 1 hour", "ms"])
     expect(page.locator("#unguarded tbody th")).to_have_text(["mv"])
+
+
+def test_a_roll_back_says_who_is_pinned_and_a_pin_says_what_follows(service, visit):
+    service.push(1, 2)
+    devices, page = service.fleet(4), visit(service)
+    service.pin(devices[0], 2)
+    path = service.roll_out()
+    page.goto("rollouts/1")
+    button(page, "Withdraw…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("no device to take back")
+    assert "Roll back 0" not in page.content()
+
+    update_all(devices[:3])
+    service.pin(devices[1], 2)
+    service.tick()
+    page.reload()
+    button(page, "Roll back…").click()
+    expect(page.get_by_role("dialog", name="Roll back 1 device?")).to_contain_text(
+        "2 devices pinned to this version will stay on it"
+    )
+    button(page, "Roll back").click()
+    expect(page.locator("#phases h2")).to_contain_text(
+        "0 devices went back, 3 still on it (2 pinned)"
+    )
+
+    page.goto("devices/d3")
+    button(page, "Pin a version…").click()
+    page.locator("select[name=version]").select_option(f"digits/{sha(2)}")
+    button(page, "Pin a version").click()
+    box = page.get_by_label("Pin it although it was rolled back")
+    expect(box).to_have_accessible_description(re.compile("rolled back in rollout 1"))
+    assert service.get("/v1/devices/d3")["partitions"][0]["pinned"] is None
+    box.check()
+    button(page, "Pin a version").click()
+    expect(page.locator("#done")).to_have_text("Pinned.")
+    expect(page.locator("main dl").first).to_contain_text("rolled back in rollout 1")
+
+    page.goto("devices/d0")
+    back = "it goes back to digits #1, because rollout 1 was rolled back."
+    expect(page.locator("main dl").first).to_contain_text(back)
+    button(page, "Unpin").click()
+    expect(page.locator("#done")).to_have_text(f"Unpinned. Now {back}")
+    service.tick(120)
+    progress = service.get(path)["progress"]
+    assert (progress["on_version"], progress["pinned_to_version"]) == (2, 1)
+    assert devices[0].update()["sha256"] == sha(1)
+
+
+def test_a_misspelt_guard_comes_first_in_the_dry_run_and_the_rollout(start, visit):
+    service = start()
+    service.push(1, 2)
+    readings = {"sha256": sha(1), "metrics": {"confidence": 0.9}}
+    service.device().api.post("/v1/d/readings", readings)
+    page = visit(service)
+    page.goto(f"rollouts/new?dry_run=1&version=digits/{sha(2)}&guards=confidence:higher")
+    expect(button(page, "Start the rollout")).to_be_visible()
+    warning = page.locator(".unreported-guard")
+    expect(warning).to_have_count(0)
+    page.get_by_label("Metrics to guard").fill("confidense:higher")
+    button(page, "Dry run").click()
+    expect(warning).to_contain_text("Is confidense spelt right?")
+    expect(warning).to_be_in_viewport()
+    expect(page.get_by_text("They report: confidence")).to_have_count(1)
+    button(page, "Start the rollout anyway").click()
+    expect(warning).to_contain_text("No device reports confidense")
+    expect(warning).to_be_in_viewport()

@@ -292,3 +292,101 @@ def test_a_limited_token_sees_nothing_of_other_models_or_products(small):
         assert "secret" not in page.says().text and "hidden" not in page.text, page.path
     visitor.get("fleet").says("Devices 1")
     visitor.post("models/digits", action="rename", name="x").says("limited", status=403)
+
+
+@pytest.mark.parametrize("ending", ["abort", "roll-back"])
+def test_a_failure_stands_if_the_rollout_ends_before_its_retry(service, ending):
+    service.push(1, 2)
+    device, visitor = service.device(), Visitor(service)
+    path = service.roll_out()
+    device.update("reverted")
+    service.post(f"{path}/retry")
+    service.post(f"{path}/{ending}", {})
+    for _ in "before its next poll", "and after":
+        visitor.get("rollouts/1").says("Reverted 100% 1 of 1", "d0 reverted")
+        visitor.get("fleet").says("Failing 1")
+        assert listed(visitor.get("rollouts/1", state="reverted")) == ["d0"]
+        assert device.poll() is None
+        service.tick(120)
+
+
+def test_a_failure_whose_retry_a_pin_cancelled_is_shown_as_not_counted(small):
+    device, path = small.device(), small.roll_out()
+    device.update("reverted")
+    small.post(f"{path}/retry")
+    small.pin(device, 1)
+    assert device.poll() is None
+    small.tick()
+    visitor = Visitor(small)
+    visitor.get("rollouts/1").says("Reverted 0%", "d0 not counted It reverted, but then its next")
+    assert "not counted" not in visitor.get("devices/d0").says("Rollout 1 reverted").text
+
+
+def test_a_rollout_s_past_stays_as_it_was_at_the_roll_back(service):
+    service.push(1, 2, 3)
+    devices, visitor = service.fleet(4), Visitor(service)
+    path = service.roll_out()
+
+    def report(device, ms):
+        device.api.post("/v1/d/readings", {"sha256": device.active, "metrics": {"ms": ms}})
+
+    update_all(devices[:2])
+    devices[2].poll()
+    for device in devices:
+        report(device, 40)
+    service.tick()
+    before = service.get(path)["progress"]
+    service.post(f"{path}/roll-back", {})
+    for device in [*devices, *service.fleet(3, "late")]:
+        device.update()
+        report(device, 90)
+    service.pin(devices[3], 3)
+    service.tick(120)
+    service.post(f"{path}/roll-back", {"to": sha(1)})
+    assert service.get(path)["progress"] == before | {"on_version": 0, "rolled_back": 2}
+    visitor.get("rollouts/1").says(
+        "2 of 4 devices had confirmed", "3 of 4 offered", "40 on the rest"
+    )
+
+
+def test_unpinning_says_what_the_device_gets_next(small):
+    device, visitor = small.device(), Visitor(small)
+
+    def unpinned():
+        small.pin(device, 1)
+        return visitor.post("devices/d0", action="unpin")
+
+    unpinned().says("Unpinned. Now it stays on digits #1, since no rollout has anything else")
+    small.post(f"{small.roll_out(2)}/pause")
+    unpinned().says("Now it gets digits #2 when rollout 1, which is paused, reaches it.")
+    small.roll_out(3)
+    unpinned().says("Now it gets digits #3 when rollout 2 reaches it.")
+    device.update("reverted")
+    unpinned().says("Now it stays on digits #1. It cannot get", "reverted: retry rollout 2.")
+
+
+def test_a_search_finds_devices_by_the_name_of_their_model(service):
+    service.push(1)
+    push(service, "Wake-word", 4)
+    for name, runs, tag in ("a", 4, "pilot"), ("b", 4, "eu"), ("c", 1, "pilot"), ("awake", 1, "eu"):
+        service.device(name, runs, [tag])
+    visitor = Visitor(service)
+    assert listed(visitor.get("fleet", search="WAKE").says("3 devices")) == ["a", "awake", "b"]
+    assert listed(visitor.get("fleet", search="wake pilot")) == ["a"]
+    limited = Visitor(service, service.caller("viewer", models=["digits"]).token)
+    assert listed(limited.get("fleet", search="wake")) == ["awake"]
+
+
+@pytest.mark.parametrize("most_values", [500, 1])
+def test_blocked_devices_are_told_from_those_that_share_each_of_their_facts(
+    service, monkeypatch, most_values
+):
+    monkeypatch.setattr("service.fleet.standings._MOST_VALUES", most_values)
+    service.push(1, 2, 3)
+    for name, runs, tag in ("a", 1, "eu"), ("b", None, "eu"), ("c", 1, "us"), ("d", 2, "eu"):
+        service.device(name, runs, [tag], partition={"slot_size": 1024})
+    service.device("roomy", 1, ["eu"])
+    visitor = Visitor(service)
+    assert listed(visitor.get("fleet", health="blocked").says("Blocked 0")) == []
+    service.roll_out(target={"tags": ["eu"]})
+    assert listed(visitor.get("fleet", health="blocked").says("Blocked 2")) == ["a", "b"]

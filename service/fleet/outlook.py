@@ -1,0 +1,43 @@
+"""What a device would be offered if it were not pinned, by the rules that answer its polls."""
+
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from service.fleet.clocks import moment
+from service.fleet.context import FleetTransaction
+from service.fleet.queries import device_named, situation_of
+from service.fleet.rules.attempts import Attempt
+from service.fleet.rules.goals import Goal, why_blocked
+from service.fleet.rules.polls import serves, why_given_up
+from service.fleet.rules.routes import Route
+from service.fleet.store import ATTEMPT_COLUMNS
+from service.fleet.tables import AttemptRow
+
+
+class Outlook(NamedTuple):
+    due: list[Goal]
+    """Best first. Each has a route."""
+    blocked: str | None
+    """What keeps it from a version that is meant for it."""
+
+
+def outlooks_without_pin(tx: FleetTransaction, name: str) -> dict[str, Outlook]:
+    """By the partition's name."""
+    device, outlooks = device_named(tx, name), {}
+    lookups = tx.context.catalogs.lookups(tx, moment(tx).uptime)
+    for row in device.partitions:
+        at = situation_of(device, row)._replace(pinned=None, is_pin_forced=False, is_held=False)
+        goals = [
+            g for g in lookups.goals(at, device.labels).all() if g.wanted.action != "retire-key"
+        ]
+        tried = select(*ATTEMPT_COLUMNS).where(AttemptRow.partition_id == row.id)
+        attempts = (Attempt(*columns) for columns in tx.session.execute(tried))
+        failures = [attempt for attempt in attempts if attempt.has_given_up]
+        due = [
+            goal
+            for goal in goals
+            if isinstance(goal.route, Route) and not any(serves(one, goal) for one in failures)
+        ]
+        outlooks[row.name] = Outlook(due, why_blocked(goals) or why_given_up(goals, failures))
+    return outlooks
