@@ -19,8 +19,8 @@ def _finite(seconds: float) -> float:
 
 
 _PORT = (
-    "A serial port, tcp://HOST:PORT or file:PATH. It can be left out if there is one USB serial "
-    "port."
+    "A serial port, tcp://HOST:PORT, a pyserial URL such as rfc2217://HOST:PORT, or file:PATH. "
+    "It can be left out if there is one USB serial port."
 )
 _VARIABLE = "BLOB_AGENT_PORT"
 
@@ -34,18 +34,27 @@ Ports = Annotated[
         "-p",
         metavar="PORT",
         envvar=_VARIABLE,
-        help=f"{_PORT} Repeat it for several at once.",
+        help=f"{_PORT} Repeat it for several at once. One failure stops no other.",
     ),
 ]
 Baud = Annotated[int, typer.Option(min=1200, max=100_000_000, help="The serial port's rate.")]
 Dtr = Annotated[bool, typer.Option(help="Raise DTR and RTS on opening. Some boards restart then.")]
 Timeout = Annotated[
     float,
-    typer.Option(min=0.1, callback=_finite, help="Seconds for which the device may be silent."),
+    typer.Option(
+        min=0.1,
+        callback=_finite,
+        help="Seconds for which the device may be silent or gone, beyond its longest flash "
+        "operation. Raise it for a board that starts slowly.",
+    ),
 ]
 PartitionName = Annotated[
     str | None,
-    typer.Option("--partition", metavar="NAME|ADDRESS", help="Needed if the device has several."),
+    typer.Option(
+        "--partition",
+        metavar="NAME|ADDRESS",
+        help="Needed if the device has several. The address is that of the first slot.",
+    ),
 ]
 Key = Annotated[Path | None, typer.Option(metavar="NAME.pem", help="Sign the update.")]
 Encrypt = Annotated[
@@ -59,7 +68,10 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be sent,
 Wait = Annotated[
     float,
     typer.Option(
-        min=0, callback=_finite, help="Seconds to wait for the application to confirm the model."
+        min=0,
+        callback=_finite,
+        help="Seconds to wait for the application to confirm the model. With 0, a model that is "
+        "only pending counts as done.",
     ),
 ]
 

@@ -1,4 +1,8 @@
-"""A file as a device's flash. It is mapped, so every write survives the process being killed."""
+"""A file as a device's flash. It is mapped, so every write survives the process being killed.
+
+Each partition's areas lie in the order of `spec.Layout`. A device in a fleet keeps its token in
+`FLEET_STORAGE` further bytes at the file's end.
+"""
 
 import mmap
 import sys

@@ -37,17 +37,25 @@
 
 /* A bank is 4 KiB or the area's largest sector, whichever is more. Where sectors are uneven,
  * `state`, `local`, and one slot's `slots[0]` and `scratch` must start at a multiple of their
- * largest sector. */
+ * largest sector. blob_init refuses a layout that breaks a rule, with a status that names it.
+ *
+ * An update writes seven records of 128 bytes to `state`. Each checkpoint, from which it can
+ * resume, takes 4 KiB more. There is one for about every 8 KiB of patch, one for every 128 KiB of
+ * blob if no sector is kept, and with one slot one for each changed bank. A bank that fails is
+ * passed over. */
 typedef struct blob_partition {
     const char *name;
     blob_area slots[2]; /* leave the second out for one slot; a release shares each with its blob */
     blob_area state;    /* three banks or more; four are safer, and more spread the wear */
     blob_area staging;  /* one slot: holds the whole patch */
-    /* One slot: two banks or more, none smaller than a sector of the slot or of staging.
+    /* One slot: two banks or more, none smaller than a sector of the slot or of staging. A patch's
+     * window can be this area less one bank, rounded down to a power of two.
      * Two slots: optional; one such bank lets a transfer resume inside a sector over 4 KiB. */
     blob_area scratch;
-    blob_area local;        /* optional: two equal halves of whole sectors */
-    const uint8_t *builtin; /* optional: the last fallback, in the firmware, 16-byte aligned */
+    blob_area local; /* optional: two equal halves of whole sectors */
+    /* Optional: a blob in the firmware, 16-byte aligned. It runs when no slot has a usable model,
+     * and can be the base of a delta. */
+    const uint8_t *builtin;
     uint32_t builtin_size;
     blob_expects expects;
 } blob_partition;
@@ -60,7 +68,8 @@ typedef struct {
     const blob_crypto *crypto;
     /* BLOB_KEY_SIZE bytes each, or NULL. The second is the spare: it alone can retire the first.
      * An anti-rollback floor follows its key if later firmware reorders them, and is forgotten once
-     * another key replaces that one. */
+     * another key replaces that one. Without keys, a device takes nothing unless
+     * BLOB_ALLOW_UNSIGNED is set. */
     const uint8_t *keys[BLOB_KEYS];
     uint32_t allow; /* BLOB_ALLOW_... */
     blob_runtime runtime;

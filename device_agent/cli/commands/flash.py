@@ -11,7 +11,13 @@ from device_agent.cli import options
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="A model, a blob, or an exported update.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help="A model, a blob, an exported update, or a release that clears a partition "
+            "or retires a key."
+        ),
+    ],
     port: options.Ports = None,
     partition: options.PartitionName = None,
     key: options.Key = None,
@@ -23,11 +29,16 @@ def command(
     release: Annotated[
         Path | None, typer.Option(help="Use a release from `blobtool sign` in place of --key.")
     ] = None,
-    raw: Annotated[bool, typer.Option("--raw", help="Take FILE's bytes as they are.")] = False,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Take FILE's bytes as they are, in any format.")
+    ] = False,
     full: Annotated[bool, typer.Option("--full", help="Send a full image in any case.")] = False,
     force: ForceFlag = False,
     dry_run: options.DryRun = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Flash again on every save.")] = False,
+    watch: Annotated[
+        bool,
+        typer.Option("--watch", help="Flash again on every save. The port is free in between."),
+    ] = False,
     wait: options.Wait = 30,
     baud: options.Baud = 115200,
     dtr: options.Dtr = True,

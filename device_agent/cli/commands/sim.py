@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from device_agent.sim import FleetSpec
 
 _MOST_METRICS = 50
+_PARTS = (
+    "The flash part: mx25r6435f, mx25r6435f-64k, stm32l0, stm32l4, stm32f4, stm32h7, lpc55s69, "
+    "psoc6, nrf52840, nrf54l, esp32-encrypted or rp2040."
+)
 
 
 class Stop(StrEnum):
@@ -45,10 +49,16 @@ def command(
     listen: Annotated[str, typer.Option(help="pty, pty:PATH or tcp://127.0.0.1:PORT.")] = (
         "tcp://127.0.0.1:0" if sys.platform == "win32" else "pty"
     ),
-    baud: Annotated[int | None, typer.Option(min=1200, help="Throttle the line.")] = None,
-    latency: Annotated[int, typer.Option(min=0, max=2000, help="Milliseconds a round trip.")] = 0,
+    baud: Annotated[
+        int | None, typer.Option(min=1200, help="Slow the line down to this rate.")
+    ] = None,
+    latency: Annotated[
+        int, typer.Option(min=0, max=2000, help="Milliseconds added to each round trip.")
+    ] = 0,
     damage: Annotated[int, typer.Option(min=0, metavar="N", help="Damage one byte in N.")] = 0,
-    log_text: Annotated[bool, typer.Option("--log-text", help="Also print on the line.")] = False,
+    log_text: Annotated[
+        bool, typer.Option("--log-text", help="Mix log text into the line.")
+    ] = False,
     trust: Annotated[
         list[Path] | None,
         typer.Option(metavar="NAME.pub", help="Take only updates signed by this key. Up to two."),
@@ -67,7 +77,7 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME[:SIZE]", help="Repeat it for several. By default, `model`."),
     ] = None,
-    slot_size: Annotated[str, _sized("Of each slot.")] = "1M",
+    slot_size: Annotated[str, _sized("The size of each slot.")] = "1M",
     one_slot: Annotated[bool, typer.Option("--one-slot", help="Update in place.")] = False,
     staging_size: Annotated[str | None, _sized("With --one-slot. By default half a slot.")] = None,
     allow_overwrite: Annotated[
@@ -80,15 +90,27 @@ def command(
     builtin: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="The first partition's built-in model.")
     ] = None,
-    geometry: Annotated[str, typer.Option(help="The flash part, such as stm32l4.")] = "mx25r6435f",
-    timed: Annotated[bool, typer.Option("--timed", help="Take the part's own time.")] = False,
+    geometry: Annotated[str, typer.Option(help=_PARTS)] = "mx25r6435f",
+    timed: Annotated[
+        bool,
+        typer.Option(
+            "--timed", help="Erase and write as slowly as the part, if its times are known."
+        ),
+    ] = False,
     halts: Annotated[
         bool, typer.Option("--halts", help="Lose what arrives during a flash operation.")
     ] = False,
-    buffer_size: Annotated[int, typer.Option(min=97, max=65535, help="The link's.")] = 4096,
+    buffer_size: Annotated[
+        int, typer.Option(min=97, max=65535, help="Bytes in the serial link's buffer.")
+    ] = 4096,
     runtime: Annotated[str | None, typer.Option(help="Such as tflite-micro or onert.")] = None,
-    operators: Annotated[str | None, typer.Option(help="Such as CONV_2D,SOFTMAX.")] = None,
-    arena: Annotated[str, _sized("Working memory for a model; 0 is not checked.")] = "0",
+    operators: Annotated[
+        str | None, typer.Option(help="Such as CONV_2D,SOFTMAX. By default it has all.")
+    ] = None,
+    arena: Annotated[
+        str,
+        _sized("Working memory. A model that needs more is refused or reverted. 0 is no limit."),
+    ] = "0",
     stop_at: Annotated[
         Stop, typer.Option(help="How far the application takes a new model.")
     ] = Stop.CONFIRMED,
@@ -107,7 +129,11 @@ def command(
     token_file: remote.TokenFile = None,
     ca: remote.Authority = None,
     attribute: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="With --server. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE",
+            help="With --server: a fact that rollouts can select by. Repeatable.",
+        ),
     ] = None,
 ) -> None:
     """Run a simulated device: the firmware's own C code, with a file as its flash.

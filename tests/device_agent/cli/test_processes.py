@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import sys
 import time
@@ -11,7 +12,7 @@ import pytest
 
 from blobtool.blob import make_probe, pack
 from blobtool.release import PrivateKey
-from device_agent.sim import LineSettings, serve_in_thread
+from device_agent.sim import GEOMETRIES, LineSettings, serve_in_thread
 from tests.device_agent.bench_support import V1, V2, example, noise, small_device
 from tests.device_agent.cli.cli_support import agent, agent_json, sim, started
 from tests.support import assert_refused, need_module
@@ -83,6 +84,11 @@ def test_the_simulator_s_options_reach_the_device(tmp_path):
 def test_a_simulator_that_cannot_start_leaves_no_file(tmp_path, options, words):
     assert_refused(agent("sim", "--flash", tmp_path / "flash.bin", *options), words)
     assert not (tmp_path / "flash.bin").exists()
+
+
+def test_the_simulators_help_names_every_flash_part():
+    words = re.findall(r"[\w-]+", re.sub(r"-\n\W*", "-", agent("sim", "--help").stdout))
+    assert set(GEOMETRIES) <= set(words)
 
 
 def test_the_simulator_does_not_take_over_another_file(tmp_path):
