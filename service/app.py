@@ -58,7 +58,7 @@ def create_app(context: FleetContext, *, with_worker: bool = False) -> FastAPI:
         log_if_it_fails(flush)
         if worker:
             worker.stop()
-        state.quick_polls.close()
+        state.idle_polls.close()
 
     public_url = context.settings.public_url
     app = _Service(

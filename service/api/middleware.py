@@ -21,7 +21,7 @@ class AccessMiddleware:
     def __init__(self, app: ASGIApp, state: AppState) -> None:
         self._app = app
         self._context, self._limits, self._metrics = state.context, state.limits, state.metrics
-        self._shortcuts = Shortcuts(state.context, state.quick_polls, state.limits)
+        self._shortcuts = Shortcuts(state.context, state.idle_polls, state.limits)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -22,10 +22,10 @@ from service.api.downloads import serve
 from service.api.rate_limits import RateLimits
 from service.api.routing import MAX_JSON_BYTES
 from service.fleet.context import FleetContext
+from service.fleet.device_requests import DeviceRequest
+from service.fleet.idle_polls import IdlePolls
+from service.fleet.locked_device import DEVICES, LockedDevice, locking
 from service.fleet.packages import plain_download_for
-from service.fleet.quick import QuickPolls
-from service.fleet.store import DEVICES, LockedDevice, locking
-from service.fleet.visits import Visit
 from service.tokens.principal import DEVICE_PREFIX, Principal, digest_of
 
 POLL, REPORT = "/v1/d/poll", "/v1/d/report"
@@ -35,7 +35,7 @@ _THREADS = 16
 
 
 class Shortcuts:
-    def __init__(self, context: FleetContext, polls: QuickPolls, limits: RateLimits) -> None:
+    def __init__(self, context: FleetContext, polls: IdlePolls, limits: RateLimits) -> None:
         self._context, self._polls, self._limits = context, polls, limits
         self._threads = ThreadPoolExecutor(_THREADS, "device")
 
@@ -50,7 +50,9 @@ class Shortcuts:
             if idle := await self._polls.answer(token, query):
                 self._limits.charge(token, idle.role)
                 return _json(idle.body), receive
-            return await self._run(self._visit, token, Visit.poll) if is_plain else None, receive
+            return await self._run(
+                self._serve_device, token, DeviceRequest.poll
+            ) if is_plain else None, receive
         if is_plain and request[0] == "GET" and (update := _UPDATE.fullmatch(request[1])):
             return await self._run(self._download, token, update[1], Request(scope)), receive
         if request != ("POST", REPORT) or not is_plain:
@@ -58,19 +60,23 @@ class Shortcuts:
         first = await receive()
         answer = None
         if report := _report_in(first):
-            answer = await self._run(self._visit, token, partial(Visit.take_report, report=report))
+            answer = await self._run(
+                self._serve_device, token, partial(DeviceRequest.take_report, report=report)
+            )
         return answer, _replaying(first, receive)
 
     async def _run(self, job: Callable[..., Response | None], *given: object) -> Response | None:
         return await asyncio.get_running_loop().run_in_executor(self._threads, job, *given)
 
-    def _visit(self, token: str, speak: Callable[[Visit], Poll | None]) -> Response | None:
+    def _serve_device(
+        self, token: str, speak: Callable[[DeviceRequest], Poll | None]
+    ) -> Response | None:
         with self._context.writing() as tx:
             if (device := LockedDevice.find(tx, _BY_TOKEN, digest=digest_of(token))) is None:
                 return None
             self._limits.charge(token, "device")
             tx.actor = Principal(device.row["id"], device.name, "device").actor
-            poll = speak(Visit(device))
+            poll = speak(DeviceRequest(device))
         return _json(poll.model_dump_json().encode()) if poll else Response(status_code=204)
 
     def _download(self, token: str, update_id: str, request: Request) -> Response | None:

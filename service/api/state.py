@@ -6,7 +6,7 @@ from starlette.requests import Request
 from service.api.metrics import PrometheusMetrics
 from service.api.rate_limits import RateLimits
 from service.fleet.context import FleetContext
-from service.fleet.quick import QuickPolls
+from service.fleet.idle_polls import IdlePolls
 from service.registry.comparison import Comparer
 
 
@@ -15,7 +15,7 @@ class AppState:
         self.context = context
         self.limits = RateLimits(context)
         self.metrics = PrometheusMetrics(context)
-        self.quick_polls = QuickPolls(context)
+        self.idle_polls = IdlePolls(context)
         self.comparer = Comparer(context)
         # Their own, so that a crowd of uploads cannot take the threads that polls need.
         self.upload_threads = CapacityLimiter(2)

@@ -15,8 +15,13 @@ from blobtool.errors import BlobtoolError
 from service.api.routing import MAX_JSON_BYTES, limited_body
 from service.core.errors import Conflict, NotFound, ServiceError, Unauthorized, Unavailable
 from service.dashboard.page_request import PageRequest
-from service.dashboard.protection import HEADERS, require_form_key, require_own_site
-from service.dashboard.sessions import KEPT, principal_of
+from service.dashboard.sessions import (
+    HEADERS,
+    KEPT,
+    principal_of,
+    require_form_key,
+    require_own_site,
+)
 from service.tokens.principal import Principal
 
 Handler = Callable[[PageRequest], Response]

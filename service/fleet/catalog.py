@@ -20,10 +20,10 @@ from blobtool.release import Abilities
 from service.core.context import Context, Transaction
 from service.core.tables import InstanceRow
 from service.fleet.abilities import load_firmware
-from service.fleet.labels import Matcher
-from service.fleet.planning import Registry, RoutePlanner
+from service.fleet.labels import TargetMatcher
+from service.fleet.route_planner import CachedRegistry, RoutePlanner
 from service.fleet.rules.goals import Goals, Rollout
-from service.fleet.rules.routes import Obstacle, Route, Wanted
+from service.fleet.rules.routes import Obstacle, Route, WantedVersion
 from service.fleet.rules.situation import Situation
 from service.fleet.tables import RolloutRow
 from service.registry.tables import VersionRow
@@ -33,7 +33,7 @@ _MOST_FIRMWARES = 1000
 _PROVISIONAL_SECONDS = 1
 
 
-class NotRemembered(Exception):
+class CacheMiss(Exception):
     """The answer needs the database, and there is no transaction."""
 
 
@@ -45,7 +45,7 @@ class Catalog:
     key_id: str | None
     rollouts: dict[int, Rollout]
     """Newest first."""
-    matchers: dict[int, Matcher]
+    matchers: dict[int, TargetMatcher]
     full_until: dict[tuple[int, bool], float] = field(default_factory=dict)
     """By rollout, and by whether the device has a seat: until when it is not worth asking."""
     routes: dict[Hashable, tuple[Route | Obstacle, float]] = field(default_factory=dict)
@@ -64,7 +64,7 @@ class Catalog:
         }
 
 
-class Catalogs:
+class CatalogCache:
     """Holds the newest catalog that this process has seen, and what outlasts a generation."""
 
     def __init__(self, context: Context) -> None:
@@ -82,7 +82,9 @@ class Catalogs:
         with self._loading:
             if (old := self.latest).generation != number:
                 rollouts = _load_rollouts(tx)
-                matchers = {n: Matcher.of(rollout.plan.target) for n, rollout in rollouts.items()}
+                matchers = {
+                    n: TargetMatcher.of(rollout.plan.target) for n, rollout in rollouts.items()
+                }
                 catalog = Catalog(number, registry, key_id, rollouts, matchers)
                 if old.registry_generation == registry:
                     catalog.routes, catalog.answers = old.routes, old.answers
@@ -97,7 +99,7 @@ class Lookups:
     """For the length of one request or one count."""
 
     def __init__(
-        self, catalogs: Catalogs, catalog: Catalog, tx: Transaction | None, uptime: float
+        self, catalogs: CatalogCache, catalog: Catalog, tx: Transaction | None, uptime: float
     ) -> None:
         self.catalog, self._tx, self._uptime = catalog, tx, uptime
         self._catalogs = catalogs
@@ -136,7 +138,9 @@ class Lookups:
             return Obstacle(chosen.code, f"{chosen.message}: name the partition")
         return chosen
 
-    def route(self, situation: Situation, wanted: Wanted, afresh: bool = False) -> Route | Obstacle:
+    def route(
+        self, situation: Situation, wanted: WantedVersion, afresh: bool = False
+    ) -> Route | Obstacle:
         """One that waits for a patch is worked out again by each transaction."""
         key = *situation[:2], situation.active, situation.floors, wanted
         routes = self.catalog.routes
@@ -158,12 +162,12 @@ class Lookups:
     @property
     def _transaction(self) -> Transaction:
         if self._tx is None:
-            raise NotRemembered
+            raise CacheMiss
         return self._tx
 
     @property
-    def _registry(self) -> Registry:
-        return Registry(self._transaction, self.catalog.key_id, self.catalog.answers)
+    def _registry(self) -> CachedRegistry:
+        return CachedRegistry(self._transaction, self.catalog.key_id, self.catalog.answers)
 
     def _is_of(self, model: str, partition: str, sha256: str | None) -> bool:
         """Any publisher can push a copy of another model's blob, so a copy alone proves nothing."""

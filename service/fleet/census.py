@@ -22,7 +22,8 @@ from sqlalchemy import (
 from blobtool.api.rollouts import Incompatible, Progress, Target
 from service.core.context import Transaction
 from service.fleet.catalog import Lookups
-from service.fleet.labels import Matcher
+from service.fleet.labels import TargetMatcher
+from service.fleet.locked_device import SITUATION_COLUMNS
 from service.fleet.queries import shown_state
 from service.fleet.readings import summarize_readings
 from service.fleet.rules import scope
@@ -31,8 +32,7 @@ from service.fleet.rules.goals import Goals, Rollout
 from service.fleet.rules.phases import Evidence
 from service.fleet.rules.routes import Obstacle
 from service.fleet.rules.situation import ABSENT, Situation
-from service.fleet.rules.tally import ANSWERS, Group, Tally, size_of
-from service.fleet.store import SITUATION_COLUMNS
+from service.fleet.rules.tally import ANSWERS, PartitionGroup, Tally, size_of
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
 from service.registry.releases import shipped_to
 
@@ -49,13 +49,13 @@ class Census:
     lookups: Lookups
     tally: Tally
 
-    def goals(self, group: Group) -> Goals:
+    def goals(self, group: PartitionGroup) -> Goals:
         return Goals(group.situation, self.rollouts, group.is_targeted, self.lookups)
 
 
 def take_census(tx: Transaction, lookups: Lookups, rollout: Rollout, uptime: float) -> Census:
     """`rollout` may be one that has not been started."""
-    matchers = lookups.catalog.matchers | {rollout.id: Matcher.of(rollout.plan.target)}
+    matchers = lookups.catalog.matchers | {rollout.id: TargetMatcher.of(rollout.plan.target)}
     groups = _groups(tx, rollout, matchers, uptime)
     if not rollout.scope or not all(rollout.scope.values()):
         rollout = replace(rollout, scope=_scope(tx, lookups, rollout, groups))
@@ -94,7 +94,7 @@ def evidence_in(tx: Transaction, census: Census, variants: dict[str, str | None]
     )
 
 
-def reasons(found: dict[Obstacle, list[Group]]) -> list[Incompatible]:
+def reasons(found: dict[Obstacle, list[PartitionGroup]]) -> list[Incompatible]:
     """The commonest first."""
     return [
         Incompatible(
@@ -108,13 +108,13 @@ def reasons(found: dict[Obstacle, list[Group]]) -> list[Incompatible]:
     ][:_MOST_REASONS]
 
 
-def examples(groups: list[Group]) -> list[str]:
+def examples(groups: list[PartitionGroup]) -> list[str]:
     return sorted({group.example for group in groups})[:_EXAMPLES]
 
 
 def _groups(
-    tx: Transaction, rollout: Rollout, matchers: dict[int, Matcher], uptime: float
-) -> list[Group]:
+    tx: Transaction, rollout: Rollout, matchers: dict[int, TargetMatcher], uptime: float
+) -> list[PartitionGroup]:
     distinct = tuple(sorted(set(matchers.values())))
     soaks = tuple(phase.soak_seconds for phase in rollout.plan.phases)
     query = _grouped(matchers[rollout.id], distinct, soaks, tx.context.database.is_sqlite)
@@ -130,14 +130,19 @@ def _groups(
         matched = {matcher for matcher, flag in zip(distinct, flags, strict=True) if flag}
         targeted = frozenset(number for number, own in matchers.items() if own in matched)
         devices, example, first_id, sent, full = totals
-        group = Group(Situation(*situation), targeted, devices, example, first_id, *standing)
+        group = PartitionGroup(
+            Situation(*situation), targeted, devices, example, first_id, *standing
+        )
         groups.append(group._replace(soaked=tuple(values), sent=int(sent), full=int(full)))
     return groups
 
 
 @lru_cache(256)
 def _grouped(
-    own: Matcher, distinct: tuple[Matcher, ...], soaks: tuple[float, ...], is_sqlite: bool
+    own: TargetMatcher,
+    distinct: tuple[TargetMatcher, ...],
+    soaks: tuple[float, ...],
+    is_sqlite: bool,
 ) -> Select[*tuple[Any, ...]]:
     uptime = bindparam("uptime", type_=Double)
     refusal = case((AttemptRow.is_unable, func.coalesce(AttemptRow.error, "")))
@@ -199,15 +204,17 @@ def _roll_back_counts(tx: Transaction, census: Census) -> Counter[str]:
             counts["rolled_back"] += devices
         elif is_stuck:
             obstacle = Obstacle("failed", f"its way back failed, so retry: {error or state}")
-            group = Group(Situation(None, ""), frozenset(), devices, example, 0)
+            group = PartitionGroup(Situation(None, ""), frozenset(), devices, example, 0)
             census.tally.stranded[obstacle].append(group)
     return counts
 
 
-def _scope(tx: Transaction, lookups: Lookups, rollout: Rollout, groups: list[Group]) -> scope.Scope:
+def _scope(
+    tx: Transaction, lookups: Lookups, rollout: Rollout, groups: list[PartitionGroup]
+) -> scope.Scope:
     plan = rollout.plan
     claims = [
-        scope.Claim(lookups.firmware(at).product, at.name, group.devices)
+        scope.ProductClaim(lookups.firmware(at).product, at.name, group.devices)
         for group in sorted(groups, key=lambda group: group.first_id)
         if (at := group.situation).firmware_id and group.is_targeted(rollout)
         if lookups.partition_for(plan, at) == at.name
@@ -217,7 +224,7 @@ def _scope(tx: Transaction, lookups: Lookups, rollout: Rollout, groups: list[Gro
     products = select(DeviceRow.product).where(~DeviceRow.revoked, DeviceRow.product.is_not(None))
     products = products.group_by(DeviceRow.product)
     vouched = products.where(
-        Matcher.of(plan.target).condition(tx.context.database.is_sqlite),
+        TargetMatcher.of(plan.target).condition(tx.context.database.is_sqlite),
         DeviceRow.attributes["product"].as_string() == DeviceRow.product,
     )
     commonest = products.order_by(func.count().desc(), func.min(DeviceRow.id)).limit(1)

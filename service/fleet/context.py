@@ -4,7 +4,7 @@ from service.core.context import Context, TransactionIn
 from service.core.database import Database
 from service.core.settings import Settings
 from service.core.store import Store
-from service.fleet.catalog import Catalogs
+from service.fleet.catalog import CatalogCache
 from service.fleet.clocks import Presence
 from service.registry.signing_queue import SigningQueue
 
@@ -14,7 +14,7 @@ class FleetContext(Context):
 
     def __init__(self, settings: Settings, database: Database, store: Store) -> None:
         super().__init__(settings, database, store)
-        self.catalogs = Catalogs(self)
+        self.catalogs = CatalogCache(self)
         self.presence = Presence(self)
         self.signing_queue = SigningQueue(self)
 

@@ -12,11 +12,11 @@ from service.core.errors import Conflict
 from service.fleet import pins
 from service.fleet.context import FleetTransaction
 from service.fleet.labels import labels_from
-from service.fleet.limits import product_of
+from service.fleet.locked_device import BY_NAME, LockedDevice
 from service.fleet.queries import get_device, no_such_device
 from service.fleet.rules.partitions import Cancelled
-from service.fleet.store import BY_NAME, LockedDevice
 from service.fleet.tables import DeviceRow
+from service.fleet.token_limits import product_of
 from service.tokens.principal import DEVICE_PREFIX, digest_of, new_token
 
 

@@ -9,7 +9,6 @@ from service.core.reach import Actor
 from service.fleet.census import Census, evidence_in, reasons, take_census
 from service.fleet.clocks import moment
 from service.fleet.context import FleetContext
-from service.fleet.limits import confined
 from service.fleet.packages import request_patches, size_of_update
 from service.fleet.plans import builds_of_plan, unreported_guards, warnings_about
 from service.fleet.rules.attempts import Attempt, Moment
@@ -17,12 +16,13 @@ from service.fleet.rules.goals import Goals, Rollout
 from service.fleet.rules.partitions import PartitionState, Reported, apply
 from service.fleet.rules.phases import room
 from service.fleet.rules.routes import Obstacle, Route
-from service.fleet.rules.tally import Group, size_of
+from service.fleet.rules.tally import PartitionGroup, size_of
+from service.fleet.token_limits import confined
 from service.registry.lookup import visible_version
 
 _OVERLAPS_SHOWN = 10
 
-Waiting = list[tuple[Group, Route]]
+Waiting = list[tuple[PartitionGroup, Route]]
 
 
 def dry_run(context: FleetContext, actor: Actor, plan: RolloutPlan) -> DryRun:
@@ -109,9 +109,9 @@ def _sources(tx: Transaction, waiting: Waiting, builds: dict[str, str | None]) -
     return sorted(sources, key=lambda source: -source.devices)
 
 
-def _without_way_back(census: Census, now: Moment) -> dict[Obstacle, list[Group]]:
+def _without_way_back(census: Census, now: Moment) -> dict[Obstacle, list[PartitionGroup]]:
     """Play each group's update, and then a roll-back."""
-    stranded: dict[Obstacle, list[Group]] = defaultdict(list)
+    stranded: dict[Obstacle, list[PartitionGroup]] = defaultdict(list)
     undone = replace(census.rollout, state="rolled_back")
     for group, route in census.tally.waiting if undone.plan.action == "install" else ():
         at, release = group.situation, route.release

@@ -8,12 +8,12 @@ from service.audit.events import record
 from service.core.context import Transaction
 from service.core.errors import Conflict
 from service.fleet.context import FleetTransaction
+from service.fleet.device_requests import DeviceRequest, refuse_if_revoked
 from service.fleet.devices import obtain_device
 from service.fleet.labels import labels_from
-from service.fleet.limits import product_of
-from service.fleet.store import LockedDevice
+from service.fleet.locked_device import LockedDevice
 from service.fleet.tables import DeviceRow
-from service.fleet.visits import Visit, refuse_if_revoked
+from service.fleet.token_limits import product_of
 from service.tokens.principal import DEVICE_PREFIX, Principal, digest_of, new_token
 from service.tokens.service import authenticate, spend_use
 
@@ -50,7 +50,7 @@ def register(tx: FleetTransaction, gateway: Principal, registration: Registratio
         _claim(gateway, device, registration.tags)
         device.change(gateway=gateway.name)
         record(tx, "device.registered", device.name)
-    Visit(device).take_status(registration)
+    DeviceRequest(device).take_status(registration)
 
 
 def _claim(principal: Principal, device: LockedDevice, tags: list[str]) -> None:

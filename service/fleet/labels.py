@@ -30,13 +30,13 @@ def labels_for(device: DeviceRow) -> str:
     return labels_from({name: getattr(device, name) for name in names})
 
 
-class Matcher(NamedTuple):
+class TargetMatcher(NamedTuple):
     every: tuple[str, ...]
     some: tuple[str, ...]
     none: tuple[str, ...]
 
     @classmethod
-    def of(cls, target: Target) -> "Matcher":
+    def of(cls, target: Target) -> "TargetMatcher":
         pairs = (f"{key}={value}" for key, value in target.attributes.items())
         groups = [*target.tags, *pairs], target.any_tags, target.exclude_tags
         return cls(*(tuple(f"\n{label}\n" for label in sorted(group)) for group in groups))

@@ -4,13 +4,13 @@ from sqlalchemy import bindparam, func, or_, select, update
 
 from blobtool.api.rollouts import HaltRules
 from blobtool.api.updates import Offer, Poll
+from service.fleet.locked_device import LockedDevice
 from service.fleet.packages import Package, package, package_with_id, request_patches
 from service.fleet.rules import polls
 from service.fleet.rules.attempts import FULL_IMAGE, OPEN, Attempt
 from service.fleet.rules.goals import Goal, Rollout
 from service.fleet.rules.partitions import Cancelled, NoFullImage, Offered, Withheld
 from service.fleet.rules.routes import Route
-from service.fleet.store import LockedDevice
 from service.fleet.tables import AttemptRow, RolloutRow
 from service.registry.releases import SignaturePending
 

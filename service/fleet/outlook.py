@@ -6,12 +6,12 @@ from sqlalchemy import select
 
 from service.fleet.clocks import moment
 from service.fleet.context import FleetTransaction
+from service.fleet.locked_device import ATTEMPT_COLUMNS
 from service.fleet.queries import device_named, situation_of
 from service.fleet.rules.attempts import Attempt
 from service.fleet.rules.goals import Goal, why_blocked
 from service.fleet.rules.polls import serves, why_given_up
 from service.fleet.rules.routes import Route
-from service.fleet.store import ATTEMPT_COLUMNS
 from service.fleet.tables import AttemptRow
 
 

@@ -6,9 +6,9 @@ from blobtool.api.devices import Pin
 from service.audit.events import record
 from service.audit.tables import EventRow
 from service.core.errors import Conflict, NotFound, ServiceError
+from service.fleet.locked_device import LockedDevice
 from service.fleet.rules.attempts import FAILED
-from service.fleet.rules.routes import Obstacle, Route, Wanted
-from service.fleet.store import LockedDevice
+from service.fleet.rules.routes import Obstacle, Route, WantedVersion
 from service.fleet.tables import AttemptRow, DeviceRow
 from service.fleet.versions import builds_to_ship, find_to_ship
 from service.registry.lookup import version_with_hash, visible_version
@@ -30,7 +30,7 @@ def pin(device: LockedDevice, wanted: Pin) -> None:
     sha256 = at.active if at.active in builds else version.sha256
     forced: tuple[str, ...] = ()
     if device.present and at.active not in builds:
-        route = device.lookups.route(at, Wanted(builds, force=wanted.force))
+        route = device.lookups.route(at, WantedVersion(builds, force=wanted.force))
         if isinstance(route, Obstacle):
             way_on = " Force it only if you are sure." if route.can_be_forced else ""
             raise Conflict(
@@ -98,7 +98,7 @@ def _choose_build(device: LockedDevice, name: str, pinned_as: str) -> None:
     if at.active in builds:
         device.set(name, pinned=at.active)
         return
-    route = device.lookups.route(at, Wanted(builds, force=at.is_pin_forced))
+    route = device.lookups.route(at, WantedVersion(builds, force=at.is_pin_forced))
     if isinstance(route, Route):
         device.set(name, pinned=route.sha256)
 

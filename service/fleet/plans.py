@@ -7,7 +7,7 @@ from sqlalchemy import select
 from blobtool.api.rollouts import DryRun, MetricGuard, MetricSummary, RolloutPlan, Target
 from service.core.context import Transaction
 from service.core.errors import NotFound
-from service.fleet.labels import Matcher
+from service.fleet.labels import TargetMatcher
 from service.fleet.rules.scope import Scope
 from service.fleet.tables import DeviceRow, FirmwareRow
 from service.fleet.versions import builds_to_ship, find_to_ship, withdrawn_by
@@ -40,7 +40,7 @@ def unknown_tags(tx: Transaction, tags: list[str]) -> list[str]:
     given = {tag for own in tx.session.scalars(select(TokenRow.tags)) for tag in own}
 
     def is_in_use(tag: str) -> bool:
-        has_it = Matcher.of(Target(tags=[tag])).condition(tx.context.database.is_sqlite)
+        has_it = TargetMatcher.of(Target(tags=[tag])).condition(tx.context.database.is_sqlite)
         return tx.session.scalar(select(DeviceRow.id).where(has_it).limit(1)) is not None
 
     return [tag for tag in tags if tag not in given and not is_in_use(tag)]

@@ -26,16 +26,16 @@ from service.core.search import has_word, words_of
 from service.fleet.abilities import abilities_of
 from service.fleet.clocks import moment
 from service.fleet.context import FleetTransaction
-from service.fleet.labels import Matcher
-from service.fleet.limits import devices_in_reach, rollouts_in_reach
+from service.fleet.labels import TargetMatcher
+from service.fleet.locked_device import ATTEMPT_COLUMNS
 from service.fleet.rules import attempts
 from service.fleet.rules.attempts import FAILED, OPEN
 from service.fleet.rules.goals import why_blocked
 from service.fleet.rules.polls import why_given_up
 from service.fleet.rules.situation import ABSENT, Situation
 from service.fleet.standings import IS_LISTED, is_blocked
-from service.fleet.store import ATTEMPT_COLUMNS
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
+from service.fleet.token_limits import devices_in_reach, rollouts_in_reach
 from service.registry.lookup import visible_version
 from service.registry.tables import VersionRow
 
@@ -81,7 +81,7 @@ def devices_page(tx: FleetTransaction, query: Select[DeviceRow], paging: Paging)
 
 def matching(tx: FleetTransaction, wanted: DeviceFilter) -> ColumnElement[bool]:
     """Counts and lists both use it, so that they agree."""
-    matcher = Matcher.of(Target.model_construct(tags=wanted.tags))
+    matcher = TargetMatcher.of(Target.model_construct(tags=wanted.tags))
     conditions = [matcher.condition(tx.context.database.is_sqlite)]
     conditions += [_is_found_by(tx, word) for word in words_of(wanted.search)]
     if wanted.active:

@@ -25,7 +25,7 @@ from sqlalchemy import (
 
 from blobtool.api.rollouts import MetricSummary
 from service.core.context import Transaction
-from service.fleet.labels import Matcher
+from service.fleet.labels import TargetMatcher
 from service.fleet.rules.goals import Rollout
 from service.fleet.tables import DeviceRow, PartitionRow, ReadingRow
 
@@ -34,7 +34,7 @@ _FEWEST_TO_TRIM = 3
 _HASH_DIGITS = 64
 _FIELDS = "name", "new_mean", "new_devices", "new_nans", "rest_mean", "rest_devices", "rest_nans"
 
-Kinds = set[tuple[int | None, str]]
+FirmwarePartitions = set[tuple[int | None, str]]
 """Firmwares and partitions."""
 
 
@@ -42,11 +42,11 @@ def summarize_readings(
     tx: Transaction,
     rollout: Rollout,
     rollouts: Mapping[int, Rollout],
-    kinds: Mapping[str, Kinds],
+    kinds: Mapping[str, FirmwarePartitions],
     variants: Mapping[str, str | None],
 ) -> list[MetricSummary]:
     """Means leave out the highest and lowest hundredth, so that one device cannot decide them."""
-    query = _summaries(Matcher.of(rollout.plan.target), tx.context.database.is_sqlite)
+    query = _summaries(TargetMatcher.of(rollout.plan.target), tx.context.database.is_sqlite)
     newer = {b for other in rollouts.values() if other.id > rollout.id for b in other.builds}
     values = {
         "guarded": [guard.name for guard in rollout.plan.halt.metrics],
@@ -64,18 +64,20 @@ def summarize_readings(
 
 
 @lru_cache(256)
-def _summaries(target: Matcher, is_sqlite: bool) -> Select[*tuple[object, ...]]:
+def _summaries(target: TargetMatcher, is_sqlite: bool) -> Select[*tuple[object, ...]]:
     name, is_new, value = _readings(target.condition(is_sqlite)).subquery().c
     sides = name, is_new, value.is_(None)
-    rank = func.row_number(type_=Integer).over(partition_by=sides, order_by=value)
-    ranked = select(name, is_new, value, rank, func.count().over(partition_by=sides)).subquery()
-    name, is_new, value, place, size = ranked.c
+    row_number = func.row_number(type_=Integer).over(partition_by=sides, order_by=value)
+    ranked = select(
+        name, is_new, value, row_number, func.count().over(partition_by=sides)
+    ).subquery()
+    name, is_new, value, rank, size = ranked.c
     dropped = case((size >= _FEWEST_TO_TRIM, (size + 99) // 100), else_=0)
     totals = [
         total
         for side in (is_new, ~is_new)
         for total in (
-            func.avg(value).filter(side, place > dropped, place <= size - dropped),
+            func.avg(value).filter(side, rank > dropped, rank <= size - dropped),
             func.count(value).filter(side),
             func.count().filter(side, value.is_(None)),
         )

@@ -17,13 +17,13 @@ from service.core.paging import Paging, page_of, view
 from service.core.reach import Actor
 from service.fleet.clocks import moment
 from service.fleet.context import FleetContext
-from service.fleet.limits import confined, rollouts_in_reach
 from service.fleet.plans import builds_of_plan, unknown_tags
 from service.fleet.queries import attempts_page, shown_state
 from service.fleet.rules import phases
 from service.fleet.rules.attempts import FAILED, OPEN, RETRY
 from service.fleet.rules.windows import next_opening
 from service.fleet.tables import AttemptRow, PartitionRow, RolloutRow
+from service.fleet.token_limits import confined, rollouts_in_reach
 from service.fleet.versions import builds_to_ship, find_to_ship
 from service.fleet.watch import is_quick_to_count, move, position_of, recount
 from service.registry.signing_queue import signing_trouble

@@ -23,11 +23,11 @@ from sqlalchemy import (
 
 from service.fleet.clocks import moment
 from service.fleet.context import FleetTransaction
+from service.fleet.locked_device import SITUATION_COLUMNS
 from service.fleet.rules.attempts import FAILED
 from service.fleet.rules.goals import Goals, why_blocked
 from service.fleet.rules.situation import ABSENT, Situation
-from service.fleet.rules.tally import Group, Tally
-from service.fleet.store import SITUATION_COLUMNS
+from service.fleet.rules.tally import PartitionGroup, Tally
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
 
 STANDINGS = "waiting", "incompatible", "stranded"
@@ -47,7 +47,7 @@ def is_blocked(tx: FleetTransaction) -> ColumnElement[bool]:
 def stands_in(tx: FleetTransaction, rollout_id: int, standing: str) -> ColumnElement[bool]:
     """It is yet to be offered the rollout's version, cannot run it, or cannot go back from it."""
 
-    def has_standing(group: Group, goals: Goals) -> bool:
+    def has_standing(group: PartitionGroup, goals: Goals) -> bool:
         at, tally = group.situation, Tally()
         is_listed = at.position != ABSENT if at.firmware_id else rollout_id in group.targeted_by
         if is_listed and (rollout := goals.rollouts.get(rollout_id)):
@@ -69,7 +69,7 @@ def stands_in(tx: FleetTransaction, rollout_id: int, standing: str) -> ColumnEle
 
 
 def _devices_where(
-    tx: FleetTransaction, is_wanted: Callable[[Group, Goals], bool]
+    tx: FleetTransaction, is_wanted: Callable[[PartitionGroup, Goals], bool]
 ) -> ColumnElement[bool]:
     lookups = tx.context.catalogs.lookups(tx, moment(tx).uptime)
     catalog, width = lookups.catalog, len(SITUATION_COLUMNS)
@@ -85,7 +85,7 @@ def _devices_where(
         at = Situation(None, "") if facts[1] is None else Situation(*facts[:width])
         matched = {matcher for matcher, flag in zip(matchers, facts[width:], strict=True) if flag}
         targeted = frozenset(number for number, own in catalog.matchers.items() if own in matched)
-        group = Group(at, targeted, 1, "", 0)
+        group = PartitionGroup(at, targeted, 1, "", 0)
         if is_wanted(group, Goals(at, catalog.rollouts, group.is_targeted, lookups)):
             wanted.add(tuple(facts))
     if not wanted:

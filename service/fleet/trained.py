@@ -9,7 +9,7 @@ from blobtool.training import import_checkpoint
 from service.core.context import Context, Transaction
 from service.core.errors import NotFound, OverQuota, ServiceError
 from service.core.reach import Actor
-from service.fleet.store import LockedDevice
+from service.fleet.locked_device import LockedDevice
 from service.fleet.tables import AttemptRow
 from service.registry.intake import Added, Description, add_version, without_self_test
 from service.registry.lookup import find_by_hash, load_blob

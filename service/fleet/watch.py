@@ -14,7 +14,7 @@ from service.fleet.context import FleetContext
 from service.fleet.packages import request_patches
 from service.fleet.rules import phases
 from service.fleet.rules.attempts import FAILED, RETRY, Moment
-from service.fleet.rules.phases import Evidence, Position
+from service.fleet.rules.phases import Evidence, RolloutPosition
 from service.fleet.tables import AttemptRow, DeviceRow, RolloutRow
 
 SMALL_FLEET = 20_000
@@ -159,12 +159,14 @@ def _decide(
     row.seats = taken + phases.free_seats(position, plan, evidence)
 
 
-def position_of(row: RolloutRow) -> Position:
-    return Position(**{field.name: getattr(row, field.name) for field in fields(Position)})
+def position_of(row: RolloutRow) -> RolloutPosition:
+    return RolloutPosition(
+        **{field.name: getattr(row, field.name) for field in fields(RolloutPosition)}
+    )
 
 
 def move(
-    tx: Transaction, row: RolloutRow, position: Position, events: list[str], **detail: object
+    tx: Transaction, row: RolloutRow, position: RolloutPosition, events: list[str], **detail: object
 ) -> None:
     """Store a locked rollout's new position, and announce the events that led to it."""
     if position.state in phases.ENDED and row.state not in phases.ENDED:

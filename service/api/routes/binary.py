@@ -27,8 +27,8 @@ from service.api.routing import (
 from service.core.errors import NotFound, ServiceError
 from service.core.logs import log
 from service.fleet import enrolment, trained
-from service.fleet.quick import NO_MODEL
-from service.fleet.visits import Visit
+from service.fleet.device_requests import DeviceRequest
+from service.fleet.idle_polls import NO_MODEL
 from service.registry.intake import Description
 
 router = new_router("device API")
@@ -79,7 +79,7 @@ async def poll_in_binary(call: Call, request: Request) -> BinaryAnswer:
     """A poll in the fleet client's protocol."""
     told = await _read(request, binary.read_poll)
     token = request.headers["authorization"].partition(" ")[2].strip()
-    polls = call.app.quick_polls
+    polls = call.app.idle_polls
     if told.is_idle and await polls.answer(token, {"active": told.active or NO_MODEL}):
         return BinaryAnswer(_idle_answer(call))
     return BinaryAnswer(await run_in_threadpool(_answer_poll, call, told))
@@ -94,7 +94,7 @@ async def upload_trained_in_binary(call: Call, request: Request) -> BinaryAnswer
         if not weights.is_whole:
             raise WeightsChanged("the weights do not have their CRC. Send them again.")
         with call.reading() as tx:
-            device = Visit.by(tx, call.principal).device
+            device = DeviceRequest.by(tx, call.principal).device
             model = trained.base_for(tx, device, weights.base).model
         steps, samples = (min(n, _LARGEST_COUNT) or None for n in (weights.steps, weights.samples))
         about = Description(
@@ -114,34 +114,34 @@ def _idle_answer(call: Caller) -> bytes:
 
 def _answer_poll(call: Caller, told: binary.PollRequest) -> bytes:
     with call.writing() as tx:
-        visit = Visit.by(tx, call.principal)
-        if told.status is None and not _is_as_known(visit, told.active):
+        device_request = DeviceRequest.by(tx, call.principal)
+        if told.status is None and not _is_as_known(device_request, told.active):
             return binary.send_report_answer()
         if told.progress:  # It is older than the status, and must not overrule that.
-            _take_progress(visit, told.progress)
+            _take_progress(device_request, told.progress)
         if told.status:
-            visit.take_status(told.status)
-        poll, partitions = visit.poll(), visit.device.present
+            device_request.take_status(told.status)
+        poll, partitions = device_request.poll(), device_request.device.present
     if told.metrics:
         _take_metrics(call, told.metrics, partitions)
     return binary.poll_answer(poll)
 
 
-def _is_as_known(visit: Visit, active: str | None) -> bool:
-    names = visit.device.present
-    return bool(names) and visit.device.partitions[names[0]].situation.active == active
+def _is_as_known(device_request: DeviceRequest, active: str | None) -> bool:
+    names = device_request.device.present
+    return bool(names) and device_request.device.partitions[names[0]].situation.active == active
 
 
-def _take_progress(visit: Visit, progress: binary.DownloadProgress) -> None:
+def _take_progress(device_request: DeviceRequest, progress: binary.DownloadProgress) -> None:
     """An offer that the service has forgotten, as after a restore, is simply not repeated."""
     with suppress(NotFound, ValidationError):
         report = Report(attempt=progress.attempt, state="downloading", offset=progress.offset)
-        found = visit.device.attempt_with_id(report.attempt)
+        found = device_request.device.attempt_with_id(report.attempt)
         if progress.code not in (Code.OK, Code.NEED_INPUT):
             report = Report(attempt=report.attempt, state="failed", code=progress.code)
         elif progress.code == Code.OK and found and found[1].action != "install":
             report = Report(attempt=report.attempt, state="confirmed")
-        visit.take_report(report)
+        device_request.take_report(report)
 
 
 def _take_metrics(call: Caller, metrics: list[binary.Metric], partitions: list[str]) -> None:
@@ -153,9 +153,11 @@ def _take_metrics(call: Caller, metrics: list[binary.Metric], partitions: list[s
             groups.setdefault(key, {})[metric.name] = metric.value
     try:
         with call.writing() as tx:
-            visit = Visit.by(tx, call.principal)
+            device_request = DeviceRequest.by(tx, call.principal)
             for (sha256, partition), values in groups.items():
-                visit.take_readings(Readings(sha256=sha256, partition=partition, metrics=values))
+                device_request.take_readings(
+                    Readings(sha256=sha256, partition=partition, metrics=values)
+                )
     except (ServiceError, ValidationError) as error:
         why = in_words(error) if isinstance(error, ValidationError) else str(error)
         log("readings refused", logging.WARNING, actor=call.principal.actor.name, reason=why)

@@ -19,8 +19,8 @@ from blobtool.api.devices import (
     Pin,
 )
 from service.api.routing import Call, Paged, allow, gives, new_router, with_upload
-from service.fleet import bulk, holds, queries
 from service.fleet import devices as service
+from service.fleet import holds, import_export, queries
 
 router = new_router("devices")
 _CSV = "text/csv"
@@ -71,7 +71,9 @@ def export_devices(call: Call) -> Response:
     """
     headers = {"Content-Disposition": 'attachment; filename="devices.csv"'}
     return StreamingResponse(
-        bulk.export_devices(call.context, call.principal.actor), headers=headers, media_type=_CSV
+        import_export.export_devices(call.context, call.principal.actor),
+        headers=headers,
+        media_type=_CSV,
     )
 
 
@@ -90,7 +92,7 @@ async def import_devices(call: Call, request: Request) -> Imported:
     return await with_upload(
         request,
         call.context.settings.max_csv_bytes,
-        lambda data: bulk.import_devices(call.context, call.principal.actor, data),
+        lambda data: import_export.import_devices(call.context, call.principal.actor, data),
     )
 
 

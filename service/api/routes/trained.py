@@ -6,7 +6,7 @@ from service.api.routes.updates import DEVICE_ROLES, ForDevice
 from service.api.routes.versions import ALREADY_THERE, answer_with
 from service.api.routing import BINARY, Call, allow, new_router, with_upload
 from service.fleet import trained as uploads
-from service.fleet.visits import Visit
+from service.fleet.device_requests import DeviceRequest
 from service.registry import merges
 from service.registry.intake import Added, Description
 
@@ -32,7 +32,7 @@ async def upload_trained(
 
     def keep(data: bytes) -> Added:
         with call.reading() as tx:
-            row = Visit.by(tx, call.principal, device).device
+            row = DeviceRequest.by(tx, call.principal, device).device
             model = uploads.base_for(tx, row, base).model
         about = Description(model, origin="device", device=row.name, steps=steps, samples=samples)
         return uploads.upload_trained(call.context, call.principal.actor, data, base, about)

@@ -8,9 +8,9 @@ from blobtool.api.updates import Enrolment, Poll, Readings, Registration, Report
 from service.api.downloads import download_route, gives_last_byte, serve
 from service.api.routing import Call, allow, new_router
 from service.fleet import enrolment
+from service.fleet.device_requests import DeviceRequest
+from service.fleet.idle_polls import NO_MODEL
 from service.fleet.packages import ID_DIGITS, download_for
-from service.fleet.quick import NO_MODEL
-from service.fleet.visits import Visit
 
 router = new_router("device API")
 ForDevice = Annotated[DeviceName | None, Query(description="For a gateway: which of its devices.")]
@@ -36,7 +36,7 @@ def register_device(call: Call, registration: Registration) -> None:
 def send_status(call: Call, status: Status, device: ForDevice = None) -> None:
     """Send it at every start, and again if a poll answers 409."""
     with call.writing() as tx:
-        Visit.by(tx, call.principal, device).take_status(status)
+        DeviceRequest.by(tx, call.principal, device).take_status(status)
 
 
 @router.get("/v1/d/poll", openapi_extra=allow(*DEVICE_ROLES))
@@ -53,10 +53,10 @@ def poll(
     """
     response.headers["Cache-Control"] = "no-store"
     with call.writing() as tx:
-        visit = Visit.by(tx, call.principal, device)
+        device_request = DeviceRequest.by(tx, call.principal, device)
         if active:
-            visit.take_active(None if active == NO_MODEL else active, partition)
-        return visit.poll(partition)
+            device_request.take_active(None if active == NO_MODEL else active, partition)
+        return device_request.poll(partition)
 
 
 @download_route(router, "/v1/d/u/{id}", allow(*DEVICE_ROLES))
@@ -69,7 +69,7 @@ def download_update(
     response = serve(request, download)
     if is_watched and gives_last_byte(request, response, download):
         with call.writing() as tx:
-            Visit.by(tx, call.principal).note_fetched(id)
+            DeviceRequest.by(tx, call.principal).note_fetched(id)
     return response
 
 
@@ -77,11 +77,11 @@ def download_update(
 def send_report(call: Call, report: Report, device: ForDevice = None) -> None:
     """Say how an offer is going."""
     with call.writing() as tx:
-        Visit.by(tx, call.principal, device).take_report(report)
+        DeviceRequest.by(tx, call.principal, device).take_report(report)
 
 
 @router.post("/v1/d/readings", status_code=204, openapi_extra=allow(*DEVICE_ROLES))
 def send_readings(call: Call, readings: Readings, device: ForDevice = None) -> None:
     """The application's metrics, for a rollout's guards."""
     with call.writing() as tx:
-        Visit.by(tx, call.principal, device).take_readings(readings)
+        DeviceRequest.by(tx, call.principal, device).take_readings(readings)

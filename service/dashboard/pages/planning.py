@@ -17,15 +17,15 @@ from service.core.paging import Paging
 from service.dashboard.forms import blaming
 from service.dashboard.page_request import PageRequest
 from service.dashboard.plan_form import DEFAULTS, ORDERS, phase_rows, plan_from
-from service.dashboard.protection import is_own_site
+from service.dashboard.sessions import is_own_site
 from service.dashboard.versions import usable_versions
 from service.fleet.abilities import load_firmware
 from service.fleet.dry_run import dry_run
-from service.fleet.limits import confined, devices_in_reach
 from service.fleet.plans import builds_of_plan, unknown_tags
 from service.fleet.rollouts import list_rollouts, start_rollout
 from service.fleet.rules.windows import next_opening
 from service.fleet.tables import DeviceRow
+from service.fleet.token_limits import confined, devices_in_reach
 
 
 def show(request: PageRequest) -> Response:

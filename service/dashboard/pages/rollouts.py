@@ -14,15 +14,14 @@ from service.core.errors import Conflict, NotFound
 from service.dashboard.forms import FormReader
 from service.dashboard.listing import listing_of
 from service.dashboard.page_request import PageRequest
-from service.dashboard.pictures.phases import stages_of
-from service.dashboard.pictures.trend import charts_of
+from service.dashboard.pictures.rollout import charts_of, stages_of
 from service.dashboard.versions import usable_builds, usable_versions
 from service.fleet import rollouts as service
 from service.fleet.clocks import moment
-from service.fleet.limits import rollouts_in_reach
 from service.fleet.queries import attempts_page, shown_state
 from service.fleet.rules.attempts import FAILED, OPEN
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
+from service.fleet.token_limits import rollouts_in_reach
 
 _ACTIONS = "approve", "resume", "pause", "retry", "roll-back", "abort"
 _CAUSES_SHOWN = 5

@@ -17,9 +17,9 @@ from service.core.store import blob_key
 from service.dashboard.forms import FormReader, Mistakes, blaming, plain_text, typed_metrics
 from service.dashboard.page_request import PageRequest, steps_to
 from service.dashboard.pictures.flash_map import flash_map
-from service.fleet.limits import devices_in_reach
 from service.fleet.queries import devices_running
 from service.fleet.tables import DeviceRow, PartitionRow
+from service.fleet.token_limits import devices_in_reach
 from service.fleet.versions import change_version
 from service.registry.edits import EDITABLE
 from service.registry.lookup import builds_of, find_version, load_blob

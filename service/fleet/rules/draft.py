@@ -9,7 +9,7 @@ from service.fleet.rules import attempts
 from service.fleet.rules.attempts import Attempt, Moment
 from service.fleet.rules.situation import (
     BY_PIN,
-    Earlier,
+    EarlierVersion,
     Situation,
     read_history,
     with_floor,
@@ -18,7 +18,7 @@ from service.fleet.rules.situation import (
 
 
 @dataclass
-class Draft:
+class PartitionDraft:
     """A working copy of a partition's state, for the length of one event."""
 
     now: Moment
@@ -54,7 +54,7 @@ class Draft:
         take_report(self, self.last, state, error)
 
 
-def cancel(draft: Draft) -> None:
+def cancel(draft: PartitionDraft) -> None:
     if (last := draft.last) and last.is_open:
         draft.put(attempts.moved(last, "cancel", draft.now))
     elif last and last.is_owed_retry:
@@ -62,7 +62,7 @@ def cancel(draft: Draft) -> None:
 
 
 def take_report(
-    draft: Draft,
+    draft: PartitionDraft,
     before: Attempt,
     state: str,
     error: str | None = None,
@@ -87,7 +87,7 @@ def take_report(
     draft.put(after)
 
 
-def _install(draft: Draft, attempt: Attempt) -> None:
+def _install(draft: PartitionDraft, attempt: Attempt) -> None:
     if attempt.action == "retire-key":
         return
     new = attempt.new if attempt.action == "install" else draft.layout.builtin
@@ -102,7 +102,7 @@ def _install(draft: Draft, attempt: Attempt) -> None:
         draft.set(active=new, installed_by=installed_by, history=history, lost_below=None)
 
 
-def with_active(draft: Draft) -> list[Earlier]:
+def with_active(draft: PartitionDraft) -> list[EarlierVersion]:
     """The history with the running version at its head, less what a roll-back has undone."""
     active, history = draft.situation.active, list(read_history(draft.situation.history))
     for index, entry in enumerate(history):
@@ -110,10 +110,10 @@ def with_active(draft: Draft) -> list[Earlier]:
             return history[index:]
     if active is None or draft.situation.lost_below is not None:
         return history
-    return [Earlier(active, draft.situation.installed_by), *history]
+    return [EarlierVersion(active, draft.situation.installed_by), *history]
 
 
-def arrive(draft: Draft, active: str | None) -> None:
+def arrive(draft: PartitionDraft, active: str | None) -> None:
     """It runs this, and no rollout or pin has just put it there."""
     history, installed_by = with_active(draft), None
     for index, entry in enumerate(history):

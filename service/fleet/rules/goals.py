@@ -20,9 +20,15 @@ from typing import NamedTuple, Protocol
 from blobtool.api.rollouts import RolloutPlan
 from blobtool.release import Abilities
 from service.fleet.rules.phases import ENDED, OFFERING
-from service.fleet.rules.routes import Obstacle, Route, Wanted
+from service.fleet.rules.routes import Obstacle, Route, WantedVersion
 from service.fleet.rules.scope import UNSETTLED, Scope, outside_scope
-from service.fleet.rules.situation import ABSENT, Earlier, Situation, key_of_subject, read_history
+from service.fleet.rules.situation import (
+    ABSENT,
+    EarlierVersion,
+    Situation,
+    key_of_subject,
+    read_history,
+)
 from service.fleet.rules.windows import window_is_open
 
 HELD = Obstacle("held", "it waits for an operator: pin it again, or run `blobtool fleet --resume`")
@@ -68,7 +74,7 @@ class Rollout:
 class Goal(NamedTuple):
     cause: str
     rollout: Rollout | None
-    wanted: Wanted
+    wanted: WantedVersion
     route: Route | Obstacle | None
     """None if the partition is there already."""
 
@@ -81,7 +87,7 @@ class Goal(NamedTuple):
         return self.route if isinstance(self.route, Obstacle) else None
 
 
-class Knowledge(Protocol):
+class RegistryFacts(Protocol):
     """What the rules need to know of the registry. The catalog answers from its memory."""
 
     def firmware(self, situation: Situation) -> Abilities: ...
@@ -89,7 +95,7 @@ class Knowledge(Protocol):
     def partition_for(self, plan: RolloutPlan, situation: Situation) -> str | Obstacle:
         """Which of the device's partitions the plan is for."""
 
-    def route(self, situation: Situation, wanted: Wanted) -> Route | Obstacle: ...
+    def route(self, situation: Situation, wanted: WantedVersion) -> Route | Obstacle: ...
 
 
 @dataclass
@@ -99,11 +105,11 @@ class Goals:
     situation: Situation
     rollouts: Mapping[int, Rollout]
     is_targeted: Callable[[Rollout], bool]
-    knowledge: Knowledge
+    knowledge: RegistryFacts
 
     def all(self) -> list[Goal]:
         at = self.situation
-        pin = Wanted((at.pinned,), force=at.is_pin_forced) if at.pinned else None
+        pin = WantedVersion((at.pinned,), force=at.is_pin_forced) if at.pinned else None
         if at.firmware_id is None or at.position == ABSENT:
             obstacle = _ABSENT if at.firmware_id else NOT_REPORTED
             return [Goal("pin", None, pin, obstacle)] if pin else []
@@ -142,7 +148,7 @@ class Goals:
         """What this rollout would have the partition do, whatever the others want."""
         plan, at = rollout.plan, self.situation
         purpose = "superseded" if is_superseded else "named"
-        wanted = Wanted(rollout.builds, purpose, plan.action, plan.force)
+        wanted = WantedVersion(rollout.builds, purpose, plan.action, plan.force)
         chosen = self.knowledge.partition_for(plan, at)
         if isinstance(chosen, Obstacle):
             return Goal("rollout", rollout, wanted, chosen)
@@ -162,9 +168,9 @@ class Goals:
                 return self._towards("rollback", undone, wanted), entry.installed_by
             if withdrawn.id == entry.installed_by and (named := self._named_way_back(withdrawn)):
                 return self._towards("rollback", undone, named), withdrawn.id
-        return Goal("rollback", undone, Wanted(()), NO_WAY_BACK), None
+        return Goal("rollback", undone, WantedVersion(()), NO_WAY_BACK), None
 
-    def _towards(self, cause: str, rollout: Rollout | None, wanted: Wanted) -> Goal:
+    def _towards(self, cause: str, rollout: Rollout | None, wanted: WantedVersion) -> Goal:
         if self.situation.active in wanted.builds:
             return Goal(cause, rollout, wanted, None)
         return Goal(cause, rollout, wanted, self.knowledge.route(self.situation, wanted))
@@ -251,7 +257,9 @@ class Goals:
     def _is_where_it_was_sent(self, undone: Rollout) -> bool:
         return self.situation.active in undone.back_to and bool(self._named_way_back(undone))
 
-    def _withdrawal(self, entry: Earlier, undone: int | None, after: int = 0) -> Rollout | None:
+    def _withdrawal(
+        self, entry: EarlierVersion, undone: int | None, after: int = 0
+    ) -> Rollout | None:
         """The version's newest rollout to this partition, if that was rolled back.
 
         One newer than `undone` does not clear the version, which must go through its phases.
@@ -267,20 +275,24 @@ class Goals:
                 return rollout if is_withdrawn else None
         return None
 
-    def _named_way_back(self, undone: Rollout) -> Wanted | None:
+    def _named_way_back(self, undone: Rollout) -> WantedVersion | None:
         """What the operator rolled back `to`, unless that has been rolled back since."""
         if not undone.back_to:
             return None
-        if self._withdrawal(Earlier(undone.back_to[0], None), undone.id, undone.rolled_back_at):
+        if self._withdrawal(
+            EarlierVersion(undone.back_to[0], None), undone.id, undone.rolled_back_at
+        ):
             return None
         has_run = {entry.sha256 for entry in read_history(self.situation.history)}
-        return Wanted(undone.back_to, force=undone.plan.force or bool(has_run & {*undone.back_to}))
+        return WantedVersion(
+            undone.back_to, force=undone.plan.force or bool(has_run & {*undone.back_to})
+        )
 
 
-def _returning_to(entry: Earlier, instead_of: str | None, purpose: str) -> Wanted:
+def _returning_to(entry: EarlierVersion, instead_of: str | None, purpose: str) -> WantedVersion:
     """The application has worked with this version, so its interface needs no comparing."""
     claimed = (instead_of or "") if entry.installed_by is None else None
-    return Wanted((entry.sha256,), purpose, force=True, claimed_before=claimed)
+    return WantedVersion((entry.sha256,), purpose, force=True, claimed_before=claimed)
 
 
 def why_blocked(goals: list[Goal]) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from blobtool.release import Abilities, Partition
 from service.fleet.rules import attempts
 from service.fleet.rules.attempts import Attempt, Moment
-from service.fleet.rules.draft import Draft, cancel, take_report
+from service.fleet.rules.draft import PartitionDraft, cancel, take_report
 from service.fleet.rules.situation import (
     Situation,
 )
@@ -76,7 +76,7 @@ class Outcome(NamedTuple):
 
 def apply(state: PartitionState, event: Event, now: Moment, firmware: Abilities | None) -> Outcome:
     """`firmware` is None only for a device that has never sent its status."""
-    draft = Draft(now, firmware, *state[1:])
+    draft = PartitionDraft(now, firmware, *state[1:])
     match event:
         case Seen():
             see_status(draft, *event)

@@ -57,7 +57,7 @@ _WAIVED = "readings"
 
 
 @dataclass(frozen=True)
-class Position:
+class RolloutPosition:
     state: str = "running"
     phase: int = 0
     """How many phases have started."""
@@ -89,15 +89,15 @@ class Evidence:
     overtaken_by: tuple[int, ...] = ()
 
 
-Move = tuple[Position, list[str]]
+Move = tuple[RolloutPosition, list[str]]
 """A new position, and the events that led to it."""
 
 
 def start(plan: RolloutPlan) -> Move:
-    return _next_phase(plan, Position())
+    return _next_phase(plan, RolloutPosition())
 
 
-def possible_commands(position: Position, plan: RolloutPlan) -> list[str]:
+def possible_commands(position: RolloutPosition, plan: RolloutPlan) -> list[str]:
     commands = [event for event in TRANSITIONS[position.state] if event not in _OWN_EVENTS]
     if position.state == "running" and not position.lacks_readings:
         commands.remove("approve")
@@ -106,7 +106,9 @@ def possible_commands(position: Position, plan: RolloutPlan) -> list[str]:
     return commands
 
 
-def command(position: Position, action: str, plan: RolloutPlan, progress: Progress) -> Position:
+def command(
+    position: RolloutPosition, action: str, plan: RolloutPlan, progress: Progress
+) -> RolloutPosition:
     """Carry out an operator's action, or refuse it."""
     if action == "roll-back" and plan.action == "retire-key":
         raise Conflict(
@@ -138,7 +140,7 @@ def command(position: Position, action: str, plan: RolloutPlan, progress: Progre
     return moved
 
 
-def judge(position: Position, plan: RolloutPlan, evidence: Evidence, now: Moment) -> Move:
+def judge(position: RolloutPosition, plan: RolloutPlan, evidence: Evidence, now: Moment) -> Move:
     """What a rollout does by itself, given a fresh count."""
     if position.state not in OFFERING:
         return position, []
@@ -151,7 +153,7 @@ def judge(position: Position, plan: RolloutPlan, evidence: Evidence, now: Moment
     return position, events + more
 
 
-def free_seats(position: Position, plan: RolloutPlan, evidence: Evidence) -> int:
+def free_seats(position: RolloutPosition, plan: RolloutPlan, evidence: Evidence) -> int:
     """How many more devices may be offered the version before the next count."""
     if position.is_overtaken or _outgrown_phase(position, plan, evidence.present):
         return 0
@@ -178,12 +180,12 @@ def _needed(plan: RolloutPlan, phase: int, devices: int) -> int:
     return _share(plan.advance_percent, room(plan, phase, devices))
 
 
-def _moved(position: Position, event: str, reason: str = "") -> Position:
+def _moved(position: RolloutPosition, event: str, reason: str = "") -> RolloutPosition:
     state = TRANSITIONS[position.state][event]
     return replace(position, state=state, reason=reason, soak_until=None, lacks_readings=False)
 
 
-def _stand_still(position: Position, plan: RolloutPlan, evidence: Evidence) -> Move:
+def _stand_still(position: RolloutPosition, plan: RolloutPlan, evidence: Evidence) -> Move:
     if position.state == "completed":
         return position, []
     if position.has_completed and position.phase == len(plan.phases):
@@ -193,24 +195,26 @@ def _stand_still(position: Position, plan: RolloutPlan, evidence: Evidence) -> M
     return still, [] if position.is_overtaken else ["yield"]
 
 
-def _proofs(position: Position) -> list[int]:
+def _proofs(position: RolloutPosition) -> list[int]:
     passed = max(0, position.phase - 1)
     return [*position.proven, *[0] * passed][:passed]
 
 
-def _with_proof(position: Position, evidence: Evidence) -> Position:
+def _with_proof(position: RolloutPosition, evidence: Evidence) -> RolloutPosition:
     proven = [max(pair) for pair in zip(_proofs(position), evidence.soaked, strict=False)]
     return replace(position, proven=proven)
 
 
-def _outgrown_phase(position: Position, plan: RolloutPlan, present: int) -> int | None:
+def _outgrown_phase(position: RolloutPosition, plan: RolloutPlan, present: int) -> int | None:
     for phase, devices in enumerate(_proofs(position), 1):
         if _GROWTH * devices < _needed(plan, phase, present):
             return phase
     return None
 
 
-def _judge_present(position: Position, plan: RolloutPlan, evidence: Evidence, now: Moment) -> Move:
+def _judge_present(
+    position: RolloutPosition, plan: RolloutPlan, evidence: Evidence, now: Moment
+) -> Move:
     if reason := next(_halt_reasons(position, plan, evidence.progress), None):
         halted = _moved(position, "halt", reason)
         if plan.halt.roll_back and plan.action != "retire-key":
@@ -228,7 +232,9 @@ def _judge_present(position: Position, plan: RolloutPlan, evidence: Evidence, no
     return _run_phase(position, plan, evidence, now)
 
 
-def _run_phase(position: Position, plan: RolloutPlan, evidence: Evidence, now: Moment) -> Move:
+def _run_phase(
+    position: RolloutPosition, plan: RolloutPlan, evidence: Evidence, now: Moment
+) -> Move:
     position = replace(position, lacks_readings=False)
     if reason := _waiting_for(position, plan, evidence, now):
         return replace(position, reason=reason, soak_until=None), []
@@ -248,7 +254,7 @@ def _run_phase(position: Position, plan: RolloutPlan, evidence: Evidence, now: M
     return replace(position, reason=reason, soak_until=until), []
 
 
-def _next_phase(plan: RolloutPlan, position: Position) -> Move:
+def _next_phase(plan: RolloutPlan, position: RolloutPosition) -> Move:
     if position.phase == len(plan.phases):
         return replace(_moved(position, "finish"), has_completed=True), ["finish"]
     if plan.phases[position.phase].approval:
@@ -256,7 +262,9 @@ def _next_phase(plan: RolloutPlan, position: Position) -> Move:
     return replace(_moved(position, "advance"), phase=position.phase + 1), ["advance"]
 
 
-def _waiting_for(position: Position, plan: RolloutPlan, evidence: Evidence, now: Moment) -> str:
+def _waiting_for(
+    position: RolloutPosition, plan: RolloutPlan, evidence: Evidence, now: Moment
+) -> str:
     if not evidence.present:
         return "waiting for a device that needs this version and can run it"
     seats = room(plan, position.phase, evidence.present)
@@ -272,7 +280,9 @@ def _waiting_for(position: Position, plan: RolloutPlan, evidence: Evidence, now:
     return f"no device of phase {position.phase} has confirmed it: retry them, or abort"
 
 
-def _halt_reasons(position: Position, plan: RolloutPlan, progress: Progress) -> Iterator[str]:
+def _halt_reasons(
+    position: RolloutPosition, plan: RolloutPlan, progress: Progress
+) -> Iterator[str]:
     rules = plan.halt
     reached = room(plan, position.phase, progress.eligible + progress.overtaken)
     sample = max(progress.offered, min(rules.min_devices, reached))

@@ -16,7 +16,7 @@ from blobtool.gate import Decision, check_release, check_staging, judge
 from blobtool.release import Abilities, Partition, Release
 
 
-class Wanted(NamedTuple):
+class WantedVersion(NamedTuple):
     builds: tuple[str, ...]
     """The hashes of a version's builds, best first, or the subject of an order."""
     purpose: str = "named"
@@ -114,7 +114,7 @@ def doubt_about(claimed: VersionFacts, successor: VersionFacts | None) -> Obstac
 def choose_release(
     unsigned: Release,
     abilities: Abilities,
-    wanted: Wanted,
+    wanted: WantedVersion,
     stored: list[Release],
     signer: Signer | None,
     is_retired: bool = False,
@@ -148,7 +148,7 @@ def choose_release(
     return _to_upload(unsigned, abilities, wanted, refusal, taken or {})
 
 
-def _permitted(stored: list[Release], wanted: Wanted) -> list[Release]:
+def _permitted(stored: list[Release], wanted: WantedVersion) -> list[Release]:
     """Neither kind may get a number that would take updated devices back."""
     if wanted.purpose == "restore":
         return [release for release in stored if release.sequence < wanted.below]
@@ -160,7 +160,7 @@ def _permitted(stored: list[Release], wanted: Wanted) -> list[Release]:
 def _to_sign(
     unsigned: Release,
     partition: Partition,
-    wanted: Wanted,
+    wanted: WantedVersion,
     stored: list[Release],
     signer: Signer | None,
     is_retired: bool,
@@ -196,7 +196,7 @@ def _refusal(release: Release, abilities: Abilities) -> Obstacle | None:
 def _to_upload(
     unsigned: Release,
     abilities: Abilities,
-    wanted: Wanted,
+    wanted: WantedVersion,
     refusal: Obstacle | None,
     taken: Mapping[int, bool],
 ) -> Obstacle:

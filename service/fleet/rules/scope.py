@@ -17,7 +17,7 @@ Scope = dict[str, list[str]]
 UNSETTLED = Obstacle("unsettled", "the rollout has not counted this kind of device yet")
 
 
-class Claim(NamedTuple):
+class ProductClaim(NamedTuple):
     product: str
     partition: str
     devices: int
@@ -26,7 +26,7 @@ class Claim(NamedTuple):
 def settled(
     scope: Scope,
     plan: RolloutPlan,
-    claims: list[Claim],
+    claims: list[ProductClaim],
     shipped: set[tuple[str, str]],
     vouched: list[str],
     fleet_product: str | None,
@@ -54,7 +54,7 @@ def settled(
 
 
 def _partitions(
-    plan: RolloutPlan, product: str, claims: list[Claim], shipped: set[tuple[str, str]]
+    plan: RolloutPlan, product: str, claims: list[ProductClaim], shipped: set[tuple[str, str]]
 ) -> list[str]:
     if plan.partition:
         return [plan.partition]

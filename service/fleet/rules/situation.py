@@ -35,7 +35,7 @@ class Situation(NamedTuple):
     is_held: bool = False
 
 
-class Earlier(NamedTuple):
+class EarlierVersion(NamedTuple):
     """A version that the partition ran before."""
 
     sha256: str
@@ -44,13 +44,13 @@ class Earlier(NamedTuple):
 
 
 @lru_cache(4096)
-def read_history(text: str) -> tuple[Earlier, ...]:
+def read_history(text: str) -> tuple[EarlierVersion, ...]:
     """Newest first. The text starts with the previous version's hash, which SQL relies on."""
     entries = (entry.split(":") for entry in text.split())
-    return tuple(Earlier(sha256, int(by) if by else None) for sha256, by in entries)
+    return tuple(EarlierVersion(sha256, int(by) if by else None) for sha256, by in entries)
 
 
-def write_history(history: Iterable[Earlier]) -> str:
+def write_history(history: Iterable[EarlierVersion]) -> str:
     entries = [f"{sha256}:{'' if by is None else by}" for sha256, by in history]
     return " ".join(entries[:_REMEMBERED])
 

@@ -12,7 +12,7 @@ from blobtool.release import Partition
 from blobtool.update import StatusCode as Code
 from service.fleet.rules import attempts
 from service.fleet.rules.attempts import Attempt
-from service.fleet.rules.draft import Draft, arrive, cancel, with_active
+from service.fleet.rules.draft import PartitionDraft, arrive, cancel, with_active
 from service.fleet.rules.situation import (
     BY_PIN,
     OTHER_KEYS,
@@ -28,7 +28,7 @@ _MOST_RETURNS = 2
 
 
 def see_status(
-    draft: Draft, seen: Partition, is_other_board: bool, is_other_firmware: bool
+    draft: PartitionDraft, seen: Partition, is_other_board: bool, is_other_firmware: bool
 ) -> None:
     known = draft.situation.floors
     has_lower_floor = _states_floors(seen) and any(
@@ -56,14 +56,14 @@ def _states_floors(seen: Partition) -> bool:
     return bool(seen.floors or seen.floor)
 
 
-def _forget_board(draft: Draft, last: Attempt) -> None:
+def _forget_board(draft: PartitionDraft, last: Attempt) -> None:
     """What the earlier board did with its offer says nothing about this one."""
     draft.put(attempts.dismissed(attempts.moved(last, "cancel", draft.now)))
     draft.trial, draft.returns = None, 0
     draft.set(lost_below=None)
 
 
-def _has_taken(draft: Draft, attempt: Attempt, seen: Partition) -> bool:
+def _has_taken(draft: PartitionDraft, attempt: Attempt, seen: Partition) -> bool:
     assert draft.firmware
     if attempt.action == "retire-key":
         return key_of_subject(attempt.new) not in draft.firmware.key_ids
@@ -72,7 +72,7 @@ def _has_taken(draft: Draft, attempt: Attempt, seen: Partition) -> bool:
     return seen.active == attempt.new
 
 
-def see_active(draft: Draft, seen: Partition, is_replaced: bool) -> None:
+def see_active(draft: PartitionDraft, seen: Partition, is_replaced: bool) -> None:
     last, before = draft.last, draft.situation.active
     is_news = seen.active != before or (last is not None and last.action == "retire-key")
     if last and is_news and last.state != "confirmed" and _has_taken(draft, last, seen):
@@ -95,7 +95,7 @@ def see_active(draft: Draft, seen: Partition, is_replaced: bool) -> None:
     arrive(draft, seen.active)
 
 
-def _see_attempt(draft: Draft, seen: Partition) -> None:
+def _see_attempt(draft: PartitionDraft, seen: Partition) -> None:
     last, trial = draft.last, seen.trial
     if last and last.has_stale_failure and not _has_dropped(last, seen):
         draft.put(last := last._replace(has_stale_failure=False))
@@ -140,7 +140,7 @@ def _is_installing(attempt: Attempt, seen: Partition) -> bool:
     return seen.updating or attempt.new in (seen.trial, seen.pending)
 
 
-def _note_overwritten(draft: Draft, attempt: Attempt, seen: Partition) -> None:
+def _note_overwritten(draft: PartitionDraft, attempt: Attempt, seen: Partition) -> None:
     if _is_installing(attempt, seen):
         return
     if attempt.state not in attempts.FAILED and (
@@ -153,7 +153,7 @@ def _note_overwritten(draft: Draft, attempt: Attempt, seen: Partition) -> None:
         draft.set(lost_below=attempt.sequence)
 
 
-def _has_fallen_back(draft: Draft, confirmed: Attempt, seen: Partition) -> bool:
+def _has_fallen_back(draft: PartitionDraft, confirmed: Attempt, seen: Partition) -> bool:
     if _has_dropped(confirmed, seen):
         return True
     if seen.active not in (confirmed.old, seen.builtin, None):
@@ -166,7 +166,7 @@ def _has_fallen_back(draft: Draft, confirmed: Attempt, seen: Partition) -> bool:
     return draft.returns > _MOST_RETURNS
 
 
-def _note_fallen_back(draft: Draft, confirmed: Attempt) -> None:
+def _note_fallen_back(draft: PartitionDraft, confirmed: Attempt) -> None:
     """A new entry, so that a late copy of the confirmation cannot undo it."""
     fallen = Attempt(None, *confirmed[1:5], "reverted", retries_left=confirmed.retries_left)
     fallen = fallen._replace(

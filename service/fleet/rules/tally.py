@@ -12,7 +12,7 @@ from service.fleet.rules.situation import Situation
 ANSWERS = "confirmed", "failed", "reverted", "silent"
 
 
-class Group(NamedTuple):
+class PartitionGroup(NamedTuple):
     """Partitions that are alike in all that matters to one rollout."""
 
     situation: Situation
@@ -38,17 +38,21 @@ class Group(NamedTuple):
 class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     """By the names of `Progress`."""
-    present: list[Group] = field(default_factory=list)
+    present: list[PartitionGroup] = field(default_factory=list)
     """Offered the version, and still the rollout's."""
-    waiting: list[tuple[Group, Route]] = field(default_factory=list)
-    incompatible: dict[Obstacle, list[Group]] = field(default_factory=lambda: defaultdict(list))
-    stranded: dict[Obstacle, list[Group]] = field(default_factory=lambda: defaultdict(list))
-    returning: list[tuple[Group, Route]] = field(default_factory=list)
+    waiting: list[tuple[PartitionGroup, Route]] = field(default_factory=list)
+    incompatible: dict[Obstacle, list[PartitionGroup]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    stranded: dict[Obstacle, list[PartitionGroup]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    returning: list[tuple[PartitionGroup, Route]] = field(default_factory=list)
     overtaken_by: set[int] = field(default_factory=set)
     builds: dict[str, set[tuple[int | None, str]]] = field(default_factory=lambda: defaultdict(set))
     """For each build, the firmwares and partitions that get it."""
 
-    def add(self, rollout: Rollout, group: Group, goals: Goals) -> None:
+    def add(self, rollout: Rollout, group: PartitionGroup, goals: Goals) -> None:
         at = group.situation
         if at.firmware_id is None:
             return self.incompatible[NOT_REPORTED].append(group)
@@ -65,7 +69,7 @@ class Tally:
             if obstacle := outside_scope(rollout.scope, product, at.name):
                 self.incompatible[obstacle].append(group)
 
-    def _stands(self, rollout: Rollout, group: Group, own: Goal | None) -> bool:
+    def _stands(self, rollout: Rollout, group: PartitionGroup, own: Goal | None) -> bool:
         """An answer stays on the record. An open offer counts only while it would be repeated."""
         is_due = own is not None and isinstance(own.route, Route)
         if group.standing is None or group.refusal is not None:
@@ -75,7 +79,7 @@ class Tally:
         return group.standing in ("failed", "reverted") or is_due or not rollout.is_live
 
     def _add_offered(
-        self, rollout: Rollout, group: Group, own: Goal | None, successors: list[int]
+        self, rollout: Rollout, group: PartitionGroup, own: Goal | None, successors: list[int]
     ) -> None:
         standing = group.standing if group.standing in ANSWERS else "in_progress"
         self.counts.update({"offered": group.devices, str(standing): group.devices})
@@ -87,7 +91,12 @@ class Tally:
         self.overtaken_by.update(successors)
 
     def _add_unoffered(
-        self, rollout: Rollout, group: Group, own: Goal | None, goals: Goals, wanted: list[Goal]
+        self,
+        rollout: Rollout,
+        group: PartitionGroup,
+        own: Goal | None,
+        goals: Goals,
+        wanted: list[Goal],
     ) -> None:
         at, successors = group.situation, _successors(rollout, goals, wanted)
         if goals.has_version_of(rollout):
@@ -109,7 +118,9 @@ class Tally:
         else:
             self.counts["excluded"] += group.devices
 
-    def _add_result(self, rollout: Rollout, group: Group, goals: Goals, wanted: list[Goal]) -> None:
+    def _add_result(
+        self, rollout: Rollout, group: PartitionGroup, goals: Goals, wanted: list[Goal]
+    ) -> None:
         at = group.situation
         back = next((goal for goal in wanted if goal.cause == "rollback"), None)
         back = back if back and back.rollout is rollout else None
@@ -130,7 +141,7 @@ class Tally:
             self.stranded[Obstacle("other-rollout", words)].append(group)
 
 
-def size_of(groups: list[Group]) -> int:
+def size_of(groups: list[PartitionGroup]) -> int:
     return sum(group.devices for group in groups)
 
 

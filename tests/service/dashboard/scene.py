@@ -80,8 +80,8 @@ class Scene:
         self.service.post("/v1/devices", {"name": name, "tags": tags})
         api = Caller(self.service.http, self.service.post(f"/v1/devices/{name}/token")["token"])
         firmware = {"runtime": "tflite-micro", "format": "tflite", "operators": OPERATORS}
-        place = {"address": 0x9000_0000, "slot_size": 16384 if number % 40 == 9 else 1 << 20}
-        device = Device(self.service, api, name, None, partition=place, **firmware)
+        partition = {"address": 0x9000_0000, "slot_size": 16384 if number % 40 == 9 else 1 << 20}
+        device = Device(self.service, api, name, None, partition=partition, **firmware)
         device.model = self.blobs["v1"].data
         device.send_status()
         return device

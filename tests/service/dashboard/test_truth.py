@@ -53,7 +53,7 @@ def test_a_pin_chooses_nothing_and_replaces_no_other_model_unasked(small):
     visitor = Visitor(small)
 
     def pins():
-        return [place["pinned"] for place in small.get("/v1/devices/d0")["partitions"]]
+        return [one["pinned"] for one in small.get("/v1/devices/d0")["partitions"]]
 
     assert selected(visitor.get("devices/d0")) == []
     assert visitor.post("devices/d0", action="pin").mistakes() == {"version": "Choose a version."}
@@ -143,14 +143,14 @@ def test_a_rollout_has_one_row_for_a_device_and_is_no_success_once_rolled_back(s
     service.post(f"{path}/roll-back", {})
     devices[0].update()
     service.tick()
-    for place, query in ("rollouts/1", {}), ("rollouts", {"state": "rolled_back"}), ("fleet", {}):
-        page = visitor.get(place, **query).says("1 device went back, 1 still on it")
+    for address, query in ("rollouts/1", {}), ("rollouts", {"state": "rolled_back"}), ("fleet", {}):
+        page = visitor.get(address, **query).says("1 device went back, 1 still on it")
         assert "devices updated" not in page.text
         assert not [a for tag, a in page.elements if tag == "rect" and a["class"] == "good"]
     assert listed(visitor.get("rollouts/1", state="went_back")) == ["d0"]
     assert "Roll out the latest" not in visitor.get("models/digits").says("was rolled back").text
-    for place in "rollouts/new", "devices/d0":
-        assert selected(visitor.get(place).says("digits #2, rolled back in rollout 1")) == []
+    for address in "rollouts/new", "devices/d0":
+        assert selected(visitor.get(address).says("digits #2, rolled back in rollout 1")) == []
 
 
 def test_a_rollout_names_whom_it_waits_for_and_who_cannot_take_it(service):

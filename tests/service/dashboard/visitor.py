@@ -92,7 +92,7 @@ class Visitor:
         while waiting:
             yield (page := waiting.pop())
             for link in page.links():
-                place = link.partition("#")[0].partition("?")[0]
-                if place not in seen and not place.endswith("/blob"):
-                    seen.add(place)
+                path = link.partition("#")[0].partition("?")[0]
+                if path not in seen and not path.endswith("/blob"):
+                    seen.add(path)
                     waiting.append(self.get(link))

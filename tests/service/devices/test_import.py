@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from service.core.errors import Unavailable
-from service.fleet.bulk import IMPORT_BATCH
+from service.fleet.import_export import IMPORT_BATCH
 from tests.service.harness import refused
 
 CSV = "/v1/devices.csv"

@@ -19,7 +19,7 @@ from service.fleet.rules.attempts import Moment
 from service.fleet.rules.phases import (
     TRANSITIONS,
     Evidence,
-    Position,
+    RolloutPosition,
     command,
     possible_commands,
     room,
@@ -28,7 +28,7 @@ from service.fleet.rules.phases import (
 from service.fleet.rules.windows import next_opening, window_is_open
 from tests.support import ROOT
 
-FIRST = Position(phase=1)
+FIRST = RolloutPosition(phase=1)
 
 
 def plan(**more):
@@ -98,7 +98,7 @@ def test_metric_guards(better, new, rest, devices, halts):
 
 
 def test_resuming_forgives_only_what_had_happened():
-    resumed = command(Position("halted", 1), "resume", plan(), counted(failed=30))
+    resumed = command(RolloutPosition("halted", 1), "resume", plan(), counted(failed=30))
     assert judge(resumed, plan(), counted(failed=30, confirmed=10), 0)[0].state == "running"
     assert judge(resumed, plan(), counted(failed=40, confirmed=10), 0)[0].state == "halted"
 

@@ -4,13 +4,13 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from unittest.mock import patch
 
-from service.fleet import visits
 from service.fleet.clocks import Uptime
+from service.fleet.device_requests import DeviceRequest
 from service.fleet.rules import attempts, goals, phases, statuses
 from service.jobs import patches
 from service.upkeep import restoring
 
-_arrange, _tick = visits.Visit._arrange, Uptime.tick
+_arrange, _tick = DeviceRequest._arrange, Uptime.tick
 
 
 def _tick_by_the_wall_clock(self):
@@ -37,7 +37,7 @@ FAULTS = {
         (statuses, "_forget_board", lambda *_: None),
         (statuses, "_has_fallen_back", lambda draft, last, seen: seen.active == last.old),
     ],
-    "an omitted partition loses its pin": [(visits.Visit, "_arrange", _drop_omitted_partitions)],
+    "an omitted partition loses its pin": [(DeviceRequest, "_arrange", _drop_omitted_partitions)],
     "a guard passes without readings": [(phases, "missing_readings", lambda *_: iter(()))],
     "a phase passes on one canary for ever": [(phases, "_outgrown_phase", lambda *_: None)],
     "a last failure is ignored": [

@@ -21,12 +21,12 @@ from service.core.reach import Actor, Reach
 from service.core.settings import Settings
 from service.fleet import devices, holds, rollouts
 from service.fleet.clocks import Uptime
+from service.fleet.device_requests import DeviceRequest
+from service.fleet.idle_polls import IdlePolls
 from service.fleet.packages import download_for
 from service.fleet.queries import get_device
-from service.fleet.quick import QuickPolls
 from service.fleet.rules.attempts import FAILED
 from service.fleet.tables import AttemptRow
-from service.fleet.visits import Visit
 from service.fleet.watch import watch_rollouts
 from service.jobs.dispatch import JOB_TYPES
 from service.registry.intake import Description, upload_version
@@ -112,12 +112,12 @@ class World:
     def _open(self) -> None:
         self.context = open_service(Settings(data=self.data, tick_seconds=TICK))
         self.context.clock = lambda: self.wall
-        self.quick, self.key_id = QuickPolls(self.context), self.context.key.public.id
+        self.idle_polls, self.key_id = IdlePolls(self.context), self.context.key.public.id
         self.clock = Uptime(self.context, lambda: self.monotonic)
         self.clock.tick()
 
     def _close(self) -> None:
-        self.quick.close()
+        self.idle_polls.close()
         self.context.close()
 
     def _sql(self, query, *values):
@@ -401,7 +401,7 @@ class World:
 
     def _say(self, name, speak):
         with self.context.writing() as tx:
-            return speak(Visit.by(tx, self._principal(name)))
+            return speak(DeviceRequest.by(tx, self._principal(name)))
 
     def _send_status(self, name, partition=None) -> None:
         board, entry = self.boards[name], self.ledger.entries[name]
@@ -417,7 +417,7 @@ class World:
 
     def _report(self, name, report) -> None:
         with suppress(NotFound):  # From before a restore.
-            self._say(name, lambda visit: visit.take_report(report))
+            self._say(name, lambda request: request.take_report(report))
 
     def visit(self, name=None) -> None:
         """One step of a board's life: a poll, or the next step of its update."""
@@ -437,11 +437,11 @@ class World:
 
     def _poll(self, name):
         try:
-            self.quick.answer(self.tokens[name], {}).send(None)
+            self.idle_polls.answer(self.tokens[name], {}).send(None)
         except StopIteration as answered:
             if answered.value:
                 return None
-        return self._say(name, lambda visit: visit.poll()).update
+        return self._say(name, lambda request: request.poll()).update
 
     def _follow(self, name, offer) -> None:
         with self.context.reading() as tx:
@@ -474,7 +474,7 @@ class World:
             download, is_watched = download_for(tx, self._principal(name), update)
         data = b"".join(download.chunks(self.context.store, range(download.size)))
         if is_watched:
-            self._say(name, lambda visit: visit.note_fetched(update))
+            self._say(name, lambda request: request.note_fetched(update))
         release = Release.parse(data)
         if code := board.refusal(release, read_header(split_update(data)[1]).base):
             self.log.append(f"{name} refuses with {code}")
@@ -517,7 +517,7 @@ class World:
         if (sha256 := self.boards[name].active) is None:
             return
         readings = Readings(sha256=sha256, metrics={"confidence": boards.confidence(sha256)})
-        self._say(name, lambda visit: visit.take_readings(readings))
+        self._say(name, lambda request: request.take_readings(readings))
         for story in self.ledger.stories.values():
             if story.sha256 == sha256 and "confidence" in str(story.plan.halt.metrics):
                 story.readings.add(name)

@@ -15,9 +15,9 @@ from service.core.context import Context, Transaction
 from service.core.errors import Unavailable
 from service.core.reach import Actor
 from service.fleet.labels import labels_for, labels_of
-from service.fleet.limits import devices_in_reach
 from service.fleet.spreadsheet import FIXED_COLUMNS, Sheet, format_rows, heading_of
 from service.fleet.tables import DeviceRow, PartitionRow
+from service.fleet.token_limits import devices_in_reach
 
 _EXPORT_BATCH = 2000
 IMPORT_BATCH = 250

@@ -12,7 +12,7 @@ from service.core.context import Context, Transaction
 from service.core.store import patch_key
 from service.fleet.abilities import abilities_in, firmware_text
 from service.fleet.rules import routes
-from service.fleet.rules.routes import Obstacle, Patch, Route, Signer, VersionFacts, Wanted
+from service.fleet.rules.routes import Obstacle, Patch, Route, Signer, VersionFacts, WantedVersion
 from service.fleet.rules.situation import Situation, key_of_subject
 from service.registry.deltas import find_delta, profile_for
 from service.registry.encryption import key_ids_of
@@ -31,7 +31,7 @@ _MOST_DECISIONS = 1000
 _HEADER_SIZE = 160
 
 
-class Registry:
+class CachedRegistry:
     """Asks the database, and remembers answers that hold until the registry's next generation."""
 
     def __init__(self, tx: Transaction, key_id: str | None, memory: dict[Hashable, Any]) -> None:
@@ -56,10 +56,10 @@ class RoutePlanner:
 
     def plan(
         self,
-        registry: Registry,
+        registry: CachedRegistry,
         firmware: Abilities,
         situation: Situation,
-        wanted: Wanted,
+        wanted: WantedVersion,
     ) -> Route | Obstacle:
         """The route to the first build that has one. Otherwise, what stops the plainest."""
         abilities = abilities_in(firmware, situation)
@@ -76,7 +76,7 @@ class RoutePlanner:
         return route
 
     def _install(
-        self, registry: Registry, abilities: Abilities, wanted: Wanted, sha256: str
+        self, registry: CachedRegistry, abilities: Abilities, wanted: WantedVersion, sha256: str
     ) -> Route | Obstacle:
         if registry.ask(_facts, sha256) is None:
             return Obstacle("missing", f"the service does not have version {sha256[:12]}: push it")
@@ -126,7 +126,9 @@ def _find_patch(tx: Transaction, result: str, profile: Profile, base: str | None
     return Patch(base, profile, row.state, row.id, size, body_size, row.error)
 
 
-def _order(registry: Registry, abilities: Abilities, wanted: Wanted) -> Route | Obstacle:
+def _order(
+    registry: CachedRegistry, abilities: Abilities, wanted: WantedVersion
+) -> Route | Obstacle:
     (subject,) = wanted.builds
     order = Release(abilities.product, abilities.partition().name, 0, action="clear")
     if wanted.action == "retire-key":
@@ -136,10 +138,10 @@ def _order(registry: Registry, abilities: Abilities, wanted: Wanted) -> Route | 
 
 
 def _release(
-    registry: Registry,
+    registry: CachedRegistry,
     unsigned: Release,
     abilities: Abilities,
-    wanted: Wanted,
+    wanted: WantedVersion,
     retired: bool,
 ) -> Release | Obstacle:
     tx, key_id = registry.tx, registry.key_id

@@ -10,13 +10,13 @@ from service.core.errors import Conflict, Forbidden, NotFound, OverQuota, Servic
 from service.fleet.abilities import firmware_id_of, firmware_text, is_same_firmware
 from service.fleet.context import FleetTransaction
 from service.fleet.labels import labels_from
-from service.fleet.limits import product_of
+from service.fleet.locked_device import BY_ID, DEVICES, LockedDevice, locking
 from service.fleet.offers import answer_poll
 from service.fleet.pins import place_early_pins
 from service.fleet.rules.partitions import Cancelled, Fetched, Reported, Runs, Seen
 from service.fleet.rules.situation import ABSENT, read_history
-from service.fleet.store import BY_ID, DEVICES, LockedDevice, locking
 from service.fleet.tables import ReadingRow
+from service.fleet.token_limits import product_of
 from service.tokens.principal import Principal
 
 MAX_METRICS = 50
@@ -36,7 +36,7 @@ def refuse_if_revoked(device: LockedDevice) -> None:
         raise Forbidden(f"the device {device.name} is revoked. An operator can reinstate it.")
 
 
-class Visit:
+class DeviceRequest:
     """Holds the device's lock until the transaction ends."""
 
     def __init__(self, device: LockedDevice) -> None:
@@ -46,7 +46,9 @@ class Visit:
         device.tx.context.presence.saw(device.row["id"], device.tx.now)
 
     @classmethod
-    def by(cls, tx: FleetTransaction, principal: Principal, name: str | None = None) -> "Visit":
+    def by(
+        cls, tx: FleetTransaction, principal: Principal, name: str | None = None
+    ) -> "DeviceRequest":
         """The caller's own device, or the named one behind the calling gateway."""
         if principal.role == "device" and name not in (None, principal.name):
             raise Forbidden("a device's token speaks only for that device. Leave out `device`.")

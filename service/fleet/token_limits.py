@@ -13,13 +13,15 @@ from blobtool.api.rollouts import RolloutPlan
 from service.core.context import Transaction
 from service.core.errors import ServiceError
 from service.core.reach import Reach
-from service.fleet.labels import Matcher
+from service.fleet.labels import TargetMatcher
 from service.fleet.tables import RolloutRow
 
 
 def devices_in_reach(tx: Transaction) -> ColumnElement[bool]:
     labels = tuple(f"\nproduct={product}\n" for product in tx.reach.products)
-    return Matcher((), labels, ()).condition(tx.context.database.is_sqlite) if labels else true()
+    return (
+        TargetMatcher((), labels, ()).condition(tx.context.database.is_sqlite) if labels else true()
+    )
 
 
 def product_of(device: Mapping[str, Any]) -> str | None:

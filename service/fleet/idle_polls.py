@@ -13,14 +13,14 @@ from sqlalchemy import Select, bindparam, literal_column, or_, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from blobtool.api.updates import Poll
-from service.fleet.catalog import Catalogs, Lookups, NotRemembered
+from service.fleet.catalog import CacheMiss, CatalogCache, Lookups
 from service.fleet.clocks import UPTIME
 from service.fleet.context import FleetContext
+from service.fleet.locked_device import ATTEMPTS, GENERATION, SITUATION_COLUMNS
 from service.fleet.rules import polls
 from service.fleet.rules.attempts import Attempt
 from service.fleet.rules.partitions import PartitionState
 from service.fleet.rules.situation import ABSENT, Situation
-from service.fleet.store import ATTEMPTS, GENERATION, SITUATION_COLUMNS
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow
 from service.tokens.principal import DEVICE_PREFIX, digest_of
 from service.tokens.tables import TokenRow
@@ -31,12 +31,12 @@ _SITUATION = slice(5, 5 + len(Situation._fields))
 _LAST = "id", "cause", "rollout", "old", "new", "state", "action", "retry", "counts"
 
 
-class Idle(NamedTuple):
+class IdleAnswer(NamedTuple):
     role: str
     body: bytes
 
 
-class QuickPolls:
+class IdlePolls:
     def __init__(self, context: FleetContext) -> None:
         database = context.database
         self._clock = context.clock
@@ -53,7 +53,7 @@ class QuickPolls:
         self._cursors: dict[int, Any] = {}
         self._sql = {role: str(query.compile(self._engine)) for role, query in _queries().items()}
 
-    async def answer(self, token: str, query: dict[str, str]) -> Idle | None:
+    async def answer(self, token: str, query: dict[str, str]) -> IdleAnswer | None:
         role = "device" if token.startswith(DEVICE_PREFIX) else "gateway"
         if (role == "gateway") != ("device" in query):
             return None
@@ -69,7 +69,7 @@ class QuickPolls:
         if not all(_is_at_rest(row, self._catalogs, now) for row in rows):
             return None
         self._presence.saw(rows[0][2], now)
-        return Idle(role, self._body)
+        return IdleAnswer(role, self._body)
 
     def close(self) -> None:
         if self._threads:
@@ -127,7 +127,7 @@ def _has_no_news(rows: list[Any], query: dict[str, str]) -> bool:
     )
 
 
-def _is_at_rest(row: Any, catalogs: Catalogs, wall: float) -> bool:
+def _is_at_rest(row: Any, catalogs: CatalogCache, wall: float) -> bool:
     generation, uptime, _, labels, trial = row[: _SITUATION.start]
     catalog, last = catalogs.latest, None
     if row[_SITUATION.stop]:
@@ -137,7 +137,7 @@ def _is_at_rest(row: Any, catalogs: Catalogs, wall: float) -> bool:
     state = PartitionState(0, Situation(*row[_SITUATION]), trial, {}, 0, last)
     try:
         goals = Lookups(catalogs, catalog, None, uptime).goals(state.situation, labels).all()
-    except NotRemembered:
+    except CacheMiss:
         return False
     if (step := polls.next_step(state, goals, False, wall)) != "look":
         return step == "rest"

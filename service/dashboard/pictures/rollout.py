@@ -1,15 +1,46 @@
-"""A guarded metric over time: the new version, the rest, and the limit that follows the rest."""
+"""The pictures of a rollout: its phases with their seats, and each guarded metric over time."""
 
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from blobtool.api.rollouts import MetricGuard, MetricSummary, TrendPoint
+from blobtool.api.rollouts import MetricGuard, MetricSummary, Phase, Rollout, TrendPoint
+from service.fleet.rules.phases import room
 
 _MARGIN = 0.1
 
 
+class Stage(NamedTuple):
+    phase: Phase
+    state: str
+    seats: int
+    taken: int
+    end: int
+    """How many devices are reached by its end."""
+
+
+def stages_of(rollout: Rollout) -> list[Stage]:
+    plan, progress, stages = rollout.plan, rollout.progress, []
+    for number, phase in enumerate(plan.phases, 1):
+        start, end = (room(plan, n, progress.eligible) for n in (number - 1, number))
+        taken = min(max(progress.offered - start, 0), end - start)
+        stages.append(Stage(phase, _state(rollout, number), end - start, taken, end))
+    return stages
+
+
+def _state(rollout: Rollout, number: int) -> str:
+    """Nothing about a rollout that was taken back is shown as a success."""
+    current = max(1, rollout.phase + (rollout.state == "awaiting_approval"))
+    if number > current:
+        return "not_started"
+    if number == current or rollout.state == "rolled_back":
+        return "overtaken" if rollout.is_overtaken and rollout.state == "running" else rollout.state
+    return "completed"
+
+
 class Chart(NamedTuple):
+    """The new version, the rest, and the limit that follows the rest."""
+
     latest: MetricSummary
     lines: dict[str, list[tuple[float, float]]]
     """For `new`, `rest` and `limit`: points, in hundredths of the picture from its top left."""
