@@ -17,7 +17,7 @@ from blobtool.cli.frame import build_app
 from blobtool.client import Client
 from blobtool.errors import BlobtoolError
 from blobtool.release import PublicKey
-from service.fleet.watch import watch_rollouts
+from service.fleet.watch import recount, watch_rollouts
 from service.jobs.loops import Loop
 from tests.service.harness import Service
 
@@ -47,6 +47,7 @@ class Live:
     def __init__(self, folder, **settings):
         self.folder, self.requests = folder, []
         self.intercept = lambda request: None
+        self._counting = threading.Lock()
         self._running = running = ExitStack()
         self.service = running.enter_context(
             Service({"data": folder / "data", "tick_seconds": 0.2} | settings)
@@ -73,7 +74,13 @@ class Live:
     def _work(self):
         self.service.now = time.time()
         self.service.run_jobs()
-        watch_rollouts(self.service.context)
+        with self._counting:
+            watch_rollouts(self.service.context)
+
+    def recount(self, rollout_id):
+        """Of two counts at once the service keeps the first, which may miss the latest reports."""
+        with self._counting:
+            recount(self.service.context, rollout_id)
 
     async def _answer(self, scope, receive, send):
         self.requests.append(request := Request(scope))

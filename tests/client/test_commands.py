@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from blobtool.delta import apply
-from service.fleet.watch import recount
 from tests.client.live import as_json, as_operator, refused, typed
 from tests.service.harness import MODEL, blob, sha, update_all
 from tests.support import assert_refused, run
@@ -127,7 +126,7 @@ def test_the_audit_log_shows_only_what_was_done(live):
 
 
 def pass_without_readings(live):
-    recount(live.service.context, 1)
+    live.recount(1)
     refused("blobtool rollouts watch 1 --timeout 0", "waiting for readings of confidence")
     typed("blobtool rollouts approve 1")
 

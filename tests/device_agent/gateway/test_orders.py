@@ -2,7 +2,6 @@
 
 from blobtool.release import PrivateKey, Release, sign
 from device_agent.sim import DeviceSpec, PartitionSpec, SimDevice
-from service.fleet.watch import recount
 from tests.client.live import as_json, refused, typed
 from tests.service.harness import blob
 
@@ -17,7 +16,7 @@ def plug(site, name, keys):
 
 def progress_after_a_visit(site, rollout):
     site.once()
-    recount(site.live.service.context, rollout)
+    site.live.recount(rollout)
     found = site.admin.rollouts.get(rollout)
     return found.state, found.progress.confirmed
 
