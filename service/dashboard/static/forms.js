@@ -138,10 +138,11 @@ async function followDryRun(form) {
 
 // A dialog takes the focus to its first mistake, its first field or Cancel, and keeps it until it
 // closes. It then forgets what was typed. After a refusal that is in the page, which is loaded anew.
-const controlsOf = (dialog) => [...dialog.querySelectorAll("input:not([type=hidden]), select, textarea, button")];
+const controlsOf = (dialog) => [...dialog.querySelectorAll("a, input:not([type=hidden]), select, textarea, button")];
 addEventListener("toggle", ({ target, newState }) => {
   if (!target.matches(".ask")) return;
-  if (newState === "open") (target.querySelector("[aria-invalid]") ?? controlsOf(target)[0]).focus();
+  const first = target.querySelector("[aria-invalid]") ?? controlsOf(target).find((node) => !node.matches("a"));
+  if (newState === "open") first.focus();
   else if (target.hasAttribute("data-refused")) location.reload();
 }, { capture: true });
 addEventListener("beforetoggle", ({ target }) => {

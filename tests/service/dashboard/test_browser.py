@@ -411,6 +411,8 @@ def test_a_roll_back_says_who_is_pinned_and_a_pin_says_what_follows(service, vis
     expect(page.get_by_role("dialog", name="Roll back 1 device?")).to_contain_text(
         "2 devices pinned to this version will stay on it"
     )
+    expect(page.get_by_label("Back to")).to_be_focused()
+    tab_to(page, page.get_by_role("link", name="List the pins"), within=3)
     button(page, "Roll back").click()
     expect(page.locator("#phases h2")).to_contain_text(
         "0 devices went back, 3 still on it (2 pinned)"
