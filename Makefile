@@ -13,7 +13,7 @@ demo: .venv/runtimes
 	@$(BIN)/python examples/demo.py $${OLD:+--old "$$OLD"} $${NEW:+--new "$$NEW"}
 
 test: .venv/dev.installed
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto --dist worksteal $(if $(ALL),,-m 'not long')
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -6,6 +7,21 @@ import pytest
 # A shell starts background jobs with Ctrl-C ignored, and every process of the tests would inherit
 # that. A handler is not inherited.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Each worker has a core at most, so further threads of numpy's would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(optionalhook=True, wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait on servers, so one more worker than cores keeps the cores busy."""
+    return (yield) + 1
+
+
+def pytest_collection_finish():
+    """What is imported by now stays, so the collector need not walk it again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

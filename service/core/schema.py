@@ -19,12 +19,14 @@ def migrate(connection: Connection, revision: str = "head") -> None:
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_folder()).replace("%", "%%"))
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-    for named in {revision_of(connection), revision} - known - {None, "head"}:
+    scripts, current = ScriptDirectory.from_config(config), revision_of(connection)
+    known = {script.revision for script in scripts.walk_revisions()}
+    for named in {current, revision} - known - {None, "head"}:
         raise BlobtoolError(
             f"the data has schema {named}, which is newer than this service. Upgrade blobtool."
         )
-    command.upgrade(config, revision)
+    if current != scripts.get_current_head():
+        command.upgrade(config, revision)
 
 
 def revision_of(connection: Connection) -> str | None:

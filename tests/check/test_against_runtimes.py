@@ -31,6 +31,7 @@ def passing_graphs(target):
     return [blob for blob in corpus_graphs() if check(blob, load_target(target)).ok]
 
 
+@pytest.mark.long
 def test_every_kernel_that_passes_on_tflite_micro_computes_the_right_answer():
     need_module("tflite_micro")
     need_module("ai_edge_litert")

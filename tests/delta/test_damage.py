@@ -55,6 +55,7 @@ def test_a_blob_is_not_a_patch(sample):
         apply(base, base)
 
 
+@pytest.mark.long
 def test_fuzzing_trips_no_sanitizer_and_restarts_change_nothing(tmp_path):
     fuzzer.build(tmp_path)
     assert fuzzer.fuzz(tmp_path, "-runs=3000") >= 3000

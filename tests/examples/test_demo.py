@@ -26,6 +26,7 @@ def demo(folder, *arguments, stop_after=None):
     return subprocess.CompletedProcess(words, process.returncode, output, errors)
 
 
+@pytest.mark.long
 def test_all_devices_get_a_small_delta_and_then_answer_better(tmp_path):
     need_module("tflite_micro")
     result = demo(tmp_path / "a folder")

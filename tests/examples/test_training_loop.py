@@ -14,6 +14,7 @@ from examples.training_loop import DIGITS, VIEWS, new_device, share_out_digits
 from tests.support import ROOT, need_module, run
 
 
+@pytest.mark.long
 def test_the_merge_of_three_devices_comes_back_as_a_delta_and_beats_the_base(tmp_path):
     need_module("onert")
     folder, script = tmp_path / "the loop", ROOT / "examples" / "training_loop.py"

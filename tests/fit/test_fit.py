@@ -39,6 +39,7 @@ def reals(blob, number):
 
 
 @pytest.mark.parametrize("name", TARGETS_WITHOUT_DATA)
+@pytest.mark.long
 def test_the_targets_are_met_without_data(runner, name):
     (old, new), (share, target) = pair(name), TARGETS_WITHOUT_DATA[name]
     fitted, budget = fit(old, new, Budget(share=share)), share * len(unpack(new))
@@ -50,7 +51,8 @@ def test_the_targets_are_met_without_data(runner, name):
     assert pack(unpack(fitted.blob)) == fitted.blob
 
 
-def test_errors_do_not_pile_up_along_a_chain(runner):
+@pytest.mark.long
+def test_the_distance_from_the_trained_weights_levels_off_along_a_chain(runner):
     shipped, *later = (load_blob(corpus(f"chains/kws-int8/v{n}.tflite")) for n in range(1, 6))
     data, distances = load_dataset(corpus("eval/kws.npz")), []
     for trained in later:

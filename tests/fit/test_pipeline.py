@@ -45,6 +45,7 @@ def wait_until(condition):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the job's steps are for bash")
+@pytest.mark.long
 def test_the_job_releases_a_fitted_model(tmp_path):
     need_module("ai_edge_litert")
     (tmp_path / "trained.tflite").symlink_to(NEW)

@@ -7,6 +7,8 @@ import random
 from collections import Counter
 from functools import cache
 
+import pytest
+
 from blobtool.blob import PackOptions, load_blob, pack
 from blobtool.delta import Profile, diff, read_header
 from blobtool.errors import BlobtoolError
@@ -174,6 +176,7 @@ def service_installs(service, name, device, old, new, force=False):
     return offer is not None
 
 
+@pytest.mark.long
 def test_the_bench_and_the_service_send_what_the_receiver_takes_unless_it_is_harmful(tmp_path):
     seen = Counter()
     with Service({"data": tmp_path / "data"}) as service:

@@ -1,5 +1,7 @@
 """A seeded part of the fuzzing. `python -m benchmarks.receiver_fuzz` goes on for longer."""
 
+import pytest
+
 from tests.receiver import fuzzers
 
 RUNS = {
@@ -12,6 +14,7 @@ RUNS = {
 }
 
 
+@pytest.mark.long
 def test_no_input_breaks_a_promise_or_trips_a_sanitizer(tmp_path):
     fuzzers.build(tmp_path)
     for target, runs in RUNS.items():

@@ -31,6 +31,7 @@ def test_no_cut_loses_the_device_in_an_encrypted_update(geometry, story):
 
 
 @pytest.mark.parametrize("story", STORIES)
+@pytest.mark.long
 def test_no_cut_loses_the_device_if_torn_records_pass_for_steady(story):
     assert cut_through("mx25r6435f", story, lib=trusting()).broken is None
 
@@ -130,6 +131,7 @@ def test_a_storm_catches_a_receiver_that_trusts_a_bank_whose_erase_was_cut():
     assert cut_storm("nrf52840", 1_000_000, lib=trusting()).broken
 
 
+@pytest.mark.long
 def test_a_long_storm_loses_neither_the_model_nor_a_finished_save():
     """Without the reads that test a record's steadiness, one cut in about 120,000 does."""
     assert cut_storm("rp2040", 200_000).broken is None

@@ -52,6 +52,7 @@ def left(request, tmp_path_factory):
         )
 
 
+@pytest.mark.long
 def test_the_data_folder_carries_on_in_mid_rollout(left):
     fleet = deepcopy(left.fleet)
     left.listener.heard.clear()
@@ -62,6 +63,7 @@ def test_the_data_folder_carries_on_in_mid_rollout(left):
         assert_carries_on(fleet, left.listener)
 
 
+@pytest.mark.long
 def test_a_backup_restores_into_the_other_database_and_carries_on(left, tmp_path, request):
     fleet, data = deepcopy(left.fleet), tmp_path / "data"
     database = {} if left.database else request.getfixturevalue("postgres").new_database()

@@ -18,7 +18,7 @@ def seaweed():
         yield server
 
 
-@pytest.fixture(params=["sqlite-disk", "postgres-s3"])
+@pytest.fixture(params=["sqlite-disk", pytest.param("postgres-s3", marks=pytest.mark.long)])
 def new_backend(request):
     """Makes the settings of an empty database and store, for each set-up in turn."""
     if request.param == "sqlite-disk":

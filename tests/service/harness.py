@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 from fastapi.testclient import TestClient
-from sqlalchemy import select, update
+from sqlalchemy import create_engine, select, update
 
 from blobtool.blob import as_blob, derive
 from blobtool.delta import apply
@@ -13,6 +13,7 @@ from blobtool.gate import check_release
 from blobtool.release import Abilities, PublicKey, Release, verify
 from blobtool.update import split_update
 from service.app import create_app
+from service.core.schema import migrate
 from service.core.settings import Settings
 from service.fleet.tables import UptimeRow
 from service.fleet.watch import watch_rollouts
@@ -36,6 +37,14 @@ def blob(number):
 
 def sha(number):
     return blob(number).sha256
+
+
+@cache
+def empty_database():
+    """The bytes of a migrated SQLite file. Copying them is far quicker than migrating again."""
+    with create_engine("sqlite://").begin() as connection:
+        migrate(connection)
+        return connection.connection.serialize()
 
 
 def refused(response, status, *words):
@@ -74,6 +83,9 @@ class Service(Caller):
 
     def __init__(self, settings):
         self.settings, self.now = settings, MONDAY_NOON
+        if "database_url" not in settings and not settings["data"].exists():
+            settings["data"].mkdir(mode=0o700, parents=True)
+            (settings["data"] / "service.db").write_bytes(empty_database())
         self.context = open_service(Settings(**{"tick_seconds": 10**6} | settings))
         self.context.clock = lambda: self.now
         self.app = create_app(self.context)

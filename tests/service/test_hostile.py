@@ -66,6 +66,7 @@ def misuse_uploads(publisher, key_id):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_liars_get_only_what_was_rolled_out_to_them(start, seed):
     service = start(device_rate=0, token_rate=0)
     service.push(1, label="1.0")

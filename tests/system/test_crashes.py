@@ -10,6 +10,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("set_up", ["one process on SQLite", "an API and a worker on PostgreSQL"])
+@pytest.mark.long
 def test_nothing_acknowledged_is_lost_and_no_job_is_stuck(tmp_path, set_up):
     from tests.system import crashes
 

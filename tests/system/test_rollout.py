@@ -10,6 +10,7 @@ DEVICES = 30
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_a_fleet_updates_through_faults_and_a_bad_release_halts(tmp_path):
     need_module("ai_edge_litert")
     results = rollout.run(tmp_path, DEVICES, 1, [EXAMPLE])

@@ -96,6 +96,7 @@ def power_cycle(board, cut_after=None):
     board.power_on(cut_after)
 
 
+@pytest.mark.long
 def test_a_signed_delta_resumes_after_qemu_is_killed(board, tmp_path):
     new = tmp_path / "wide.tflite"
     new.write_bytes(widened(V2))

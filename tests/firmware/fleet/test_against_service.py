@@ -144,6 +144,7 @@ def test_a_fault_in_any_request_from_enrolment_to_confirmation_changes_nothing(f
 
 
 @pytest.mark.parametrize("slots", [2, 1])
+@pytest.mark.long
 def test_a_power_cut_in_any_write_leaves_the_service_and_the_device_agreed(fleet, slots):
     device, runs = fleet.run(fleet.device(slots)), 2
     fleet.service.pin(device, runs)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import httpx
+import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -40,6 +41,7 @@ def events(log):
     return [json.loads(line)["event"] for line in log.read_text().splitlines()]
 
 
+@pytest.mark.long
 def test_200_requests_for_a_new_delta_compute_it_once_on_two_workers(new_backend, tmp_path):
     settings, log = new_backend() | {"data": tmp_path, "lease_seconds": 120}, tmp_path / "log"
     with ExitStack() as stack:

@@ -2,6 +2,8 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from blobtool.api.access import NewToken
 from service.app import create_app
 from service.core.paging import Paging
@@ -85,6 +87,7 @@ def sign_in_as_each(context):
     return [Visitor(service, token) for token in tokens]
 
 
+@pytest.mark.long
 def test_every_page_renders(tmp_path):
     template, onlooker = make_template(tmp_path / "template"), Onlooker()
     for seed in range(MOST_WORLDS):

@@ -8,6 +8,7 @@ import socket
 import threading
 from contextlib import contextmanager
 
+import pytest
 import schemathesis
 import uvicorn
 from hypothesis import HealthCheck, Phase, given, settings
@@ -36,6 +37,7 @@ def listening(app):
             thread.join()
 
 
+@pytest.mark.long
 def test_schemathesis_finds_no_server_error(start, new_backend):
     service = start(device_rate=0, gateway_rate=0, **new_backend())
     service.push(1, 2)

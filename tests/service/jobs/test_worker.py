@@ -18,7 +18,7 @@ from tests.service.servers import wait_until
 from tests.system import processes
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.long)])
 def database(request):
     return {} if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
 

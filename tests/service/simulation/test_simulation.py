@@ -14,6 +14,7 @@ def template(tmp_path_factory):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_the_promises_hold_in_any_order_of_events(template, tmp_path, seed):
     world = World(template, tmp_path, seed)
     world.run(5000)
@@ -29,6 +30,7 @@ def test_the_promises_hold_in_any_order_of_events(template, tmp_path, seed):
         ("a last failure is ignored", 20, 1),
     ],
 )
+@pytest.mark.long
 def test_it_finds_a_fault_that_is_put_back(template, tmp_path, fault, promise, first_seed):
     with put_back(fault), pytest.raises(Broken, match=f"promise {promise}"):
         for seed in range(first_seed, first_seed + 10):
