@@ -11,7 +11,7 @@ from blobtool.blob import Blob, unpack
 from blobtool.check.labels import labels_of
 from blobtool.datasets import Data
 from blobtool.errors import BlobtoolError
-from blobtool.evaluation.figures import Figures, class_figures, figures_of
+from blobtool.evaluation.figures import Figures, class_figures, figures_of, is_at_chance
 from blobtool.evaluation.gate import Drop, drop_limits, find_drops
 from blobtool.evaluation.samples import (
     ModelSource,
@@ -98,6 +98,13 @@ def evaluate(
             raise BlobtoolError(
                 "both models give every sample the same answer, so these samples cannot tell "
                 "them apart. Scale x as in training, and check the threshold."
+            )
+        if new.task.name == "classes" and all(
+            is_at_chance(each, new.task.width) for each in (before, figures)
+        ):
+            raise BlobtoolError(
+                "neither model does clearly better than guessing, so these samples cannot tell "
+                "which is worse. Scale x as in training, check y, or give more samples."
             )
         drops = list(find_drops(before, figures, limits))
     about = hashlib.sha256(unpack(blob, graph)).hexdigest(), samples.range

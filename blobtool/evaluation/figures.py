@@ -1,5 +1,6 @@
 """Accuracy, recall, precision and errors, from a model's outputs and the labels."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from blobtool.runtimes.ports import Array
 
 ERRORS = ("mae", "rmse", "reconstruction_error")
 """The metrics for which lower is better."""
+_ABOVE_CHANCE = 0.05
 
 
 class ClassFigures(NamedTuple):
@@ -85,6 +87,17 @@ def class_figures(answers: Array, truth: Array, names: Sequence[str]) -> Figures
         "worst_recall": min(recalls),
     }
     return Figures(metrics, classes, Answers(answers, truth))
+
+
+def is_at_chance(figures: Figures, answers: int) -> bool:
+    """Whether guessing among so many answers could reach this mean recall, on so few samples."""
+    sizes = [each.samples for each in figures.classes if each.samples]
+    if len(sizes) < 2:
+        return False
+    chance = 1 / answers
+    deviation = math.sqrt(chance * (1 - chance) * sum(1 / size for size in sizes)) / len(sizes)
+    margin = max(_ABOVE_CHANCE * chance, 2 * deviation)
+    return figures.metrics["mean_recall"] < chance + margin
 
 
 def _area_under_roc(scores: Array, truth: Array) -> float | None:

@@ -71,7 +71,7 @@ def drop_limits(
     if overall is None and by_class is None:
         return None
     if overall is None or not has_old:
-        raise BlobtoolError("a largest drop needs both --against and --max-drop.")
+        raise BlobtoolError("to fail on a drop, give both --against OLD and --max-drop.")
     return AllowedDrops(_parse(overall), None if by_class is None else _parse(by_class))
 
 

@@ -4,14 +4,13 @@ import numpy as np
 
 from blobtool.blob import Blob
 from blobtool.errors import BlobtoolError
-from blobtool.evaluation.figures import class_figures
+from blobtool.evaluation.figures import class_figures, is_at_chance
 from blobtool.fit.quality import Judge, Quality, VersionScore
 from blobtool.model import accelerator
 
 FEWEST_SAMPLES, FEWEST_OF_A_CLASS = 20, 15
 _INSTEAD = "`blobtool diff` makes the lossless patch."
 _SCALE = "Scale x as in training"
-_ABOVE_CHANCE = 0.05
 _WORST_ESTIMATE = 0.06
 """Of a candidate's error. Beyond it, classifiers were seen to agree on less than about 95%."""
 
@@ -22,7 +21,7 @@ def check_forms(old: Blob, new: Blob, graph: bytes | None) -> None:
     if new.model and accelerator(new.model):
         raise BlobtoolError(
             "Vela has compressed these weights, so they cannot be fitted. "
-            f"Train fewer layers instead. {_INSTEAD}"
+            "Train fewer layers instead, and make the patch with `blobtool diff --codec 2`."
         )
     if graph is not None and old.model and new.model:
         raise BlobtoolError("both versions have their own graph. Drop --graph.")
@@ -42,13 +41,12 @@ def check_samples(judge: Judge) -> None:
             f"The output was taken as {task}: --task and --threshold change that."
         )
     if judge.truth is not None and len(values) >= FEWEST_SAMPLES:
-        metrics, classes, _ = class_figures(answers, judge.truth, task.class_names())
-        present = sum(each.samples > 0 for each in classes)
-        chance = 1 / (task.width if task.name == "classes" else 2)
-        if present > 1 and metrics["mean_recall"] < chance * (1 + _ABOVE_CHANCE):
+        figures = class_figures(answers, judge.truth, task.class_names())
+        if is_at_chance(figures, task.width if task.name == "classes" else 2):
             raise BlobtoolError(
                 f"the new model is no better than chance on these samples: it finds "
-                f"{metrics['mean_recall']:.0%} of each class on average. {_SCALE}, and check y."
+                f"{figures.metrics['mean_recall']:.0%} of each class on average. "
+                f"{_SCALE}, and check y."
             )
 
 

@@ -17,6 +17,8 @@ def report_lines(fitted: Fitted) -> Iterator[str]:
     yield f"Patch:    {size:,} bytes, {size / whole:.1%} of the new model{budget}"
     if fitted.guide is None:
         yield "Nothing was lost: this is the new version exactly."
+        if fitted.budget is None:
+            yield "No smaller patch agreed enough. Ask for less, or give --overall or more samples."
     else:
         yield f"Lossless: {fitted.lossless_size:,} bytes, {fitted.lossless_size / whole:.1%}"
     if fitted.is_retrained:

@@ -5,7 +5,13 @@ from blobtool.release.errors import KeyFileError, NewerReleaseError, ReleaseErro
 from blobtool.release.from_blob import needs_of, release_of
 from blobtool.release.keys import PrivateKey, PublicKey, load_private_key, load_public_key
 from blobtool.release.needs import Needs, split_operators
-from blobtool.release.release import MAX_RELEASE_SIZE, Release, is_release, release_size
+from blobtool.release.release import (
+    MAX_RELEASE_SIZE,
+    Release,
+    is_release,
+    load_release,
+    release_size,
+)
 from blobtool.release.signing import attach_signature, message_to_sign, sign, verify
 
 __all__ = [
@@ -26,6 +32,7 @@ __all__ = [
     "is_release",
     "load_private_key",
     "load_public_key",
+    "load_release",
     "message_to_sign",
     "needs_of",
     "release_of",

@@ -7,8 +7,11 @@ and one buffer of known size holds any release.
 import re
 import struct
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, get_args
 
+from blobtool.blob.loading import naming
+from blobtool.files import read_file
 from blobtool.release.errors import NewerReleaseError, ReleaseError
 from blobtool.release.needs import Needs, damaged, decode_text, encode_number, encode_text
 from blobtool.text import labelled
@@ -124,6 +127,12 @@ def describe(release: Release) -> list[str]:
         "unknown needs": " ".join(str(need.number) for need in needs.unknown),
     }
     return list(labelled(rows, indent="  "))
+
+
+def load_release(path: Path) -> Release:
+    data = read_file(path)
+    with naming(path):
+        return Release.parse(data)
 
 
 def is_release(data: bytes) -> bool:

@@ -51,9 +51,12 @@ class Port:
         if math.prod(found) != math.prod(wanted) or not (
             flat or _squeezed(found) == _squeezed(wanted)
         ):
+            advice = "Check that the samples are this model's, and that the first axis counts them."
+            if sorted(_squeezed(found)) == sorted(_squeezed(wanted)):
+                advice = "Put the axes in the model's order, with numpy.transpose."
             raise BlobtoolError(
                 f"each sample has shape {list(found)}, but the model's input is {list(wanted)}. "
-                "Give an array whose first axis counts the samples."
+                + advice
             )
 
     def _as_integers(self, samples: Array, limits: "np.iinfo[Any]") -> Array:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from blobtool.errors import BlobtoolError
+from blobtool.model import accelerator, read_model
 from blobtool.runtimes.ports import Array, Samples, fit_samples, noise
 from blobtool.runtimes.process import (
     MODULES,
@@ -86,6 +87,8 @@ class Runner:
             else:
                 self.used = name
                 return outputs
+        if signature.format == "tflite" and accelerator(read_model(data)):
+            raise RuntimeFailed("this computer has no Ethos-U. Give the model from before Vela.")
         raise RuntimeFailed(f"{failures[0]} `blobtool check` says what a runtime lacks.")
 
     def _candidates(self, signature: Signature) -> list[str]:

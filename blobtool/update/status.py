@@ -92,7 +92,11 @@ class StatusCode(IntEnum):
     PATCH = 80, "the patch is damaged", _SEND_AGAIN
     HASH = 81, "the bytes in flash do not have the release's hash", _SEND_AGAIN
     READ = 82, "the device could not read its flash", _SEND_AGAIN
-    WRITE = 83, "the device could not write its flash", "If it happens again, the chip is worn"
+    WRITE = (
+        83,
+        "the device could not write its flash",
+        "Check the firmware's flash callbacks and sizes. If they are right, the chip may be worn",
+    )
     INTERRUPTED = 84, "another partition's update interrupted this one", _SEND_AGAIN
     DECRYPT = 85, "a piece of the encrypted update is damaged or forged", _SEND_AGAIN
     NOT_CONFIRMED = (

@@ -149,16 +149,16 @@ class Flasher:
         base = self._finder.base_for(model.plain, at_any_cost=in_doubt)
         blob = model.plain if keeps_bytes else model.packed_like(base)
         result.sha256, result.size = blob.sha256, len(blob.data)
-        if self._is_installed(blob.sha256) and not request.full:
-            self._remember(blob, None)
-            return
-        if partition.trial:
-            raise refusal(StatusCode.IN_TRIAL)
         if request.release and request.release.sha256 != blob.sha256:
             raise BlobtoolError(
                 f"the release is for another blob than {blob.sha256[:12]}. "
                 "Flash the one that it names."
             )
+        if self._is_installed(blob.sha256) and not request.full:
+            self._remember(blob, None)
+            return
+        if partition.trial:
+            raise refusal(StatusCode.IN_TRIAL)
         running = base or self._finder.outline()
         plan = self._ask_gate(blob, running, request.release, inherit=model.is_bare)
         release = request.release or request.signed(plan.release, partition)

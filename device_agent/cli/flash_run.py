@@ -107,17 +107,17 @@ def _sentence(result: Flashed) -> str:
     planned = result.state == "planned"
     if result.sha256 is None:
         return "Would send the release." if planned else "The device has carried out the release."
-    name = f"{result.sha256[:12]} in {result.partition}"
+    name = f"{result.sha256[:12]} in partition {result.partition}"
     if result.kind == "none":
         return f"The device already has {name}, so there is nothing to send."
     what = f"a delta from {result.base[:12]}" if result.base else "a full image"
     what = "an encrypted update" if result.kind == "encrypted" else what
     share = f"{result.update_size / result.size:.1%} of the blob's {result.size:,}"
     if planned:
-        return f"Would put {name} by {what}: {result.update_size:,} bytes, {share}."
+        return f"Would put {name}, as {what}: {result.update_size:,} bytes, {share}."
     resumed = f", resuming at byte {result.resumed_from:,}" * bool(result.resumed_from)
     erases = f" and {result.erases} erase{'s' * (result.erases > 1)}" * bool(result.erases)
     return (
-        f"Put {name} by {what}: {result.update_size:,} bytes, {share}{resumed}. "
+        f"Put {name}, as {what}: {result.update_size:,} bytes, {share}{resumed}. "
         f"{result.state.capitalize()} after {result.seconds:.1f} s{erases}."
     )

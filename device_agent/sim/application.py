@@ -18,7 +18,8 @@ def probe_test(
             blob = Blob.parse(data)
         except BlobtoolError:
             return True  # The receiver installs any bytes, and there is no probe in these.
-        if runtime == "tflite-micro" and blob.model and 0 < arena < arena_estimate(blob.model):
+        has_arena = arena and runtime in (None, "tflite-micro")
+        if has_arena and blob.model and arena < arena_estimate(blob.model):
             return StatusCode.ALLOCATION
         if blob.probe is None or blob.model is None:
             return True

@@ -10,6 +10,8 @@ from blobtool.evaluation.figures import class_figures
 from blobtool.evaluation.gate import AllowedDrops, drop_limits, find_drops
 from blobtool.evaluation.text import report_lines
 from blobtool.runtimes import predict
+from blobtool.runtimes.ports import fit_samples
+from blobtool.runtimes.signature import signature_of
 from examples.model_builder import activations
 from tests.evaluation.models import X, centred, dense, rare_class, tuned
 from tests.support import ROOT, assert_refused, corpus, need_module, run
@@ -172,3 +174,24 @@ def test_odd_samples_are_described():
         evaluate(V2, {"x": x, "labels": y})
     with pytest.raises(BlobtoolError, match="from 1 to 10"):
         evaluate(V2, (x, y + 1))
+
+
+def test_the_gate_does_not_pass_on_samples_that_neither_model_can_read():
+    x, y = (np.load(DIGITS)[name] for name in "xy")
+    for seed in range(3):
+        unrelated = np.random.default_rng(seed).permutation(y)
+        with pytest.raises(BlobtoolError, match="better than guessing"):
+            evaluate(V2, (x, unrelated), against=V1, max_drop="1%")
+    assert evaluate(V2, (x[::10], y[::10]), against=V1, max_drop="10%").ok
+
+
+def test_samples_with_their_axes_in_another_order_are_told_to_be_transposed():
+    port = signature_of(corpus("pairs/resnet-f32-full/new.tflite").read_bytes()).inputs[0]
+    with pytest.raises(BlobtoolError, match="transpose"):
+        fit_samples([port], [np.zeros((2, 3, 32, 32))])
+
+
+def test_a_model_for_an_npu_is_evaluated_before_vela():
+    model = next(corpus().glob("**/kws-*u55*/new.tflite"))
+    with pytest.raises(BlobtoolError, match="before Vela"):
+        evaluate(model, corpus("eval/kws.npz"))

@@ -239,11 +239,11 @@ def _update(result: Export) -> None:
 
 
 def _release(result: Export) -> "Release":
-    from blobtool.release import Release, load_private_key, release_of, sign
+    from blobtool.release import load_private_key, load_release, release_of, sign
 
     request = result.request
     if request.release:
-        release = Release.parse(read_file(request.release))
+        release = load_release(request.release)
         if release.sha256 != result.blob.sha256:
             raise ExportError(
                 f"{request.release} is not for this blob, {result.blob.sha256[:12]}. "

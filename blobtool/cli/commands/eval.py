@@ -60,8 +60,9 @@ def command(
     """Measure a model's accuracy, its recall and precision by class, or its error.
 
     With --max-drop 1%, it fails if accuracy or AUC fell by more than one point, or an error grew by
-    more than 1%. It also fails if one class's recall or precision fell that far, provided that the
-    figure halved or the fall is more than chance explains.
+    more than 1%. A class with few samples often loses one or two by chance. So a class's recall or
+    precision fails only if it also halved, or if the new model lost clearly more of those samples
+    than it gained (McNemar's test). For a plain limit on each class, give --max-class-drop.
 
     Example: blobtool eval v2.tflite --data test.npz --against v1.tflite --max-drop 1%
     """

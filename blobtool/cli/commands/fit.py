@@ -22,7 +22,9 @@ def command(
     ] = None,
     data: Annotated[
         Path | None,
-        typer.Option("--eval", metavar="DATA.npz", help="Samples x, and perhaps labels y."),
+        typer.Option(
+            "--eval", "--data", metavar="DATA.npz", help="Samples x, and perhaps labels y."
+        ),
     ] = None,
     min_agreement: Annotated[
         str | None,

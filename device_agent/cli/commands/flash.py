@@ -6,7 +6,6 @@ import typer
 
 from blobtool.cli.output import ForceFlag, JsonFlag, note
 from blobtool.errors import BlobtoolError
-from blobtool.files import read_file
 from device_agent.cli import options
 
 
@@ -58,7 +57,7 @@ def command(
     if sequence is not None and not key:
         raise typer.BadParameter("--sequence needs --key.")
 
-    from blobtool.release import Release, load_private_key
+    from blobtool.release import load_private_key, load_release
     from blobtool.update import load_encryption_key
     from device_agent.bench.request import FlashRequest, ReadyUpdate, load_payload, saves
     from device_agent.cli.flash_run import flash_all, report
@@ -66,7 +65,7 @@ def command(
     request = FlashRequest(
         partition=partition,
         key=load_private_key(key) if key else None,
-        release=Release.parse(read_file(release)) if release else None,
+        release=load_release(release) if release else None,
         encryption_key=load_encryption_key(encrypt) if encrypt else None,
         product=product,
         sequence=sequence,

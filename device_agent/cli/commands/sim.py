@@ -109,7 +109,7 @@ def command(
     ] = None,
     arena: Annotated[
         str,
-        _sized("Working memory. A model that needs more is refused or reverted. 0 is no limit."),
+        _sized("TFLite Micro's memory. A model that needs more is refused or reverted."),
     ] = "0",
     stop_at: Annotated[
         Stop, typer.Option(help="How far the application takes a new model.")

@@ -34,7 +34,7 @@ static const blob_flash flash = {.read = flash_read,
 static const blob_partition partition = {
     .name = "model",
     .slots = {{&flash, 0, BOARD_SLOT_SIZE}, {&flash, BOARD_SLOT_SIZE, BOARD_SLOT_SIZE}},
-    .state = {&flash, 2 * BOARD_SLOT_SIZE, 4 * 4096},
+    .state = {&flash, 2 * BOARD_SLOT_SIZE, 4 * 4096}, /* or 4 sectors, if they are larger */
     .expects = {.io = DIGITS_IO}};
 
 static blob_receiver receiver;

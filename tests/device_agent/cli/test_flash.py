@@ -185,6 +185,9 @@ def test_a_release_signed_elsewhere(attach, key, save):
     assert_refused(agent("flash", V2, *port, "--release", release), "another blob")
     assert_refused(agent("flash", release, *port), "--release")
     assert agent_json("flash", V1, *port, "--release", release)["sequence"] == 3
+    other = save(sign(release_of(example(V2), "sim", "model", 4), key).to_bytes(), "v2.release")
+    assert_refused(agent("flash", V1, *port, "--release", other), "another blob")
+    assert_refused(agent("flash", other, *port, "--release", V1), V1.name, "not a release")
     assert device.model() == example(V1).data
 
 

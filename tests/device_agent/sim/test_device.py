@@ -87,9 +87,10 @@ def test_an_exception_in_a_callback_reaches_the_caller():
         device.install(update_to(OLD))
 
 
-def test_a_model_that_outgrows_the_arena_is_reverted_for_that_reason():
+@pytest.mark.parametrize("runtime", ["tflite-micro", None])
+def test_a_model_that_outgrows_the_arena_is_reverted_for_that_reason(runtime):
     blob = load_blob(ROOT / "examples/digits-int8-v1.tflite")
-    device = SimDevice(DeviceSpec("rig"), self_test=probe_test("tflite-micro", print, arena=300))
+    device = SimDevice(DeviceSpec("rig"), self_test=probe_test(runtime, print, arena=300))
     device.install(update(None, blob))
     failure = Session(device.connect()).status().abilities.partitions[0].last_failure
     assert (device.model(), failure.code) == (None, StatusCode.ALLOCATION)
