@@ -10,6 +10,7 @@ from tests.support import need_program
 
 
 @pytest.mark.parametrize(("codec", "pairs"), [(1, cases), (2, npu_cases)])
+@pytest.mark.long
 def test_every_mode_gives_the_same_bytes(tmp_path, codec, pairs):
     need_program("arm-none-eabi-gcc")
     need_program("qemu-system-arm")

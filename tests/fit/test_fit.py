@@ -179,6 +179,7 @@ def test_refusals(old, new, budget, words):
 
 
 @pytest.mark.parametrize(("kind", "share"), [("f32", 0.15), ("int8", 0.36)])
+@pytest.mark.long
 def test_a_retrained_model_is_small_and_the_first_release_decodes_it(runner, tmp_path, kind, share):
     old, new = pair(f"resnet-{kind}-full")[0], pair(f"kws-{kind}-full")[1]
     fitted = fit(old, new, Budget(share=share), data=corpus("eval/kws.npz"))

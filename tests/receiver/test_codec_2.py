@@ -30,6 +30,7 @@ def made_up():
 @pytest.mark.parametrize("encrypted", [False, True])
 @pytest.mark.parametrize("story", ["confirm", "in-place", "overwrite"])
 @pytest.mark.parametrize("geometry", ["mx25r6435f", "lpc55s69"])
+@pytest.mark.long
 def test_no_cut_loses_the_device(geometry, story, encrypted):
     old, new = made_up()
     assert read_header(patch(None if story == "overwrite" else old, new)).codec == 2

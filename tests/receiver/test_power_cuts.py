@@ -14,6 +14,7 @@ from tests.support import corpus
 
 @pytest.mark.parametrize("story", STORIES)
 @pytest.mark.parametrize("geometry", GEOMETRIES)
+@pytest.mark.long
 def test_no_cut_loses_the_device(geometry, story):
     every = geometry in ("mx25r6435f", "lpc55s69")
     tally = cut_through(geometry, story, cuts=None if every else 25, seed=len(geometry))

@@ -112,6 +112,7 @@ def test_the_released_receiver_takes_todays_updates(tmp_path, monkeypatch, optio
             assert load_blob(new).data in (tmp_path / "board.flash").read_bytes()
 
 
+@pytest.mark.long
 def test_the_released_gateway_serves_todays_service_and_todays_takes_over_its_state(tmp_path):
     token, data = tmp_path / "gateway.token", tmp_path / "data"
     trust = "--trust", data / "signing.pub"

@@ -15,6 +15,8 @@ from tests.service.servers import Postgres, wait_until
 from tests.support import run
 from tests.system.processes import Api, as_variables, clean_environment
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def postgres():
@@ -52,7 +54,6 @@ def left(request, tmp_path_factory):
         )
 
 
-@pytest.mark.long
 def test_the_data_folder_carries_on_in_mid_rollout(left):
     fleet = deepcopy(left.fleet)
     left.listener.heard.clear()
@@ -63,7 +64,6 @@ def test_the_data_folder_carries_on_in_mid_rollout(left):
         assert_carries_on(fleet, left.listener)
 
 
-@pytest.mark.long
 def test_a_backup_restores_into_the_other_database_and_carries_on(left, tmp_path, request):
     fleet, data = deepcopy(left.fleet), tmp_path / "data"
     database = {} if left.database else request.getfixturevalue("postgres").new_database()

@@ -22,6 +22,8 @@ from examples.model_builder import dense_model
 from tests.firmware.boards.emulator import Emulator
 from tests.support import ROOT, assert_refused, lacking, need_module, need_program, run
 
+pytestmark = pytest.mark.long
+
 BOARDS = ROOT / "firmware/boards"
 BEARSSL = ROOT / "build/bearssl"
 V1, V2 = (ROOT / f"examples/digits-{version}.tflite" for version in ("v1", "v2"))
@@ -96,7 +98,6 @@ def power_cycle(board, cut_after=None):
     board.power_on(cut_after)
 
 
-@pytest.mark.long
 def test_a_signed_delta_resumes_after_qemu_is_killed(board, tmp_path):
     new = tmp_path / "wide.tflite"
     new.write_bytes(widened(V2))

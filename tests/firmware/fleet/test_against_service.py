@@ -131,6 +131,7 @@ def assert_runs(fleet, device, number):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.long
 def test_a_fault_in_any_request_from_enrolment_to_confirmation_changes_nothing(fleet, fault):
     rollout = fleet.service.roll_out(2)
     steps = fleet.run(fleet.device()).requests

@@ -64,6 +64,7 @@ def test_200_requests_for_a_new_delta_compute_it_once_on_two_workers(new_backend
     assert (tmp_path / "admin.token").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.long
 def test_backup_restore_and_a_new_admin_token_then_serving_over_tls(start, tmp_path):
     service, saved, data = start(), tmp_path / "backup.zip", tmp_path / "restored"
     service.push(1)

@@ -11,6 +11,8 @@ from tests.service.servers import PgBouncer
 from tests.support import assert_refused, run
 from tests.system.processes import Api, as_variables, clean_environment
 
+pytestmark = pytest.mark.long
+
 
 def assert_makes_patches(data, count=1, **settings):
     with Api(data, **settings) as api, api.admin() as admin:

@@ -10,6 +10,8 @@ from service.core.settings import Settings
 from service.core.store import Store
 from tests.service.servers import Relay, free_port
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def relay(seaweed):

@@ -13,6 +13,8 @@ from tests.service.dashboard.scene import add_device_with_two_models
 from tests.service.harness import MODEL, blob, sha, update_all
 from tests.support import run
 
+pytestmark = pytest.mark.long
+
 PAGES = (
     "fleet", "devices/osaka-001", "models", "models/digits", "models/digits/versions/v2",
     "models/digits/compare", "rollouts", "rollouts/2", "rollouts/3", "rollouts/new", "audit",
