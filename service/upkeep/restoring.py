@@ -16,6 +16,7 @@ from blobtool.files import write_file
 from service.core.context import Context
 from service.core.reach import CONSOLE
 from service.core.schema import migrate, revision_of
+from service.core.settings import PREFIX
 from service.core.store import FOLDERS
 from service.fleet.holds import hold_fleet
 from service.upkeep.backup_layout import (
@@ -29,6 +30,7 @@ from service.upkeep.backup_layout import (
 )
 
 _BATCH = 2000
+_OCCUPIED = "there is a service here already. Restore into a new folder and an empty database."
 _DAMAGE = BadZipFile, KeyError, ValueError, TypeError, EOFError, zlib.error, StatementError
 
 
@@ -57,10 +59,12 @@ def _restore(context: Context, archive: ZipFile, index: BackupIndex) -> tuple[Ba
     key = archive.read(KEY) if KEY in archive.namelist() else None
     with context.writing(CONSOLE) as tx:
         connection = tx.session.connection()
-        if revision_of(connection) or (key and key_file.exists() and key_file.read_bytes() != key):
-            raise BlobtoolError(
-                "there is a service here already. Restore into a new folder and an empty database."
-            )
+        if revision_of(connection):
+            raise BlobtoolError(_OCCUPIED)
+        if key and key_file.exists() and key_file.read_bytes() != key:
+            is_named = context.settings.signing_key
+            remedy = f"{key_file} is not the backup's key. Restore without {PREFIX}SIGNING_KEY."
+            raise BlobtoolError(remedy if is_named else _OCCUPIED)
         migrate(connection, index.revision)
         for table in tables_of(connection):
             if _fill(connection, table, archive) != index.rows[table.name]:

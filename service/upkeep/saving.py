@@ -9,9 +9,10 @@ from sqlalchemy import Connection, Table, select
 
 from blobtool.errors import BlobtoolError
 from blobtool.files import read_file
+from blobtool.release import load_private_key
 from service.core.context import Context
 from service.core.schema import revision_of
-from service.core.settings import Settings
+from service.core.settings import PREFIX, Settings
 from service.core.tables import InstanceRow
 from service.upkeep.backup_layout import (
     FORMAT,
@@ -76,12 +77,23 @@ def _write(context: Context, archive: ZipFile) -> BackupIndex:
         revision, files = str(revision_of(connection)), sorted(keys_in_use(tx))
         own_key = tx.session.scalar(select(InstanceRow.key_id).where(~InstanceRow.signs_by_command))
     if own_key:  # Without it, no device would take a release from the restored service.
-        archive.writestr(KEY, read_file(context.settings.key_file))
+        archive.writestr(KEY, _key_in_use(context.settings, own_key))
     for key in files:
         archive.writestr(key, context.store.get(key))
     index = BackupIndex(format=FORMAT, revision=revision, rows=rows, files=files)
     archive.writestr(INDEX, index.model_dump_json())
     return index
+
+
+def _key_in_use(settings: Settings, key_id: str) -> bytes:
+    """The service may have been started with another key than this command was given."""
+    path = settings.key_file
+    if not path.exists() or load_private_key(path).public.id != key_id:
+        raise BlobtoolError(
+            f"the service signs with key {key_id}, which is not in {path}, so no backup was made. "
+            f"Set {PREFIX}SIGNING_KEY to that key's file, as for `blob-service serve`."
+        )
+    return read_file(path)
 
 
 def _write_table(connection: Connection, table: Table, archive: ZipFile) -> int:

@@ -16,6 +16,8 @@ def command(
 ) -> None:
     """Save the database, the files and the signing key in one file. The service may be running.
 
+    If the service was started with BLOB_SERVICE_SIGNING_KEY, set that here too.
+
     Example: blob-service backup --data fleet -o fleet.zip
     """
     from service.core.settings import load_settings
