@@ -201,7 +201,8 @@ class Incompatible(BaseModel):
 class Progress(BaseModel):
     """Counts of devices. The target is current + excluded + incompatible + eligible.
 
-    After a roll-back only `on_version`, `pinned_to_version`, `rolled_back` and `stranded` change.
+    After a roll-back only `on_version`, `pinned_to_version`, `rolled_back`, `returning` and
+    `stranded` change.
     """
 
     target: int = 0
@@ -224,6 +225,7 @@ class Progress(BaseModel):
         default=0, description="They run it and are pinned to it, so a roll-back leaves them."
     )
     rolled_back: int = 0
+    returning: int = Field(default=0, description="They can go back, and have not yet.")
     stranded: int = Field(default=0, description="It was rolled back, and they have no way back.")
     bytes_sent: int = 0
     bytes_full: int = 0

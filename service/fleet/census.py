@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -160,9 +160,7 @@ def _grouped(
         .add_columns(*sums, *soaked)
         .select_from(DeviceRow)
         .outerjoin(PartitionRow, and_(PartitionRow.device_id == DeviceRow.id, _is_present()))
-        .outerjoin(
-            AttemptRow, and_(AttemptRow.partition_id == PartitionRow.id, *_standing("rollout"))
-        )
+        .outerjoin(AttemptRow, and_(AttemptRow.partition_id == PartitionRow.id, _is_standing()))
         .where(~DeviceRow.revoked, concerns)
         # By position, since PostgreSQL cannot tell that two bound values are the same.
         .group_by(*(text(str(number)) for number in range(1, len(keys) + 1)))
@@ -173,40 +171,56 @@ def _is_present() -> ColumnElement[bool]:
     return PartitionRow.position != ABSENT
 
 
-def _standing(cause: str) -> list[ColumnElement[bool]]:
-    return [AttemptRow.rollout == _ROLLOUT, AttemptRow.cause == cause, and_(AttemptRow.counts)]
+def _is_standing() -> ColumnElement[bool]:
+    return and_(AttemptRow.rollout == _ROLLOUT, AttemptRow.cause == "rollout", AttemptRow.counts)
 
 
-@cache
-def _ways_back() -> Select[str, str | None, bool, int, str]:
-    is_final = and_(AttemptRow.state.in_(FAILED), AttemptRow.retry.is_(None))
+def _ways_back(census: Census, is_sqlite: bool) -> Select[*tuple[Any, ...]]:
+    """Those that arrived, and those that failed for good. See `Goals.leaving` for the others'."""
+    rollout = census.rollout
+    builds = list(rollout.builds)
+    undone = (other for other in census.rollouts.values() if other.is_rolled_back)
+    others = [other.id for other in undone if {*builds}.isdisjoint(other.builds)]
+    is_carried_by_another = and_(
+        AttemptRow.rollout.in_(others),
+        AttemptRow.old.in_(builds),
+        TargetMatcher.of(rollout.plan.target).condition(is_sqlite),
+        DeviceRow.product.in_(list(rollout.scope)),
+    )
+    # An arrival is dismissed when the device moves on, which undoes it only if it moved back here.
+    is_off_it = func.coalesce(PartitionRow.active, "").not_in(builds)
+    has_arrived = and_(AttemptRow.state == "confirmed", or_(AttemptRow.counts, is_off_it))
+    is_final = and_(AttemptRow.state.in_(FAILED), AttemptRow.retry.is_(None), AttemptRow.counts)
     is_stuck = and_(is_final, PartitionRow.active == AttemptRow.old)
-    keys = AttemptRow.state, AttemptRow.error, is_stuck
+    devices = func.count(PartitionRow.id.distinct())
     return (
-        select(*keys, func.count(PartitionRow.id.distinct()), func.min(DeviceRow.name))
+        select(AttemptRow.state, AttemptRow.error)
+        .add_columns(func.min(AttemptRow.rollout), devices, func.min(DeviceRow.name))
         .select_from(AttemptRow)
         .join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
         .join(DeviceRow)
-        .where(*_standing("rollback"), ~DeviceRow.revoked)
-        .where(AttemptRow.state.in_(["confirmed", *FAILED]))
-        .group_by(text("1, 2, 3"))
+        .where(AttemptRow.rollout.in_([rollout.id, *others]), AttemptRow.cause == "rollback")
+        .where(or_(AttemptRow.rollout == rollout.id, is_carried_by_another))
+        .where(or_(has_arrived, is_stuck), ~DeviceRow.revoked)
+        .group_by(AttemptRow.state, AttemptRow.error)
     )
 
 
 def _roll_back_counts(tx: Transaction, census: Census) -> Counter[str]:
     """Devices that failed their way back join the tally's stranded."""
-    counts: Counter[str] = Counter()
     if not census.rollout.is_rolled_back:
-        return counts
-    rows = tx.session.connection().execute(_ways_back(), {"rollout": census.rollout.id})
-    for state, error, is_stuck, devices, example in rows:
+        return Counter()
+    counts = Counter(returning=size_of([group for group, _ in census.tally.returning]))
+    rows = tx.session.connection().execute(_ways_back(census, tx.context.database.is_sqlite))
+    for state, error, carrier, devices, example in rows:
         if state == "confirmed":
             counts["rolled_back"] += devices
-        elif is_stuck:
-            obstacle = Obstacle("failed", f"its way back failed, so retry: {error or state}")
+        else:
+            words = f"its way back failed, so retry rollout {carrier}: {error or state}"
             group = PartitionGroup(Situation(None, ""), frozenset(), devices, example, 0)
-            census.tally.stranded[obstacle].append(group)
-    return counts
+            census.tally.stranded[Obstacle("failed", words)].append(group)
+            counts["returning"] -= devices
+    return +counts
 
 
 def _scope(

@@ -59,7 +59,7 @@ def _summary(
         phases=phases,
         products=sorted(census.rollout.scope),
         partitions=partitions,
-        sources=_sources(tx, reached, builds),
+        sources=_sources(tx, plan.model, reached, builds),
         incompatible=reasons(census.tally.incompatible),
         no_way_back=reasons(_without_way_back(census, now)),
         forced=sorted({finding for _, route in waiting for finding in route.overridden}),
@@ -88,14 +88,16 @@ def _size(route: Route) -> int | None:
     return size_of_update(route) if route.is_ready else None
 
 
-def _sources(tx: Transaction, waiting: Waiting, builds: dict[str, str | None]) -> list[Source]:
+def _sources(
+    tx: Transaction, model: str, waiting: Waiting, builds: dict[str, str | None]
+) -> list[Source]:
     """Versions that the service does not have are one source, with empty devices."""
     alike: dict[tuple[str | None, str], Waiting] = defaultdict(list)
     for group, route in waiting:
         alike[route.patch.base if route.patch else None, route.sha256].append((group, route))
     sources = []
     for (base, result), same in alike.items():
-        known = visible_version(tx, base)
+        known = visible_version(tx, base, model)
         sizes = [size * group.devices for group, route in same if (size := _size(route))]
         source = Source(
             sha256=base,

@@ -145,11 +145,18 @@ def what_is_held(tx: Transaction) -> Held:
     )
 
 
-def _versions_in_field(tx: Transaction) -> list[VersionInField]:
+def _version_shipped(tx: FleetTransaction, sha256: str | None) -> VersionRow | None:
+    """Of several models that have these bytes, the one that they were last rolled out as."""
+    rollouts = tx.context.catalogs.current(tx).rollouts.values()
+    model = next((rollout.plan.model for rollout in rollouts if sha256 in rollout.builds), None)
+    return visible_version(tx, sha256, model)
+
+
+def _versions_in_field(tx: FleetTransaction) -> list[VersionInField]:
     query = _BY_VERSION.where(devices_in_reach(tx)).order_by(_DEVICES.desc(), PartitionRow.active)
     versions = []
     for sha256, devices in tx.session.execute(query.limit(MAX_VERSIONS_SHOWN)).all():
-        known = visible_version(tx, sha256)
+        known = _version_shipped(tx, sha256)
         facts = {key: getattr(known, key, None) for key in ("model", "number", "label")}
         versions.append(VersionInField(sha256=sha256, devices=devices, **facts))
     return versions

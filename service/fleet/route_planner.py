@@ -81,7 +81,9 @@ class RoutePlanner:
         if registry.ask(_facts, sha256) is None:
             return Obstacle("missing", f"the service does not have version {sha256[:12]}: push it")
         successor = wanted.claimed_before
-        if successor is not None and (doubt := registry.ask(_doubt, sha256, successor)):
+        if successor is not None and (
+            doubt := registry.ask(_doubt, sha256, successor, wanted.model)
+        ):
             return doubt
         partition = abilities.partition()
         running = partition.active if registry.ask(_facts, partition.active) else None
@@ -94,7 +96,9 @@ class RoutePlanner:
         if isinstance(release, Obstacle):
             return release
         find = partial(registry.patch, sha256, profile_for(decision.plan.profile, release.needs))
-        is_secret = running and registry.ask(_is_anothers, running, sha256, abilities.product)
+        is_secret = running and registry.ask(
+            _is_anothers, running, sha256, abilities.product, wanted.model
+        )
         base = None if wanted.full_image or is_secret else running
         patch = routes.choose_patch(partition, base, find)
         if isinstance(patch, Obstacle):
@@ -160,16 +164,16 @@ def _release(
     return routes.choose_release(unsigned, abilities, wanted, stored, signer, retired, taken)
 
 
-def _is_anothers(tx: Transaction, base: str, result: str, product: str) -> bool:
+def _is_anothers(tx: Transaction, base: str, result: str, product: str, model: str | None) -> bool:
     """A delta gives much of its base away, and a release shows a base's hash to any onlooker."""
     products = products_given(tx, base)
     if not products or product in products:
         return False
-    return _doubt(tx, base, result) is not None
+    return _doubt(tx, base, result, model) is not None
 
 
-def _doubt(tx: Transaction, sha256: str, came_before: str) -> Obstacle | None:
-    successor = _facts(tx, came_before)
+def _doubt(tx: Transaction, sha256: str, came_before: str, model: str | None) -> Obstacle | None:
+    successor = _facts(tx, came_before, model)
     claimed = _facts(tx, sha256, successor.model if successor else None)
     assert claimed
     return routes.doubt_about(claimed, successor)

@@ -22,7 +22,7 @@ _IDLE_SECONDS = 60
 _REST_PER_COUNT = 4
 """After a count, a rollout rests this many times as long as the count took."""
 _TREND_POINTS = 240
-_WAY_BACK = {"on_version", "pinned_to_version", "rolled_back", "stranded"}
+_WAY_BACK = {"on_version", "pinned_to_version", "rolled_back", "returning", "stranded"}
 """The figures that still change after a roll-back. The others stay as its first count had them."""
 _ACTIONS = {
     "advance": "advanced",

@@ -92,9 +92,12 @@ def version_with_hash(
     return tx.session.scalar(_with_hash(sha256, prefer_model))
 
 
-def visible_version(tx: Transaction, sha256: str | None) -> VersionRow | None:
+def visible_version(
+    tx: Transaction, sha256: str | None, prefer_model: str | None = None
+) -> VersionRow | None:
     """`version_with_hash` for showing: only of the models that the token may see."""
-    return tx.session.scalar(_with_hash(sha256).where(tx.reach.has_model(VersionRow.model)))
+    query = _with_hash(sha256, prefer_model)
+    return tx.session.scalar(query.where(tx.reach.has_model(VersionRow.model)))
 
 
 def is_retired(tx: Transaction, sha256: str) -> bool:

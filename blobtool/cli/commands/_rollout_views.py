@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 
 
 _WATCH_PAUSE = 1.0
+_COUNTS = {
+    "current": "had it already",
+    "excluded": "pinned or in a newer rollout",
+    "stranded": "cannot go back",
+    "pinned_to_version": "pinned to it",
+}
 
 
 def follow(client: "Client", rollout: "Rollout", seconds: float | None) -> Answer:
@@ -60,8 +66,8 @@ def counts(rollout: "Rollout") -> str:
     seen = rollout.progress
     if rollout.state == "rolled_back":
         way = f"to {short(rollout.back_to)}" if rollout.back_to else "to what each ran before"
-        pinned = f", {seen.pinned_to_version:,} pinned to it" if seen.pinned_to_version else ""
-        return f"{seen.rolled_back:,} taken back {way}, {seen.on_version:,} still to go{pinned}"
+        moving = f"{seen.rolled_back:,} taken back {way}, {seen.returning:,} still to go"
+        return ", ".join([moving, *_named_counts(seen, "stranded", "pinned_to_version")])
     others = _named_counts(seen, "in_progress", "failed", "reverted", "silent", "overtaken")
     return ", ".join(
         [f"{seen.confirmed:,} of {seen.eligible + seen.overtaken:,} confirmed", *others]
@@ -159,8 +165,7 @@ def _state(rollout: "Rollout") -> str:
 
 
 def _named_counts(seen: "Progress", *names: str) -> list[str]:
-    words = {"current": "had it already", "excluded": "pinned or in a newer rollout"}
-    numbers = {words.get(name, name.replace("_", " ")): getattr(seen, name) for name in names}
+    numbers = {_COUNTS.get(name, name.replace("_", " ")): getattr(seen, name) for name in names}
     return [f"{number:,} {word}" for word, number in numbers.items() if number]
 
 

@@ -83,7 +83,7 @@ def _sensible_actions(rollout: Rollout) -> list[str]:
     pointless = {
         "retry": not (progress.failed or progress.reverted or progress.silent)
         if rollout.state != "rolled_back"
-        else not progress.on_version,
+        else not (progress.on_version or progress.stranded),
         "roll-back": rollout.state == "rolled_back" and not progress.on_version,
     }
     return [a for a in _ACTIONS if a in rollout.actions and not pointless.get(a)]

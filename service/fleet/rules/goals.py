@@ -148,7 +148,7 @@ class Goals:
         """What this rollout would have the partition do, whatever the others want."""
         plan, at = rollout.plan, self.situation
         purpose = "superseded" if is_superseded else "named"
-        wanted = WantedVersion(rollout.builds, purpose, plan.action, plan.force)
+        wanted = WantedVersion(rollout.builds, purpose, plan.action, plan.force, model=plan.model)
         chosen = self.knowledge.partition_for(plan, at)
         if isinstance(chosen, Obstacle):
             return Goal("rollout", rollout, wanted, chosen)
@@ -164,9 +164,10 @@ class Goals:
         for entry in read_history(self.situation.history):
             withdrawn = self._withdrawal(entry, undone.id)
             if withdrawn is None:
-                wanted = _returning_to(entry, undone.builds[0], "way-back")
+                wanted = _returning_to(entry, undone.builds[0], "way-back", undone.plan.model)
                 return self._towards("rollback", undone, wanted), entry.installed_by
-            if withdrawn.id == entry.installed_by and (named := self._named_way_back(withdrawn)):
+            is_its_own = entry.installed_by in (withdrawn.id, None)
+            if is_its_own and (named := self._named_way_back(withdrawn)):
                 return self._towards("rollback", undone, named), withdrawn.id
         return Goal("rollback", undone, WantedVersion(()), NO_WAY_BACK), None
 
@@ -189,7 +190,8 @@ class Goals:
         if (overwriter and overwriter.is_rolled_back) or self._withdrawal(lost, at.installed_by):
             return
         instead_of = overwriter.builds[0] if overwriter else at.pinned
-        wanted = _returning_to(lost, instead_of, "restore")._replace(below=at.lost_below)
+        model = overwriter.plan.model if overwriter else None
+        wanted = _returning_to(lost, instead_of, "restore", model)._replace(below=at.lost_below)
         goal = self._towards("rollback", None, wanted)
         yield goal._replace(route=HELD) if at.is_held else goal
 
@@ -254,6 +256,17 @@ class Goals:
         same = (o for o in newer if o.is_rolled_back and {*o.builds} & {*rollout.builds})
         return next(filter(self.is_for, same), None)
 
+    def leaving(self, back: Goal) -> Rollout | None:
+        """The rolled-back rollout whose version this way back takes the partition off.
+
+        That is the goal's own, unless its roll-back has already returned the partition to an
+        earlier version, which was rolled back in turn.
+        """
+        undone, active = back.rollout, self.situation.active
+        if undone is None or active is None or active in undone.builds:
+            return undone
+        return self._withdrawal(EarlierVersion(active, None), undone.id) or undone
+
     def _is_where_it_was_sent(self, undone: Rollout) -> bool:
         return self.situation.active in undone.back_to and bool(self._named_way_back(undone))
 
@@ -289,10 +302,12 @@ class Goals:
         )
 
 
-def _returning_to(entry: EarlierVersion, instead_of: str | None, purpose: str) -> WantedVersion:
+def _returning_to(
+    entry: EarlierVersion, instead_of: str | None, purpose: str, model: str | None
+) -> WantedVersion:
     """The application has worked with this version, so its interface needs no comparing."""
     claimed = (instead_of or "") if entry.installed_by is None else None
-    return WantedVersion((entry.sha256,), purpose, force=True, claimed_before=claimed)
+    return WantedVersion((entry.sha256,), purpose, force=True, claimed_before=claimed, model=model)
 
 
 def why_blocked(goals: list[Goal]) -> str | None:

@@ -28,6 +28,8 @@ class WantedVersion(NamedTuple):
     below: int = 0
     """For a `restore`, the sequence number of the update that overwrote the model."""
     full_image: bool = False
+    model: str | None = None
+    """The rollout's, since the same bytes may be a version of several models."""
 
 
 class Obstacle(NamedTuple):

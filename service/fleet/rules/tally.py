@@ -123,7 +123,7 @@ class Tally:
     ) -> None:
         at = group.situation
         back = next((goal for goal in wanted if goal.cause == "rollback"), None)
-        back = back if back and back.rollout is rollout else None
+        back = back if back and goals.leaving(back) is rollout else None
         if at.pinned in rollout.builds and at.active in rollout.builds:
             self.counts["pinned_to_version"] += group.devices
         elif (back or at.installed_by == rollout.id) and goals.has_version_of(rollout):

@@ -503,3 +503,62 @@ def test_a_roll_back_without_a_way_says_what_to_sign_or_push(start):
     assert f"version {sha(9)[:12]}: push it" in reasons["missing"]
     upload(1, 3)
     assert update_all(devices) == devices[:1]
+
+
+def test_the_same_bytes_in_another_model_leave_the_way_back_open(start):
+    service = start()
+    service.post("/v1/models/digts/versions", content=blob(2).data, label="slip")
+    service.push(1)
+    service.push(2, label="2.0")
+    devices = service.fleet(3)
+    assert service.post("/v1/rollouts/dry-run", plan(2))["no_way_back"] == []
+    rollout = completed(service, devices, 2)
+    (shown,) = service.get("/v1/fleet")["versions"]
+    assert (shown["model"], shown["label"]) == ("digits", "2.0")
+    service.push(3)
+    assert service.post("/v1/rollouts/dry-run", plan(3))["sources"][0]["label"] == "2.0"
+    assert service.post(f"{rollout}/roll-back")["stranded"] == []
+    assert running(update_all(devices)) == [1, 1, 1]
+
+
+def test_a_copy_in_another_model_vouches_for_no_claim(start):
+    service = start()
+    for number in 5, 2:
+        service.post("/v1/models/other/versions", content=blob(number).data)
+    service.push(2)
+    rollout = completed(service, [service.device(runs=5)], 2)
+    assert service.post(f"{rollout}/roll-back")["stranded"][0]["code"] == "claimed"
+
+
+def way_back(service, rollout):
+    progress = counted(service, rollout, 600)["progress"]
+    return [progress[name] for name in ("rolled_back", "returning", "stranded")]
+
+
+def test_devices_that_a_later_roll_back_returned_count_in_their_version_s_roll_back(service):
+    devices = [*service.fleet(3), service.device("new", runs=2)]
+    first, second = completed(service, devices, 2), completed(service, devices, 3)
+    service.post(f"{second}/roll-back")
+    assert running(update_all(devices)) == [2] * 4
+    (stranded,) = service.post(f"{first}/roll-back")["stranded"]
+    assert (stranded["code"], stranded["examples"]) == ("no-way-back", ["new"])
+    assert (way_back(service, first), way_back(service, second)) == ([0, 3, 1], [4, 0, 0])
+    update_all(devices[:2])
+    while devices[2].update("failed"):
+        pass
+    assert running(devices) == [1, 1, 2, 2] and way_back(service, first) == [2, 0, 2]
+    assert any("retry rollout 2" in group["reason"] for group in service.get(first)["stranded"])
+    service.post(f"{second}/retry")
+    update_all(devices)
+    assert (way_back(service, first), way_back(service, second)) == ([3, 0, 1], [4, 0, 0])
+    service.post(f"{first}/roll-back", {"to": sha(1)})
+    assert running(update_all(devices)) == [1] and way_back(service, first) == [4, 0, 0]
+
+
+def test_a_device_that_went_back_still_counts_after_it_is_flashed_at_a_bench(service):
+    devices = service.fleet(2)
+    service.post(f"{(rollout := completed(service, devices, 2))}/roll-back")
+    update_all(devices)
+    devices[0].model = blob(3).data
+    devices[0].send_status()
+    assert way_back(service, rollout) == [2, 0, 0]
