@@ -55,6 +55,12 @@ class Attempt(BaseModel):
     updated_at: datetime
 
 
+class Due(BaseModel):
+    cause: Literal["rollout", "rollback", "pin"]
+    rollout: int | None
+    sha256: str | None = Field(description="Null if the partition is to be cleared.")
+
+
 class PartitionState(BaseModel):
     name: str
     active: str | None
@@ -63,6 +69,7 @@ class PartitionState(BaseModel):
     is_pin_forced: bool = False
     blocked: str | None = Field(description="Why it is not offered the version meant for it.")
     last_attempt: Attempt | None
+    due: Due | None = Field(default=None, description="The next change that is meant for it.")
 
 
 class Device(BaseModel):
@@ -76,6 +83,9 @@ class Device(BaseModel):
     revoked: bool
     last_seen: datetime | None
     created_at: datetime
+    version_labels: dict[str, str] = Field(
+        default={}, description="By hash, for the labelled versions that `partitions` mentions."
+    )
 
 
 class DeviceDetail(Device):
@@ -150,14 +160,18 @@ class Held(BaseModel):
     def __bool__(self) -> bool:
         return bool(self.rollouts or self.roll_backs or self.pins)
 
-    def in_words(self) -> str:
+    def as_list(self) -> str:
         parts = [f"rollout {number}" for number in self.rollouts]
         parts += [f"the roll-back of rollout {number}" for number in self.roll_backs]
         parts += [f"{self.pins:,} pin{'s' * (self.pins > 1)}"] * bool(self.pins)
+        return ", ".join(parts)
+
+    def in_words(self) -> str:
         return (
-            f"Paused until an operator resumes them: {', '.join(parts)}. What is shown of each "
-            "device is as old as the backup until it reports, and one that has moved on would go "
-            "back. Resume each, or all with `blobtool fleet --resume`."
+            f"Paused until an operator resumes them: {self.as_list()}. Devices may have been "
+            "updated since the backup was made, and resuming could downgrade those. First push "
+            "and roll out any newer version again. Then resume each, or all with "
+            "`blobtool fleet --resume`."
         )
 
 
@@ -165,9 +179,11 @@ class Fleet(BaseModel):
     devices: int
     silent: int
     failing: int
+    blocked: int = Field(default=0, description="They cannot get the version meant for them.")
     unreported: int = Field(default=0, description="They have not said what they run.")
     revoked: int = Field(default=0, description="These are in no other count.")
     versions: list[VersionInField]
     bytes_sent: int = Field(description="The size of all confirmed updates.")
     bytes_full: int = Field(description="The size of the blobs that those installed.")
     held: Held = Held()
+    halted: list[int] = Field(default=[], description="The rollouts that have halted.")

@@ -243,6 +243,7 @@ class Rollout(BaseModel):
     counted_at: datetime | None = Field(description="When the progress was counted.")
     created_at: datetime
     created_by: str
+    label: str | None = Field(default=None, description="The version's.")
     builds: dict[str, str | None] = Field(default={}, description="Each one's variant, by hash.")
     scope: dict[str, list[str]] = Field(
         default={}, description="The products that it may be signed for, each with its partitions."

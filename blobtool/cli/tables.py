@@ -43,6 +43,11 @@ def short(sha256: str | None) -> str | None:
     return sha256 and sha256[:12]
 
 
+def labelled(sha256: str | None, label: str | None) -> str | None:
+    """A hash, whole or short, with its version's label if it has one."""
+    return f"{sha256} ({label})" if sha256 and label else sha256
+
+
 def share_of_full(sent: int, full: int) -> str:
     return f"{sent:,} bytes" + (f", {sent / full:.1%} of {full:,} for whole blobs" if full else "")
 

@@ -131,6 +131,8 @@ def _without_way_back(census: Census, now: Moment) -> dict[Obstacle, list[Partit
 
 
 def _overlaps(census: Census) -> list[int]:
+    if census.rollout.plan.action == "retire-key":  # Devices go on following their rollouts.
+        return []
     older = [r for r in census.rollouts.values() if r.is_live and r is not census.rollout]
     older.sort(key=lambda other: other.state == "completed")
     goals = [census.goals(group) for group, _ in census.tally.waiting]

@@ -10,8 +10,7 @@ from service.fleet.locked_device import ATTEMPT_COLUMNS
 from service.fleet.queries import device_named, situation_of
 from service.fleet.rules.attempts import Attempt
 from service.fleet.rules.goals import Goal, why_blocked
-from service.fleet.rules.polls import serves, why_given_up
-from service.fleet.rules.routes import Route
+from service.fleet.rules.polls import due_goals, why_given_up
 from service.fleet.tables import AttemptRow
 
 
@@ -34,10 +33,6 @@ def outlooks_without_pin(tx: FleetTransaction, name: str) -> dict[str, Outlook]:
         tried = select(*ATTEMPT_COLUMNS).where(AttemptRow.partition_id == row.id)
         attempts = (Attempt(*columns) for columns in tx.session.execute(tried))
         failures = [attempt for attempt in attempts if attempt.has_given_up]
-        due = [
-            goal
-            for goal in goals
-            if isinstance(goal.route, Route) and not any(serves(one, goal) for one in failures)
-        ]
+        due = due_goals(goals, failures)
         outlooks[row.name] = Outlook(due, why_blocked(goals) or why_given_up(goals, failures))
     return outlooks

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 from sqlalchemy import ColumnElement, Select, and_, case, func, or_, select
 from sqlalchemy.orm import selectinload
@@ -13,6 +13,7 @@ from blobtool.api.devices import (
     Attempt,
     Device,
     DeviceDetail,
+    Due,
     Fleet,
     Held,
     PartitionState,
@@ -30,8 +31,9 @@ from service.fleet.labels import TargetMatcher
 from service.fleet.locked_device import ATTEMPT_COLUMNS
 from service.fleet.rules import attempts
 from service.fleet.rules.attempts import FAILED, OPEN
-from service.fleet.rules.goals import why_blocked
-from service.fleet.rules.polls import why_given_up
+from service.fleet.rules.goals import Goal, why_blocked
+from service.fleet.rules.polls import due_goals, why_given_up
+from service.fleet.rules.routes import Route
 from service.fleet.rules.situation import ABSENT, Situation
 from service.fleet.standings import IS_LISTED, is_blocked
 from service.fleet.tables import AttemptRow, DeviceRow, PartitionRow, RolloutRow
@@ -115,7 +117,11 @@ def fleet_summary(tx: FleetTransaction) -> Fleet:
     counts = select(func.count(), having("silent"), having("unreported"), having("revoked"))
     mine = devices_in_reach(tx)
     listed, silent, unreported, revoked = tx.session.execute(counts.where(mine)).one()
-    failing = select(func.count()).where(_has_health(tx, "failing"), mine)
+    failing, blocked = (
+        tx.session.scalars(select(func.count(DeviceRow.id)).where(_has_health(tx, one), mine)).one()
+        for one in ("failing", "blocked")
+    )
+    halted = select(RolloutRow.id).where(RolloutRow.state == "halted", rollouts_in_reach(tx))
     sums = select(func.sum(AttemptRow.size), func.sum(AttemptRow.full_size))
     if tx.reach.products:
         sums = sums.join(PartitionRow, PartitionRow.id == AttemptRow.partition_id)
@@ -126,7 +132,9 @@ def fleet_summary(tx: FleetTransaction) -> Fleet:
         silent=silent,
         unreported=unreported,
         revoked=revoked,
-        failing=tx.session.scalars(failing).one(),
+        failing=failing,
+        blocked=blocked,
+        halted=list(tx.session.scalars(halted.order_by(RolloutRow.id))),
         versions=_versions_in_field(tx),
         bytes_sent=sent or 0,
         bytes_full=full or 0,
@@ -222,22 +230,45 @@ def _show(tx: FleetTransaction, devices: Sequence[DeviceRow]) -> list[Device]:
     def state_of(device: DeviceRow, row: PartitionRow) -> PartitionState:
         goals = lookups.goals(situation_of(device, row), device.labels).all()
         last = latest.get(row.attempt_id or 0)
-        blocked = why_blocked(goals) or why_given_up(goals, given_up[row.id])
-        return view(PartitionState, row, blocked=blocked, last_attempt=last)
+        # The last attempt is shown anyway, but it may hide an earlier failure.
+        hidden = [failure for failure in given_up[row.id] if failure.id != row.attempt_id]
+        blocked = why_blocked(goals) or why_given_up(goals, hidden)
+        due = next(map(_as_due, due_goals(goals, given_up[row.id])), None)
+        return view(PartitionState, row, blocked=blocked, last_attempt=last, due=due)
 
-    return [
-        view(Device, device, partitions=[state_of(device, row) for row in _listed(device)])
-        for device in devices
-    ]
+    @cache
+    def label_of(sha256: str) -> str | None:
+        version = _version_shipped(tx, sha256)
+        return version.label if version else None
+
+    def shown(device: DeviceRow) -> Device:
+        states = [state_of(device, row) for row in _listed(device)]
+        hashes = (sha256 for state in states for sha256 in _versions_mentioned(state))
+        labels = {sha256: label for sha256 in hashes if (label := label_of(sha256))}
+        return view(Device, device, partitions=states, version_labels=labels)
+
+    return [shown(device) for device in devices]
+
+
+def _as_due(goal: Goal) -> Due:
+    assert isinstance(goal.route, Route)
+    sha256 = goal.route.sha256 if goal.wanted.action == "install" else None
+    return Due.model_validate({"cause": goal.cause, "rollout": goal.rollout_id, "sha256": sha256})
+
+
+def _versions_mentioned(state: PartitionState) -> list[str]:
+    last, due = state.last_attempt, state.due
+    hashes = state.active, state.trial, state.pinned, last and last.new, due and due.sha256
+    return [sha256 for sha256 in hashes if sha256]
 
 
 def _given_up(tx: Transaction, devices: Sequence[DeviceRow]) -> dict[int, list[attempts.Attempt]]:
-    """By partition: final failures that a later attempt hides, such as a lost model's return."""
+    """By partition: the failures that will not be tried again."""
     query = (
         select(PartitionRow.id, *ATTEMPT_COLUMNS)
         .join(AttemptRow, AttemptRow.partition_id == PartitionRow.id)
         .where(PartitionRow.device_id.in_([device.id for device in devices]))
-        .where(AttemptRow.id != PartitionRow.attempt_id, AttemptRow.counts)
+        .where(AttemptRow.counts)
         .where(AttemptRow.state.in_(FAILED), AttemptRow.retry.is_(None))
     )
     found = defaultdict(list)

@@ -27,6 +27,7 @@ from service.fleet.token_limits import confined, rollouts_in_reach
 from service.fleet.versions import builds_to_ship, find_to_ship
 from service.fleet.watch import is_quick_to_count, move, position_of, recount
 from service.registry.signing_queue import signing_trouble
+from service.registry.tables import VersionRow
 
 _NEIGHBOURS = 5
 
@@ -93,7 +94,7 @@ def carry_out(tx: Transaction, row: RolloutRow, action: str, back_to: str | None
 
 def list_rollouts(tx: Transaction, paging: Paging, state: str | None = None) -> Page[Rollout]:
     def show(rows: Sequence[RolloutRow]) -> list[Rollout]:
-        return [_shown(row, tx.now, trouble) for row in rows]
+        return [_shown(row, tx.now, trouble, _label_of(tx, row)) for row in rows]
 
     trouble = signing_trouble(tx)
     query = select(RolloutRow).where(rollouts_in_reach(tx))
@@ -103,7 +104,8 @@ def list_rollouts(tx: Transaction, paging: Paging, state: str | None = None) -> 
 
 
 def get_rollout(tx: Transaction, rollout_id: int) -> Rollout:
-    return _shown(_find(tx, rollout_id), tx.now, signing_trouble(tx))
+    row = _find(tx, rollout_id)
+    return _shown(row, tx.now, signing_trouble(tx), _label_of(tx, row))
 
 
 def get_trend(tx: Transaction, rollout_id: int) -> list[TrendPoint]:
@@ -119,13 +121,19 @@ def list_attempts(
     return attempts_page(tx, query, paging)
 
 
-def _shown(row: RolloutRow, wall: float, trouble: str = "") -> Rollout:
+def _label_of(tx: Transaction, row: RolloutRow) -> str | None:
+    query = select(VersionRow.label).filter_by(model=row.plan["model"], sha256=row.sha256)
+    return tx.session.scalar(query)
+
+
+def _shown(row: RolloutRow, wall: float, trouble: str = "", label: str | None = None) -> Rollout:
     plan = RolloutPlan.model_validate(row.plan)
     empty: dict[str, object] = dict.fromkeys(["overtaken_by", "incompatible", "stranded"], ())
     return view(
         Rollout,
         row,
         plan=plan,
+        label=label,
         reason=trouble if trouble and row.state in ("running", "rolled_back") else row.reason,
         back_to=row.back_to and row.back_to.split()[0],
         actions=phases.possible_commands(position_of(row), plan),

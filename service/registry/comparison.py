@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from blobtool.api.registry import VersionComparison
 from blobtool.blob import Blob, key_changes
+from blobtool.check.interface import check_interface
 from blobtool.explain import compare
 from blobtool.text import printable
 from service.core.context import Context
@@ -12,6 +13,7 @@ from service.core.reach import Actor
 from service.registry.lookup import find_version, load_blob
 
 _OF_ONE_BUILD = "arena", "accelerator"
+_PORT_CHANGES = "input", "output", "classes"
 _NAMED = 5
 _REMEMBERED = 32
 
@@ -40,6 +42,15 @@ def warnings_about(parent: Blob, child: Blob) -> list[str]:
     """What a publisher should know before shipping the child to devices that run the parent."""
     frozen = compare(parent, child).frozen_changed if _may_break_freeze(parent, child) else []
     return _warnings(parent, child, frozen)
+
+
+def warnings_about_ports(parent: Blob, child: Blob) -> list[str]:
+    """An application that was written for the parent may not be able to use the child."""
+    if not (parent.graph and child.graph):
+        return []
+    findings = check_interface(parent, child, parent.graph, child.graph)
+    changes = [finding.message for finding in findings if finding.code in _PORT_CHANGES]
+    return [f"its inputs or outputs differ from its parent's: {_some(changes)}"] if changes else []
 
 
 def require_same_shapes(sibling: Blob, build: Blob) -> None:

@@ -18,7 +18,12 @@ from service.core.errors import Conflict, NotFound, PackFirst, ServiceError
 from service.core.paging import view
 from service.core.reach import Actor
 from service.core.store import blob_key
-from service.registry.comparison import require_same_shapes, warnings_about, warnings_about_sibling
+from service.registry.comparison import (
+    require_same_shapes,
+    warnings_about,
+    warnings_about_ports,
+    warnings_about_sibling,
+)
 from service.registry.edits import EDITABLE, record_changes
 from service.registry.lookup import (
     NUMBER,
@@ -136,6 +141,9 @@ def add_version(
             admit(tx)
     needs = needs_of(blob).to_bytes()
     warnings = warnings_about(parent, blob) if parent and not is_known else []
+    # A version's first build of a new kind descends from another kind, whose types may differ.
+    if parent and not is_known and not (sibling and sibling.sha256 == parent.sha256):
+        warnings += warnings_about_ports(parent, blob)
     if not is_known and sibling:
         other = load_blob(context, sibling.sha256)
         require_same_shapes(other, blob)

@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from blobtool.delta import apply
+from blobtool.release import PrivateKey
+from service.fleet.holds import hold_fleet
 from tests.client.live import as_json, as_operator, refused, typed
 from tests.service.harness import MODEL, blob, sha, update_all
-from tests.support import assert_refused, run
+from tests.support import ROOT, assert_refused, run
 
 
 def push(*numbers):
@@ -162,6 +164,69 @@ def test_a_rollout_from_its_dry_run_to_its_roll_back(live):
     typed("blobtool rollouts roll-back 1")
     assert {device.active for device in update_all(fleet)} == {sha(1)}
     assert "rolled back" in typed("blobtool rollouts list").stdout
+
+
+def test_what_an_operator_is_told_about_a_halt_a_roll_back_and_pins(live):
+    def said(line):
+        return typed(f"blobtool {line}").stdout
+
+    push(1, 2)
+    old, new = f"{sha(1)[:12]} (r1)", f"{sha(2)[:12]} (r2)"
+    good, bad = live.service.fleet(2)
+    live.service.device("tiny", partition={"slot_size": 99})
+    assert said("devices unpin d0") == "d0 was not pinned.\n"
+    said("rollouts start digits r2 --phases 100")
+    assert not typed("blobtool devices pin d0 -m digits --version r1").stderr
+    fate = f"It gets {new} when rollout 1 reaches it"
+    assert said("devices unpin d0") == f"d0 is unpinned. {fate}.\n"
+    live.recount(1)
+    assert good.update() and bad.update("reverted")
+    refused("blobtool rollouts watch 1", "halted")
+    assert said("fleet --resume").splitlines()[:3] == [
+        "Nothing was paused by a restore.",
+        "3 devices: 1 failing, 0 silent, 1 blocked",
+        "Rollout 1 is halted. `blobtool rollouts show 1` says why.",
+    ]
+    assert new in said("rollouts list") and new in said("devices list d0")
+    assert f"{sha(2)} (r2)" in said("devices show d0")
+
+    assert "0 taken back to what each ran before, 1 still to go" in said("rollouts roll-back 1")
+    warned = typed("blobtool devices pin d0 -m digits --version r2").stderr
+    assert "rolled back in rollout 1" in warned
+    assert f"goes back to {old}, because rollout 1 was rolled back" in said("devices unpin d0")
+    good.update()
+    live.recount(1)
+    refused("blobtool rollouts watch 1", "rollout 1 was rolled back", "1 taken back", "0 still")
+    with live.service.context.writing() as tx:
+        hold_fleet(tx)
+    assert said("fleet --resume").startswith("Resumed the roll-back of rollout 1.\n")
+
+
+def test_the_dry_run_of_an_order_speaks_of_the_order(live):
+    push(1, 2)
+    retired = PrivateKey.generate().public.id
+    live.service.device("two-keys", key_ids=[retired, live.key.id])
+    live.service.device("one-key")
+    typed("blobtool rollouts start digits r2")
+    assert typed(f"blobtool rollouts start --retire-key {retired} --dry-run").stdout == (
+        "2 devices in the target: 1 would retire the key, 1 without that key, 0 pinned, "
+        "0 cannot take the order.\n"
+        "Product: meter. Partition: all.\n"
+        "Devices by the end of each phase: 1 / 1 / 1.\n"
+        "A device never trusts a retired key again. This cannot be rolled back.\n"
+        "Nothing was started.\n"
+    )
+    cleared = typed("blobtool rollouts start --clear --dry-run").stdout
+    assert "2 would be cleared, 0 already clear" in cleared and "older rollouts: 1" in cleared
+
+
+def test_a_push_warns_of_other_inputs_or_outputs(live):
+    def warnings(name):
+        Path(name).write_bytes((ROOT / "examples" / name).read_bytes())
+        return typed(f"blobtool push {name} -m digits").stderr
+
+    assert not warnings("digits-int8-v1.tflite") and not warnings("digits-int8-v2.tflite")
+    assert "inputs or outputs differ from its parent's: input 0" in warnings("digits-v1.tflite")
 
 
 def test_tokens_and_webhooks(live):

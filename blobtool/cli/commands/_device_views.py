@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from blobtool.cli.remote import Answer
-from blobtool.cli.tables import facts, listing, short
+from blobtool.cli.tables import facts, labelled, listing, short
 
 if TYPE_CHECKING:
     from blobtool.api.devices import Attempt, Device, DeviceDetail, PartitionState
@@ -12,9 +12,11 @@ if TYPE_CHECKING:
 
 def device_listing(devices: Iterable["Device"], limit: int) -> Answer:
     def row(device: "Device") -> list[object]:
-        running = [short(partition.active) for partition in device.partitions] or None
+        running = [_brief(device, partition.active) for partition in device.partitions] or None
         remarks = ["revoked"] * device.revoked
-        remarks += [remark for partition in device.partitions for remark in _remarks(partition)]
+        remarks += [
+            remark for partition in device.partitions for remark in _remarks(device, partition)
+        ]
         return [device.name, device.product, running, device.last_seen, device.tags, remarks]
 
     headings = "name, product, runs, last seen, tags, remarks"
@@ -46,26 +48,51 @@ def device_lines(device: "DeviceDetail") -> Iterator[str]:
     for partition in device.partitions:
         yield f"partition {partition.name or '(its first)'}"
         last = partition.last_attempt
-        what = last and (f"to {short(last.new)}" if last.action == "install" else last.action)
+        what = last and (
+            f"to {_brief(device, last.new)}" if last.action == "install" else last.action
+        )
         outcome = last and f"{last.state}, {what}"
         about: dict[str, object] = {
-            "runs": partition.active or "nothing",
-            "on trial": partition.trial,
+            "runs": _whole(device, partition.active) or "nothing",
+            "on trial": _whole(device, partition.trial),
         }
         about |= {
-            "pinned to": partition.pinned,
+            "pinned to": _whole(device, partition.pinned),
             "blocked": partition.blocked,
             "last update": outcome,
         }
         yield from (f"  {line}" for line in facts(about | {"error": last and last.error}))
 
 
-def _remarks(partition: "PartitionState") -> Iterator[str]:
+def after_unpinning(device: "Device", partition: "PartitionState") -> str:
+    """What happens next to a partition that follows the rollouts again."""
+    subject = "It" if len(device.partitions) == 1 else f"Its partition {partition.name}"
+    if (due := partition.due) is None:
+        fate = f"stays on {_brief(device, partition.active)}" if partition.active else "stays empty"
+    elif due.cause == "rollback":
+        why = f", because rollout {due.rollout} was rolled back" if due.rollout else ""
+        fate = f"goes back to {_brief(device, due.sha256)}{why}"
+    else:
+        change = f"gets {_brief(device, due.sha256)}" if due.sha256 else "is cleared"
+        fate = f"{change} when rollout {due.rollout} reaches it"
+    blocked = f". It is blocked: {partition.blocked.rstrip('.')}" if partition.blocked else ""
+    return f"{subject} {fate}{blocked}"
+
+
+def _brief(device: "Device", sha256: str | None) -> str | None:
+    return labelled(short(sha256), device.version_labels.get(sha256 or ""))
+
+
+def _whole(device: "Device", sha256: str | None) -> str | None:
+    return labelled(sha256, device.version_labels.get(sha256 or ""))
+
+
+def _remarks(device: "Device", partition: "PartitionState") -> Iterator[str]:
     if partition.pinned:
         yield (
             "pinned"
             if partition.pinned == partition.active
-            else f"pinned to {short(partition.pinned)}"
+            else f"pinned to {_brief(device, partition.pinned)}"
         )
     if partition.blocked:
         yield "blocked"

@@ -121,7 +121,7 @@ def start(
     found = client.rollouts.dry_run(plan)
     for warning in found.warnings:
         warn(warning)
-    return Answer(found, dry_run_lines(found, plan.action != "install"))
+    return Answer(found, dry_run_lines(found, plan.action))
 
 
 def _subject(model: str | None, clear: bool, retire_key: str | None) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from blobtool.cli.output import note
 from blobtool.cli.remote import Answer
-from blobtool.cli.tables import facts, listing, share_of_full, short, table
+from blobtool.cli.tables import facts, labelled, listing, share_of_full, short, table
 from blobtool.text import counted
 
 if TYPE_CHECKING:
@@ -15,8 +15,13 @@ if TYPE_CHECKING:
 
 
 _WATCH_PAUSE = 1.0
+# What devices would do, and what is said of those that need not.
+_OUTCOMES = {
+    "install": ("would update", "already on it"),
+    "clear": ("would be cleared", "already clear"),
+    "retire-key": ("would retire the key", "without that key"),
+}
 _COUNTS = {
-    "current": "had it already",
     "excluded": "pinned or in a newer rollout",
     "stranded": "cannot go back",
     "pinned_to_version": "pinned to it",
@@ -37,14 +42,25 @@ def follow(client: "Client", rollout: "Rollout", seconds: float | None) -> Answe
             line = _progress(rollout := client.rollouts.get(rollout.id))
         except Unavailable as outage:
             line = f"Still watching: {outage}"
-    failure = None if rollout.state == "completed" else f"it has not completed. {headline(rollout)}"
-    return Answer(rollout, rollout_lines(rollout), failure)
+    return Answer(rollout, rollout_lines(rollout), _why_not_completed(rollout))
+
+
+def _why_not_completed(rollout: "Rollout") -> str | None:
+    if rollout.state == "completed":
+        return None
+    if rollout.state == "rolled_back":
+        why = f" ({rollout.reason})" if rollout.reason else ""
+        return f"rollout {rollout.id} was rolled back{why}: {counts(rollout)}."
+    if rollout.state == "aborted":
+        return f"rollout {rollout.id} was aborted: {counts(rollout)}."
+    return f"it has not completed. {headline(rollout)}"
 
 
 def rollout_listing(rollouts: Iterable["Rollout"], limit: int) -> Answer:
     def row(r: "Rollout") -> list[object]:
         phase, seen = f"{r.phase}/{len(r.plan.phases)}", r.progress
-        what = [str(r.id), r.plan.name, r.plan.model, short(r.sha256), _state(r), phase]
+        version = labelled(short(r.sha256), r.label) if r.plan.action == "install" else r.plan.key
+        what = [str(r.id), r.plan.name, r.plan.model, version, _state(r), phase]
         return [
             *what,
             seen.eligible + seen.overtaken,
@@ -64,6 +80,8 @@ def headline(rollout: "Rollout") -> str:
 
 def counts(rollout: "Rollout") -> str:
     seen = rollout.progress
+    if not rollout.counted_at:
+        return "not counted yet"
     if rollout.state == "rolled_back":
         way = f"to {short(rollout.back_to)}" if rollout.back_to else "to what each ran before"
         moving = f"{seen.rolled_back:,} taken back {way}, {seen.returning:,} still to go"
@@ -89,8 +107,8 @@ def rollout_lines(rollout: "Rollout") -> Iterator[str]:
             "overtaken by": [f"rollout {number}" for number in rollout.overtaken_by],
             "awaited, for example": rollout.awaited if rollout.state == "running" else None,
             "phases": [f"{phase.percent:g}%" for phase in plan.phases],
-            "devices": counts(rollout) if rollout.counted_at else "not counted yet",
-            "left out": _named_counts(seen, "current", "excluded", "incompatible"),
+            "devices": counts(rollout),
+            "left out": _left_out(rollout),
             "sent": share_of_full(seen.bytes_sent, seen.bytes_full) if seen.bytes_sent else None,
         }
         | {f"metric {m.name} {m.variant or ''}".strip(): _both_means(m) for m in seen.metrics}
@@ -99,13 +117,14 @@ def rollout_lines(rollout: "Rollout") -> Iterator[str]:
     yield from _reasons(rollout.stranded, "cannot go back")
 
 
-def dry_run_lines(found: "DryRun", is_order: bool) -> Iterator[str]:
+def dry_run_lines(found: "DryRun", action: str) -> Iterator[str]:
+    is_order, (change, needless) = action != "install", _OUTCOMES[action]
     unable = sum(group.devices for group in found.incompatible)
     version = "" if is_order else f" to {short(found.sha256)}"
     yield (
-        f"{counted(found.target, 'device')} in the target: {found.eligible:,} would update"
-        f"{version}, {found.current:,} have it, {found.pinned:,} pinned, "
-        f"{unable:,} cannot run it."
+        f"{counted(found.target, 'device')} in the target: {found.eligible:,} {change}"
+        f"{version}, {found.current:,} {needless}, {found.pinned:,} pinned, "
+        f"{unable:,} cannot {'take the order' if is_order else 'run it'}."
     )
     if found.unreached:
         yield f"The last phase leaves out {counted(found.unreached, 'device')}."
@@ -113,8 +132,9 @@ def dry_run_lines(found: "DryRun", is_order: bool) -> Iterator[str]:
         partitions = ", ".join(
             f"{name} ({devices:,})" for name, devices in found.partitions.items()
         )
-        yield f"Product: {', '.join(found.products)}. Partition: {partitions}."
-    if found.sources:
+        where = "all" if action == "retire-key" else partitions
+        yield f"Product: {', '.join(found.products)}. Partition: {where}."
+    if found.sources and not is_order:
         rows = (
             [
                 source.devices,
@@ -128,12 +148,15 @@ def dry_run_lines(found: "DryRun", is_order: bool) -> Iterator[str]:
         yield from table("devices, from, label, kind, bytes", rows)
         bound = "At most" if found.pending else "In all"
         yield f"{bound} {share_of_full(found.bytes, found.bytes_full)}."
+    if found.sources:
         yield f"Devices by the end of each phase: {' / '.join(f'{n:,}' for n in found.phases)}."
     yield from _reasons(found.incompatible, "cannot")
     yield from _reasons(found.no_way_back, "would have no way back")
     yield from (f"Forced, although {finding}." for finding in found.forced)
     if found.overlaps:
         yield f"It takes devices from older rollouts: {', '.join(map(str, found.overlaps))}."
+    if action == "retire-key":
+        yield "A device never trusts a retired key again. This cannot be rolled back."
     yield "Nothing was started."
 
 
@@ -150,7 +173,9 @@ def _subject(rollout: "Rollout") -> str:
         "clear": "none: it clears the partition",
         "retire-key": f"none: it retires {plan.key}",
     }
-    return orders.get(plan.action, f"{short(rollout.sha256)} of {plan.model}")
+    return orders.get(
+        plan.action, f"{labelled(short(rollout.sha256), rollout.label)} of {plan.model}"
+    )
 
 
 def _progress(rollout: "Rollout") -> str:
@@ -162,6 +187,12 @@ def _state(rollout: "Rollout") -> str:
         return "not fully rolled back"
     is_still = rollout.is_overtaken and rollout.state == "running"
     return "standing still" if is_still else rollout.state.replace("_", " ")
+
+
+def _left_out(rollout: "Rollout") -> list[str]:
+    seen, (_, needless) = rollout.progress, _OUTCOMES[rollout.plan.action]
+    current = [f"{seen.current:,} {needless}"] * bool(seen.current)
+    return current + _named_counts(seen, "excluded", "incompatible")
 
 
 def _named_counts(seen: "Progress", *names: str) -> list[str]:

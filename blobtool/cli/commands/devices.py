@@ -5,9 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from blobtool import values
-from blobtool.cli.commands._device_views import attempt_listing, device_lines, device_listing
+from blobtool.cli.commands._device_views import (
+    after_unpinning,
+    attempt_listing,
+    device_lines,
+    device_listing,
+)
 from blobtool.cli.commands._secrets import SecretFile, secret_lines
 from blobtool.cli.commands.versions import REF
+from blobtool.cli.output import warn
 from blobtool.cli.remote import Answer, Limit, group, remote
 from blobtool.cli.tables import short
 from blobtool.errors import BlobtoolError
@@ -144,6 +150,9 @@ def pin(
 
     found = client.versions.get(model, version)
     wanted = Pin(model=model, version=version, partition=partition, force=force)
+    newest = next((one for one in client.rollouts.list() if found.sha256 in one.builds), None)
+    if newest and newest.state == "rolled_back":
+        warn(f"this version was rolled back in rollout {newest.id}.")
     said = f"is pinned to version {found.number} of {model} ({short(found.sha256)})"
     return _each(client, names, lambda d: client.devices.pin(d.name, wanted), lambda _: said)
 
@@ -155,9 +164,21 @@ def unpin(client: "Client", names: Names, partition: Partition = None) -> Answer
 
     Example: blobtool devices unpin door-7
     """
-    return _each(
-        client, names, lambda d: client.devices.unpin(d.name, partition), lambda _: "is unpinned"
-    )
+    lifted: dict[str, list[str]] = {}
+
+    def lift(device: "DeviceDetail") -> "DeviceDetail":
+        pinned = (state.name for state in device.partitions if state.pinned)
+        lifted[device.name] = [name for name in pinned if partition in (None, name)]
+        return client.devices.unpin(device.name, partition)
+
+    def line(device: "DeviceDetail") -> str:
+        if not lifted[device.name]:
+            return f"has no pin on {partition}" if partition else "was not pinned"
+        states = (state for state in device.partitions if state.name in lifted[device.name])
+        fates = [after_unpinning(device, state) for state in states if not device.revoked]
+        return ". ".join(["is unpinned", *fates])
+
+    return _each(client, names, lift, line)
 
 
 @app.command()

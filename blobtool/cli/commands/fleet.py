@@ -23,14 +23,19 @@ def command(
 
     Example: blobtool fleet
     """
+    said = []
     if resume:
-        client.resume_fleet()
+        held = client.resume_fleet()
+        said = [f"Resumed {held.as_list()}." if held else "Nothing was paused by a restore."]
     fleet = client.fleet()
-    return Answer(fleet, _lines(fleet))
+    return Answer(fleet, [*said, *_lines(fleet)])
 
 
 def _lines(fleet: "Fleet") -> Iterator[str]:
-    yield f"{counted(fleet.devices, 'device')}: {fleet.failing:,} failing, {fleet.silent:,} silent"
+    trouble = f"{fleet.failing:,} failing, {fleet.silent:,} silent, {fleet.blocked:,} blocked"
+    yield f"{counted(fleet.devices, 'device')}: {trouble}"
+    for number in fleet.halted:
+        yield f"Rollout {number} is halted. `blobtool rollouts show {number}` says why."
     if fleet.versions:
         rows = (
             [v.devices, v.model, v.number, v.label, short(v.sha256) or "empty"]

@@ -65,6 +65,8 @@ def watch(
 ) -> Answer:
     """Follow a rollout while it runs. Exits with 0 only if it completes.
 
+    A rollout that was rolled back gives 1, even when every device has gone back.
+
     Example: blobtool rollouts watch 1 --timeout 2h
     """
     limit = None if timeout is None else values.seconds(timeout)

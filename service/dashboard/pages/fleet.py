@@ -71,7 +71,6 @@ def _overview(tx: FleetTransaction) -> dict[str, object]:
     rollouts = [item for state in _BY_URGENCY for item in list_rollouts(tx, few, state).items]
     return {
         "fleet": fleet_summary(tx),
-        "blocked": _count(tx, matching(tx, DeviceFilter(health="blocked"))),
         "rollouts": (rollouts or list_rollouts(tx, few).items)[:_ROLLOUTS_SHOWN],
         "has_models": bool(list_models(tx, Paging(1)).items),
     }

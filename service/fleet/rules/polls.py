@@ -5,6 +5,7 @@ from typing import Literal
 from service.fleet.rules.attempts import Attempt
 from service.fleet.rules.goals import Goal
 from service.fleet.rules.partitions import PartitionState
+from service.fleet.rules.routes import Route
 from service.fleet.rules.scope import UNSETTLED
 
 Step = Literal["rest", "repeat", "withhold", "cancel", "look"]
@@ -46,6 +47,17 @@ def is_settled(earlier: Attempt) -> bool:
     """Whether an attempt rules out another at the same goal."""
     awaits_status = earlier.action == "retire-key" and earlier.state == "confirmed"
     return earlier.has_given_up or (awaits_status and bool(earlier.counts))
+
+
+def due_goals(goals: list[Goal], failures: list[Attempt]) -> list[Goal]:
+    """The changes of model that have a route and have not been given up, best first."""
+    return [
+        goal
+        for goal in goals
+        if isinstance(goal.route, Route)
+        and goal.wanted.action != "retire-key"
+        and not any(serves(failure, goal) for failure in failures)
+    ]
 
 
 def why_given_up(goals: list[Goal], failures: list[Attempt]) -> str | None:

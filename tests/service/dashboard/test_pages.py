@@ -50,7 +50,7 @@ def test_an_error_that_only_the_device_knows_is_put_in_words(start):
 
 def test_a_halted_rollout_says_why(admin):
     admin.get("rollouts/2").says(
-        "Why it halted When it stopped, 1 of 2 devices reverted, and the limit is 5%.",
+        "Why it halted It stopped with this message: 1 of 2 devices reverted, and the limit is 5%.",
         "As it stands now 1 device reverted The model failed its self-test",
         "Phase 1 · 50% halted",
         "Phase 2 · 100% not started",
