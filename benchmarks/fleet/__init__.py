@@ -1,1 +1,1 @@
-"""The service, gateways and simulated devices together. docs/scaling.md has the results."""
+"""The service, gateways and simulated devices together. docs/measurements.md has the results."""
