@@ -42,6 +42,7 @@ def test_every_kernel_that_passes_on_tflite_micro_computes_the_right_answer():
     assert {case: fault for case, fault in faults.items() if fault} == {}
 
 
+@pytest.mark.long
 def test_every_kernel_that_passes_on_onert_computes_the_right_answer():
     need_module("onert")
     need_module("ai_edge_litert")

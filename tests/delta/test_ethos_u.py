@@ -126,6 +126,7 @@ def test_any_damage_to_a_program_still_gives_a_right_patch():
     ("patterns", "least"),
     [(("full-u55", "full-u65"), 4.6), (("last3-u55",), 3.0), (("full-u85",), 4.6)],
 )
+@pytest.mark.long
 def test_the_gain_over_the_first_release_on_real_models(patterns, least):
     with corpus("ethos-u/sizes.tsv").open() as table:
         released = {row[0]: row[1] for row in csv.reader(table, delimiter="\t")}

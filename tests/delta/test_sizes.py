@@ -38,6 +38,7 @@ def sizes(pair):
 
 
 @pytest.mark.parametrize("group", [group for group in GROUPS if group != "other"])
+@pytest.mark.long
 def test_sizes_keep_their_lead(group):
     members = [pair for pair in pairs() if pair.group == group]
     peers = json.loads((corpus().parent / "bench" / "peers.json").read_text())

@@ -22,6 +22,7 @@ def test_every_guide_is_listed():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pty")
 @pytest.mark.parametrize("guide", GUIDES)
+@pytest.mark.long
 def test_its_commands_run(guide, tmp_path):
     if guide == "ml-engineer":
         need_module("onert")

@@ -43,6 +43,7 @@ def test_all_devices_get_a_small_delta_and_then_answer_better(tmp_path):
     assert "blob-service serve --data" in result.stdout.splitlines()[-2]
 
 
+@pytest.mark.long
 def test_stopping_it_leaves_nothing_running(tmp_path):
     result = demo(tmp_path, "--old", OLD, "--new", NEW, stop_after="Roll out version 1")
     assert (result.returncode, result.stderr) == (128 + signal.SIGTERM, "")

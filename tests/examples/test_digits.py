@@ -34,6 +34,7 @@ def test_the_shipped_models_do_what_the_readme_says(pattern, runtime, module):
     assert_version_2_learned_the_slant(EXAMPLES, pattern, runtime)
 
 
+@pytest.mark.long
 def test_the_script_trains_such_models(tmp_path):
     need_module("sklearn")
     need_module("ai_edge_litert")

@@ -64,6 +64,7 @@ def test_the_distance_from_the_trained_weights_levels_off_along_a_chain(runner):
 
 
 @pytest.mark.parametrize("name", ["kws-int8-full", "kws-int16x8-full"])
+@pytest.mark.long
 def test_quantization_stays_as_runtimes_and_applications_need_it(name):
     need_module("tflite_micro")
     old, new = pair(name)

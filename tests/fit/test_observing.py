@@ -59,6 +59,7 @@ def test_an_lstm(runner):
     assert steered < blind / 1.5
 
 
+@pytest.mark.long
 def test_a_streaming_wake_word(runner):
     """On drifting noise its score stays 0, so the test reads the sum that the sigmoid gets."""
     old, new = pair("field-okay-nabu-v2")

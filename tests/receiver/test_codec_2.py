@@ -41,6 +41,7 @@ def test_no_cut_loses_the_device(geometry, story, encrypted):
 
 
 @pytest.mark.parametrize("story", ["confirm", "in-place"])
+@pytest.mark.long
 def test_vela_s_own_streams_resume_in_their_middle(story):
     old, new = load_pair(
         *(corpus(f"ethos-u/resnet-int8-full-u55-128/{n}.tflite") for n in ("old", "new"))

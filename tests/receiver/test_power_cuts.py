@@ -122,12 +122,14 @@ def test_the_harness_catches_a_receiver_that(name):
     ],
     ids=["spares only its bank", "reports it without writing it again"],
 )
+@pytest.mark.long
 def test_a_storm_catches_a_receiver_that_reads_a_torn_record_and(right, wrong):
     tally = cut_storm("mx25r6435f", 200_000, lib=trusting(("records.c", right, wrong)))
     assert tally.broken
     assert cut_storm("mx25r6435f", tally.cuts, lib=trusting()).broken is None
 
 
+@pytest.mark.long
 def test_a_storm_catches_a_receiver_that_trusts_a_bank_whose_erase_was_cut():
     assert cut_storm("nrf52840", 1_000_000, lib=trusting()).broken
 

@@ -15,6 +15,7 @@ def test_four_cuts_can_lose_them():
     assert sum(event.startswith("CUT") for event in events) == 4
 
 
+@pytest.mark.long
 def test_a_fourth_bank_survives_a_fourth_cut_only_if_its_first_record_cannot_tie():
     assert counterexample(BANKS=4, PLACES=4, CUTS=4) is None
     assert counterexample(BANKS=4, PLACES=4, CUTS=4, FIRST_LEAP=1)

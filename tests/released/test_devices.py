@@ -74,6 +74,7 @@ def released_sim(folder, name, *options):
 
 
 @pytest.mark.parametrize(("geometry", "slots"), [("mx25r6435f", 2), ("stm32l4", 2), ("rp2040", 1)])
+@pytest.mark.long
 def test_flash_that_lost_power_at_any_step_boots_and_finishes_its_update(tmp_path, geometry, slots):
     key = PrivateKey.generate()
     (tmp_path / "key.pem").write_bytes(key.to_pem())

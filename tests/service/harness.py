@@ -23,6 +23,7 @@ from tests.support import ROOT
 
 MODEL = (ROOT / "examples" / "digits-int8-v1.tflite").read_bytes()
 MONDAY_NOON = 1_800_878_400.0  # 2027-01-25 12:00 UTC
+_DIALECTS, _COMPILED_STATEMENTS = {}, {}
 
 
 @cache
@@ -45,6 +46,12 @@ def empty_database():
     with create_engine("sqlite://").begin() as connection:
         migrate(connection)
         return connection.connection.serialize()
+
+
+def share_compiled_statements(engine):
+    """Compiling SQL is a fifth of a short test's work. The dialect is part of the cache's key."""
+    engine.dialect = _DIALECTS.setdefault(engine.name, engine.dialect)
+    engine.update_execution_options(compiled_cache=_COMPILED_STATEMENTS)
 
 
 def refused(response, status, *words):
@@ -87,6 +94,8 @@ class Service(Caller):
             settings["data"].mkdir(mode=0o700, parents=True)
             (settings["data"] / "service.db").write_bytes(empty_database())
         self.context = open_service(Settings(**{"tick_seconds": 10**6} | settings))
+        if self.context.database.is_sqlite:
+            share_compiled_statements(self.context.database.engine)
         self.context.clock = lambda: self.now
         self.app = create_app(self.context)
         token_file = settings["data"] / "admin.token"

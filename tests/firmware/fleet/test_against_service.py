@@ -209,6 +209,7 @@ def test_an_order_to_clear_a_partition_is_carried_out_and_confirmed(fleet, fault
 
 
 @pytest.mark.parametrize("slots", [2, 1])
+@pytest.mark.long
 def test_an_encrypted_update_arrives_whichever_request_a_reset_follows(fleet, slots):
     key = EncryptionKey(bytes(range(32)))
     fleet.service.post("/v1/encryption-keys", {"product": "meter", "secret": key.secret.hex()})
