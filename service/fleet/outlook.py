@@ -2,16 +2,11 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import select
-
 from service.fleet.clocks import moment
 from service.fleet.context import FleetTransaction
-from service.fleet.locked_device import ATTEMPT_COLUMNS
-from service.fleet.queries import device_named, situation_of
-from service.fleet.rules.attempts import Attempt
+from service.fleet.queries import device_named, final_failures, situation_of
 from service.fleet.rules.goals import Goal, why_blocked
 from service.fleet.rules.polls import due_goals, why_given_up
-from service.fleet.tables import AttemptRow
 
 
 class Outlook(NamedTuple):
@@ -25,14 +20,13 @@ def outlooks_without_pin(tx: FleetTransaction, name: str) -> dict[str, Outlook]:
     """By the partition's name."""
     device, outlooks = device_named(tx, name), {}
     lookups = tx.context.catalogs.lookups(tx, moment(tx).uptime)
+    given_up = final_failures(tx, [device])
     for row in device.partitions:
         at = situation_of(device, row)._replace(pinned=None, is_pin_forced=False, is_held=False)
         goals = [
             g for g in lookups.goals(at, device.labels).all() if g.wanted.action != "retire-key"
         ]
-        tried = select(*ATTEMPT_COLUMNS).where(AttemptRow.partition_id == row.id)
-        attempts = (Attempt(*columns) for columns in tx.session.execute(tried))
-        failures = [attempt for attempt in attempts if attempt.has_given_up]
+        failures = given_up[row.id]
         due = due_goals(goals, failures)
         outlooks[row.name] = Outlook(due, why_blocked(goals) or why_given_up(goals, failures))
     return outlooks

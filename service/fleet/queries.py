@@ -25,6 +25,7 @@ from service.core.errors import NotFound
 from service.core.paging import Paging, page_of, view
 from service.core.search import has_word, words_of
 from service.fleet.abilities import abilities_of
+from service.fleet.catalog import Catalog
 from service.fleet.clocks import moment
 from service.fleet.context import FleetTransaction
 from service.fleet.labels import TargetMatcher
@@ -153,18 +154,18 @@ def what_is_held(tx: Transaction) -> Held:
     )
 
 
-def _version_shipped(tx: FleetTransaction, sha256: str | None) -> VersionRow | None:
+def _version_shipped(tx: Transaction, catalog: Catalog, sha256: str | None) -> VersionRow | None:
     """Of several models that have these bytes, the one that they were last rolled out as."""
-    rollouts = tx.context.catalogs.current(tx).rollouts.values()
+    rollouts = catalog.rollouts.values()
     model = next((rollout.plan.model for rollout in rollouts if sha256 in rollout.builds), None)
     return visible_version(tx, sha256, model)
 
 
 def _versions_in_field(tx: FleetTransaction) -> list[VersionInField]:
     query = _BY_VERSION.where(devices_in_reach(tx)).order_by(_DEVICES.desc(), PartitionRow.active)
-    versions = []
+    catalog, versions = tx.context.catalogs.current(tx), []
     for sha256, devices in tx.session.execute(query.limit(MAX_VERSIONS_SHOWN)).all():
-        known = _version_shipped(tx, sha256)
+        known = _version_shipped(tx, catalog, sha256)
         facts = {key: getattr(known, key, None) for key in ("model", "number", "label")}
         versions.append(VersionInField(sha256=sha256, devices=devices, **facts))
     return versions
@@ -225,7 +226,7 @@ def _failing() -> Select[int]:
 def _show(tx: FleetTransaction, devices: Sequence[DeviceRow]) -> list[Device]:
     lookups = tx.context.catalogs.lookups(tx, moment(tx).uptime)
     ids = [row.attempt_id for device in devices for row in device.partitions if row.attempt_id]
-    latest, given_up = attempts_by_id(tx, ids), _given_up(tx, devices)
+    latest, given_up = attempts_by_id(tx, ids), final_failures(tx, devices)
 
     def state_of(device: DeviceRow, row: PartitionRow) -> PartitionState:
         goals = lookups.goals(situation_of(device, row), device.labels).all()
@@ -238,7 +239,7 @@ def _show(tx: FleetTransaction, devices: Sequence[DeviceRow]) -> list[Device]:
 
     @cache
     def label_of(sha256: str) -> str | None:
-        version = _version_shipped(tx, sha256)
+        version = _version_shipped(tx, lookups.catalog, sha256)
         return version.label if version else None
 
     def shown(device: DeviceRow) -> Device:
@@ -262,7 +263,9 @@ def _versions_mentioned(state: PartitionState) -> list[str]:
     return [sha256 for sha256 in hashes if sha256]
 
 
-def _given_up(tx: Transaction, devices: Sequence[DeviceRow]) -> dict[int, list[attempts.Attempt]]:
+def final_failures(
+    tx: Transaction, devices: Sequence[DeviceRow]
+) -> dict[int, list[attempts.Attempt]]:
     """By partition: the failures that will not be tried again."""
     query = (
         select(PartitionRow.id, *ATTEMPT_COLUMNS)
